@@ -1,0 +1,49 @@
+"""Output files that appear whole or not at all, and never replace an input."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from gaussmix.io._errors import TableError
+
+StrPath = str | os.PathLike[str]
+
+
+def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
+    """Raise `TableError` if `path` is a folder, lacks one, or is any name for one of `inputs`."""
+    target = Path(path)
+    if target.is_dir():
+        raise TableError(f"{path} is a folder; give a file name")
+    if not target.resolve().parent.is_dir():
+        raise TableError(f"cannot write {path}: there is no folder {target.parent}")
+    for source in map(Path, inputs):
+        if target.is_file() and source.exists() and target.samefile(source):
+            raise TableError(f"{path} would replace the input {source}; choose another name")
+
+
+@contextmanager
+def atomic_write(path: StrPath, inputs: Iterable[StrPath] = ()) -> Iterator[BinaryIO]:
+    """Open a binary file that replaces `path` only if the block ends without an error."""
+    check_output(path, inputs)
+    if Path(path).exists() and not Path(path).is_file():  # a pipe or device cannot be replaced
+        with Path(path).open("wb") as file:
+            yield file
+        return
+    target = Path(path).resolve()  # a link keeps pointing at the new content
+    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise TableError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,35 @@
+"""Numeric columns that name rows instead of measuring them.
+
+Values alone never decide: doses, days and ages also count 1, 2, 3. The name has to agree.
+"""
+
+import re
+
+import polars as pl
+
+_ID_WORDS = {"id", "uid", "pid", "identifier", "编号", "序号", "学号"}
+_COUNTER_NAMES = re.compile(
+    r"(unnamed \d+|index|idx|row|rownames|obs|case|sample|subject|record|patient|#|"
+    r"((row|obs|case|sample|subject|record|patient|serial|s) )?(no|nr|num|number))"
+)
+_FEWEST_ROWS_TO_TELL = 20
+
+
+def is_identifier(name: str, values: pl.Series, *, leads_headless_table: bool) -> bool:
+    words = re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    named_id = bool(words) and words[-1] in _ID_WORDS
+    named_counter = _COUNTER_NAMES.fullmatch(" ".join(words))
+    if not (named_id or named_counter or leads_headless_table):
+        return False
+    values = values.drop_nulls()
+    if not (values == values.floor()).all():
+        return False
+    if named_id:  # patient_id may repeat, but a bare ID that does could be an inner diameter
+        return len(words) > 1 or values.n_unique() >= 0.9 * len(values)
+    steps = values.diff().drop_nulls()
+    if leads_headless_table:
+        return len(values) >= _FEWEST_ROWS_TO_TELL and values[0] in (0, 1) and (steps == 1).all()
+    if values.n_unique() < len(values):
+        return False
+    shuffled_count = (values.sort().diff().drop_nulls() == 1).all()
+    return words[0] == "unnamed" or shuffled_count or (steps > 0).all()

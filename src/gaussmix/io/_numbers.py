@@ -1,0 +1,64 @@
+"""Which cells are numbers, and which are blanks."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+BLANKS = frozenset(
+    {"", "?", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"}
+    | {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", r"\n"}
+)
+_SPACERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_THOUSANDS = {".": f"[,{_SPACERS}]", ",": f"[.{_SPACERS}]"}
+_NUMBER = {
+    mark: re.compile(
+        rf"^[-+−]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}})"
+        rf"(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+−]?[0-9]+)?$"
+    )
+    for mark, group in _THOUSANDS.items()
+}
+NUMBER_PATTERN = "|".join(number.pattern for number in _NUMBER.values())
+
+
+def is_number(cell: str, marks: str = ".,") -> bool:
+    """Whether the cell is a number under any of these decimal marks."""
+    return any(_NUMBER[mark].match(cell.strip()) for mark in marks)
+
+
+def is_text(cell: str) -> bool:
+    return cell.strip().lower() not in BLANKS and not is_number(cell)
+
+
+def decimal_mark(cells: Iterable[str], separator: str | None) -> str | None:
+    """The decimal mark that the cells call for, or None if they leave it open."""
+    numbers = list(filter(is_number, cells))
+    points, commas = (sum(is_number(cell, mark) for cell in numbers) for mark in ".,")
+    if points != commas:
+        return "." if points > commas else ","
+    # Semicolons are what spreadsheets write where 1.234 means a thousand and more.
+    return None if separator == ";" or any("," in cell for cell in numbers) else "."
+
+
+def blank_mask(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().str.to_lowercase().is_in(BLANKS).fill_null(True)
+
+
+def to_floats(cells: pl.Series, mark: str) -> pl.Series:
+    """Parse text under one decimal mark; whatever is not a finite number becomes null."""
+    if mark == ".":
+        values = _finite(cells)
+        if values.null_count() == cells.null_count():
+            return values
+    cells = cells.str.strip_chars()
+    plain = (
+        cells.str.replace_all(_THOUSANDS[mark], "")
+        .str.replace(",", ".", literal=True)
+        .str.replace_all("−", "-", literal=True)
+    )
+    return _finite(plain).set(~cells.str.contains(_NUMBER[mark].pattern).fill_null(False), None)
+
+
+def _finite(cells: pl.Series) -> pl.Series:
+    values = cells.cast(pl.Float64, strict=False)
+    return values.set(~values.is_finite().fill_null(True), None)

@@ -1,0 +1,222 @@
+"""A table's cells, and the choice of features among its columns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from numpy.typing import NDArray
+
+from gaussmix.io._errors import TableError
+from gaussmix.io._identifiers import is_identifier
+from gaussmix.io._numbers import blank_mask, to_floats
+from gaussmix.io._totals import find_total
+
+
+class Features(NamedTuple):
+    """Float columns with NaN for blanks, and the reason for each column that was left out."""
+
+    frame: pd.DataFrame
+    left_out: dict[str, str]
+
+
+class _Reading(NamedTuple):
+    """A column read as numbers: its values, and the rows that are neither numbers nor blanks."""
+
+    values: pl.Series
+    strays: pl.Series
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.values.count() >= max(len(self.strays), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """What `read_table` found in a file. Rows count from 0.
+
+    Attributes
+    ----------
+    cells : polars.DataFrame
+        Every cell: strings as spelled for text and workbooks, else in the file's own types.
+    name : str
+        The file, for messages.
+    path : Path or None
+        None for standard input.
+    has_header : bool
+        If false, the columns are called x1, x2 and so on.
+    notes : list of str
+        What was skipped or chosen, to tell the user.
+    """
+
+    cells: pl.DataFrame
+    name: str = "table"
+    path: Path | None = None
+    has_header: bool = True
+    notes: list[str] = field(default_factory=list)
+    lines: pl.Series | None = field(default=None, repr=False)
+    decimal: str | None = "."
+    check_totals: bool = True
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def columns(self) -> list[str]:
+        return self.cells.columns
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """All columns in order: numbers where nothing is lost by that, else as spelled."""
+        return pd.DataFrame({cells.name: cells.to_numpy() for cells in self.typed_cells()})
+
+    def line(self, row: int) -> int:
+        """The line of the file, or row of the sheet, on which a row starts."""
+        return int(row) + 1 if self.lines is None else self.lines[int(row)]
+
+    def locate(self, row: int, column: str | None = None) -> str:
+        """A place in the file, to begin a message with."""
+        place = f"{self.name}, {'row' if self.lines is None else 'line'} {self.line(row)}"
+        return place if column is None else f"{place}, column {column!r}"
+
+    def find(self, column: str) -> str:
+        """The name of a column given in any letter case, or as "first" or "last"."""
+        return self.find_all([column])[0]
+
+    def find_all(self, columns: Iterable[str]) -> list[str]:
+        """`find` for several columns, with all that are missing in one error."""
+        matches = {column: self._matches(column) for column in columns}
+        if missing := [repr(column) for column, names in matches.items() if not names]:
+            known = ", ".join(map(repr, self.columns[:20])) + ", ..." * (len(self.columns) > 20)
+            raise TableError(f"{self.name} has no column {', '.join(missing)}; it has {known}")
+        for column, names in matches.items():
+            if len(names) > 1:
+                raise TableError(f"{self.name}: {column!r} could be any of {names}; match its case")
+        return list(dict.fromkeys(names[0] for names in matches.values()))
+
+    def spelled(self, column: str) -> NDArray[np.object_]:
+        """A column's cells as strings, less outer spaces. Only an empty cell gives ``""``."""
+        cells = self.cells[self.find(column)]
+        return cells.cast(pl.String).str.strip_chars().fill_null("").to_numpy()
+
+    def features(
+        self, columns: Iterable[str] | None = None, exclude: Iterable[str] = ()
+    ) -> Features:
+        """The given columns, or else all that hold measurements, less those in `exclude`.
+
+        Raises
+        ------
+        TableError
+            For a stray cell in one of them, for a totals row, or if no column remains.
+        """
+        excluded = self.find_all(exclude)
+        names = self.columns if columns is None else self.find_all(columns)
+        readings = {name: self._read(name) for name in names if name not in excluded}
+        left_out = {
+            name: reason
+            for name, reading in readings.items()
+            if columns is None and (reason := self._reason_to_leave_out(name, reading))
+        }
+        chosen = {name: reading for name, reading in readings.items() if name not in left_out}
+        if not chosen:
+            reasons = [f"{name!r} is {reason}" for name, reason in left_out.items()]
+            detail = "; ".join(reasons[:5]) or "all are excluded"
+            raise TableError(f"{self.name} has no numeric columns to use ({detail})")
+        values = pl.DataFrame([reading.values for reading in chosen.values()]).to_numpy()
+        frame = pd.DataFrame(np.require(values, requirements="W"), columns=list(chosen), copy=False)
+        self._reject_totals(frame, [name for name in chosen if not len(chosen[name].strays)])
+        for name, reading in chosen.items():
+            self._reject_strays(name, reading.strays)
+        return Features(frame, left_out)
+
+    def typed_cells(self) -> pl.DataFrame:
+        """`cells`, with each column of text turned into numbers if that loses nothing."""
+        return pl.DataFrame([self._typed(cells) for cells in self.cells])
+
+    def _typed(self, cells: pl.Series) -> pl.Series:
+        # Codes such as 007, and those too long for a float, would not survive as numbers.
+        if cells.dtype != pl.String or cells.str.contains(r"^\s*(0\d|-?\d{16,}\s*$)").any():
+            return cells
+        try:
+            values, strays = self._read(cells.name)
+        except TableError:
+            return cells
+        if len(strays) or not values.count():
+            return cells
+        whole = cells.cast(pl.Int64, strict=False)
+        return whole if (whole.cast(pl.Float64).eq_missing(values)).all() else values
+
+    def _matches(self, column: str) -> list[str]:
+        if column in self.columns:
+            return [column]
+        wanted = " ".join(column.split()).casefold()
+        ends = {"first": self.columns[:1], "last": self.columns[-1:]}
+        return [name for name in self.columns if name.casefold() == wanted] or ends.get(wanted, [])
+
+    def _read(self, name: str) -> _Reading:
+        cells = self.cells[name]
+        if cells.dtype.is_numeric():
+            values = cells.cast(pl.Float64).fill_nan(None)
+            return _Reading(values, values.is_infinite().arg_true())
+        if cells.dtype not in (pl.String, pl.Null):
+            nothing = pl.Series(name, dtype=pl.Float64).extend_constant(None, len(cells))
+            return _Reading(nothing, cells.is_not_null().arg_true())
+        cells = cells.cast(pl.String)
+        reading = _read_text(cells, self.decimal or ".")
+        if self.decimal and not len(reading.strays):
+            return reading
+        # The file's decimal mark is unknown, or does not suit this column.
+        other = _read_text(cells, "." if self.decimal == "," else ",")
+        if not (len(reading.strays) or len(other.strays)):
+            self._reject_ambiguity(name, reading.values, other.values)
+        return min(reading, other, key=lambda candidate: len(candidate.strays))
+
+    def _reason_to_leave_out(self, name: str, reading: _Reading) -> str | None:
+        if not reading.is_numeric:
+            return (
+                f"text, such as {self._cell(reading.strays[0], name)}"
+                if len(reading.strays)
+                else "empty"
+            )
+        leads = not self.has_header and name == self.columns[0] and len(self.columns) > 1
+        if is_identifier(name, reading.values, leads_headless_table=leads):
+            return "a row identifier"
+        return None
+
+    def _cell(self, row: int, column: str) -> str:
+        text = str(self.cells[row, column])
+        return repr(text if len(text) <= 40 else text[:37] + "...")
+
+    def _reject_ambiguity(self, name: str, by_point: pl.Series, by_comma: pl.Series) -> None:
+        if len(rows := (by_point != by_comma).arg_true()):
+            row = rows[0]
+            raise TableError(
+                f"{self.locate(row, name)}: {self._cell(row, name)} could be {by_point[row]:.15g} "
+                f"or {by_comma[row]:.15g}; give the decimal mark, '.' or ','"
+            )
+
+    def _reject_strays(self, name: str, rows: pl.Series) -> None:
+        if len(rows):
+            more = f" (the first of {len(rows)} such cells)" if len(rows) > 1 else ""
+            raise TableError(
+                f"{self.locate(rows[0], name)}: {self._cell(rows[0], name)} is not a finite "
+                f"number{more}; correct or empty the cell, or exclude the column"
+            )
+
+    def _reject_totals(self, frame: pd.DataFrame, clean: list[str]) -> None:
+        text = self.cells.drop(clean).select(pl.col(pl.String))
+        if self.check_totals and (total := find_total(text, frame)):
+            raise TableError(
+                f"{self.locate(*total)}: {self._cell(*total)} looks like part of a totals row; "
+                "delete the row, or give the number of footer rows to drop (0 keeps them all)"
+            )
+
+
+def _read_text(cells: pl.Series, mark: str) -> _Reading:
+    values = to_floats(cells, mark)
+    unread = (values.is_null() & cells.is_not_null()).arg_true()
+    return _Reading(values, unread.filter(~blank_mask(cells.gather(unread))))
