@@ -1,0 +1,102 @@
+"""The seam between the mathematics and the rows: what every engine provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.statistics import Array, Statistics
+
+# Sums of the squares of anything larger would overflow.
+LARGEST_VALUE = 1e140
+
+
+class Output(IntEnum):
+    """What `Engine.evaluate` can say of each row."""
+
+    LOG_DENSITY = 0
+    LABELS = 1
+    RESPONSIBILITIES = 2  # (n, K)
+    COMPLETED = 3  # (n, d): the rows, with each blank replaced by its conditional mean
+    REMOTENESS = 4  # the least, over k, of squared distance / limits[observed cells, k]
+
+
+class Extent(NamedTuple):
+    """What one look at all the rows shows. Rows without weight are left out."""
+
+    lowest: Array  # per column; +inf where every cell is blank
+    highest: Array
+    any_blank: bool
+    n_rows: int
+    total_weight: float
+
+
+class Picked(NamedTuple):
+    """Some of an engine's rows, in host memory."""
+
+    positions: Array
+    values: Array  # float64
+    weights: Array
+
+
+class UnusableCell(ValueError):
+    """A cell is infinite or too large. Callers that know the column's name say more."""
+
+    def __init__(self, row: int, column: int, value: float) -> None:
+        super().__init__(row, column, value)
+        self.row, self.column, self.value = row, column, value
+
+
+class Engine(ABC):
+    """Rows with optional frequency weights, wherever they lie. NaN marks a blank cell."""
+
+    n_rows: int
+    n_columns: int
+    dtype: np.dtype[Any]  # float32 or float64: the precision in which the rows were given
+
+    @property
+    @abstractmethod
+    def extent(self) -> Extent:
+        """Computed once. Raises `UnusableCell`."""
+
+    @abstractmethod
+    def statistics(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
+        """One pass. With `hard`, each row goes wholly to its most probable component."""
+
+    def statistics_of_each(self, mixtures: Sequence[Mixture]) -> list[Statistics]:
+        """Engines on which reading the rows is the main cost share one pass among the mixtures."""
+        return [self.statistics(mixture) for mixture in mixtures]
+
+    @abstractmethod
+    def evaluate(self, mixture: Mixture, output: Output, limits: Array | None = None) -> Any:
+        """One result per row, in the engine's own kind of array. Raises `UnusableCell`."""
+
+    @abstractmethod
+    def log_likelihood(self, mixture: Mixture) -> tuple[float, float]:
+        """The weighted sum of the rows' log-densities, and the sum of their weights."""
+
+    @abstractmethod
+    def sample(self, size: int, rng: np.random.Generator) -> Picked:
+        """About `size` rows, drawn in proportion to weight and reweighted to stand for them all.
+
+        If no more rows than that have weight, exactly those rows with their own weights.
+        """
+
+    @abstractmethod
+    def remote_rows(self, mixture: Mixture, limits: Array, most: int) -> Picked:
+        """The rows with weight whose remoteness exceeds 1: at most `most`, the remotest first."""
+
+    @abstractmethod
+    def restricted(self, mask: Any) -> "Engine":
+        """The same rows, with the weights of those outside the boolean mask set to zero."""
+
+    @abstractmethod
+    def holding(self, values: Array, weights: Array) -> "Engine":
+        """An engine that suits these few rows from host memory, with the same resources."""
+
+    def resolution(self) -> float:
+        """How far rounding can move the total log-likelihood of a pass, beyond float64's."""
+        return 0.0

@@ -1,0 +1,1 @@
+"""The CPU engine: vectorised Numba kernels under a thread pool."""

@@ -1,0 +1,197 @@
+"""The E-step on one tile, whose rows lie along the vector lanes.
+
+Every component subtracts its own mean first. That costs little beside the multiplications, and
+loses no digits however far the clusters lie from the origin or from each other.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gaussmix._jit import helper, leaf
+from gaussmix.engines.cpu import simd
+from gaussmix.engines.cpu.simd import STRIP_BYTES, if_greater, load_strip, store
+from gaussmix.engines.cpu.tiles import scratch, tile_length
+from gaussmix.model.linalg import same
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.statistics import Array
+
+# The rows of `Tile.per_row`.
+WEIGHT, RESULT = range(2)
+
+
+class Tile(NamedTuple):
+    length: int
+    columns: Array  # (d, rows)
+    table: Array  # (K, rows): squared distances, and then responsibilities
+    per_row: Array
+    means: Array  # padded to whole vectors
+    n_tied: int  # leading components with one whitener, for which the tile is whitened only once
+    whitened_columns: Array  # about the first mean
+    whitened_means: Array
+    ones: Array
+
+
+@helper
+def new_tile(mixture: Mixture, n_rows: int) -> Tile:
+    means, whiteners = mixture.means, mixture.whiteners
+    n_components, height, d = whiteners.shape
+    length = tile_length(n_rows, n_components, d)
+    n_tied = 1
+    while height > 2 and n_tied < n_components and same(whiteners[n_tied], whiteners[0]):
+        n_tied += 1
+    if n_tied == 1:
+        n_tied = 0
+    tile = Tile(
+        length,
+        scratch(d, length, means),
+        scratch(n_components, length, means),
+        scratch(2, length, means),
+        scratch(n_components, d, means),
+        n_tied,
+        scratch(d if n_tied else 0, length, means),
+        scratch(n_tied, d, means),
+        np.ones((1, 1, d), means.dtype),
+    )
+    for k in range(n_components):
+        for i in range(d):
+            tile.means[k, i] = means[k, i]
+            for j in range(i + 1 if k < n_tied else 0):
+                tile.whitened_means[k, i] += whiteners[0, i, j] * (means[k, j] - means[0, j])
+    return tile
+
+
+@leaf
+def measure(tile: Tile, count: int, whiteners: Array, first: int, last: int) -> None:
+    """Put the squared Mahalanobis distances to components first..last − 1 in the table."""
+    if whiteners.shape[1] == 1:
+        points, means, scales, end = tile.columns, tile.means, whiteners, last
+    else:
+        end = tile.n_tied if last - first == len(whiteners) else 0
+        points, means, scales = tile.whitened_columns, tile.whitened_means, tile.ones
+        for k in range(first, last):
+            if k == 0 or k >= end:
+                kept = points[: len(points) if k < end else 0]
+                _full_distances(tile.columns, count, tile.means[k], whiteners[k], tile.table[k], kept)
+    _diagonal_distances(points, count, means, scales, tile.table, first, end)
+
+
+@leaf
+def _full_distances(
+    columns: Array, count: int, mean: Array, whitener: Array, out: Array, whitened: Array
+) -> None:
+    """Squared Mahalanobis distances; also the whitened rows, if `whitened` has room for them."""
+    d, keep = len(whitener), len(whitened) > 0
+    for t in range(0, count, STRIP_BYTES // columns.itemsize):
+        zero = simd.filled(load_strip(columns, (0, t)), 0)
+        distance = zero
+        for i in range(d % 4):
+            z0 = zero
+            for j in range(i + 1):
+                z0 += (load_strip(columns, (j, t)) - mean[j]) * whitener[i, j]
+            distance += z0 * z0
+            if keep:
+                store(whitened, (i, t), z0)
+        # Four rows of the triangle at a time, so that each load feeds four multiplications.
+        for i in range(d % 4, d, 4):
+            w0, w1, w2, w3 = whitener[i], whitener[i + 1], whitener[i + 2], whitener[i + 3]
+            z0 = z1 = z2 = z3 = zero
+            for j in range(i + 2):
+                x = load_strip(columns, (j, t)) - mean[j]
+                z0 += x * w0[j]
+                z1 += x * w1[j]
+                z2 += x * w2[j]
+                z3 += x * w3[j]
+            for j in range(i + 2, i + 4):
+                x = load_strip(columns, (j, t)) - mean[j]
+                z2 += x * w2[j]
+                z3 += x * w3[j]
+            distance = distance + z0 * z0 + z1 * z1 + z2 * z2 + z3 * z3
+            if keep:
+                store(whitened, (i, t), z0)
+                store(whitened, (i + 1, t), z1)
+                store(whitened, (i + 2, t), z2)
+                store(whitened, (i + 3, t), z3)
+        store(out, (t,), distance)
+
+
+@leaf
+def _diagonal_distances(
+    columns: Array, count: int, means: Array, scales: Array, out: Array, first: int, last: int
+) -> None:
+    """Squared distances to components first..last − 1, which may share one row of `scales`."""
+    d = len(columns)
+    for t in range(0, count, STRIP_BYTES // columns.itemsize):
+        zero = simd.filled(load_strip(columns, (0, t)), 0)
+        # Two components at a time, so that each load feeds both; an odd one out pairs with itself.
+        for k0 in range(first, last, 2):
+            k1 = min(k0 + 1, last - 1)
+            mean0, scale0 = means[k0], scales[min(k0, len(scales) - 1), 0]
+            mean1, scale1 = means[k1], scales[min(k1, len(scales) - 1), 0]
+            distance0 = distance1 = zero
+            for j in range(d):
+                x = load_strip(columns, (j, t))
+                z0, z1 = (x - mean0[j]) * scale0[j], (x - mean1[j]) * scale1[j]
+                distance0 += z0 * z0
+                distance1 += z1 * z1
+            store(out, (k0, t), distance0)
+            store(out, (k1, t), distance1)
+
+
+@leaf
+def soften(table: Array, count: int, constants: Array, cutoff: float, per_row: Array) -> float:
+    """Turn distances into weighted responsibilities, zero below e^cutoff of the row's largest.
+
+    Each row's result is its log-density. Returns their weighted sum.
+    """
+    log_likelihood = 0.0
+    for t in range(0, count, STRIP_BYTES // table.itemsize):
+        weight = load_strip(per_row, (WEIGHT, t))
+        peak = lowest = simd.filled(weight, -np.finfo(table.dtype).max)
+        for k in range(len(constants)):
+            score = load_strip(table, (k, t)) * -0.5 + constants[k]
+            score = if_greater(score, lowest, score, lowest)  # The distance may have overflowed.
+            peak = if_greater(score, peak, score, peak)
+            store(table, (k, t), score)
+        mass = simd.filled(weight, 0)
+        for k in range(len(constants)):
+            share = simd.exp(load_strip(table, (k, t)) - peak, cutoff)
+            mass += share
+            store(table, (k, t), share)
+        scale = weight / mass
+        for k in range(len(constants)):
+            store(table, (k, t), load_strip(table, (k, t)) * scale)
+        log_density = peak + simd.log(mass)
+        store(per_row, (RESULT, t), log_density)
+        log_likelihood += simd.total(log_density * weight)
+    return log_likelihood
+
+
+@leaf
+def harden(table: Array, count: int, constants: Array, per_row: Array) -> float:
+    """Like `soften`, but each row goes wholly to its best component, which is its result."""
+    log_likelihood = 0.0
+    for t in range(0, count, STRIP_BYTES // table.itemsize):
+        weight = load_strip(per_row, (WEIGHT, t))
+        peak = simd.filled(weight, -np.finfo(table.dtype).max)
+        best = simd.filled(weight, 0)
+        for k in range(len(constants)):
+            score = load_strip(table, (k, t)) * -0.5 + constants[k]
+            best = if_greater(score, peak, k, best)
+            peak = if_greater(score, peak, score, peak)
+        for k in range(len(constants)):
+            store(table, (k, t), if_greater((best - k) * (best - k), 0, 0, weight))
+        store(per_row, (RESULT, t), best)
+        log_likelihood += simd.total(peak * weight)
+    return log_likelihood
+
+
+@leaf
+def nearest(table: Array, count: int, limits: Array, per_row: Array) -> None:
+    """Each row's result is its smallest distance, in units of each component's limit."""
+    for t in range(0, count, STRIP_BYTES // table.itemsize):
+        least = simd.filled(load_strip(table, (0, t)), np.inf)
+        for k in range(len(limits)):
+            distance = load_strip(table, (k, t)) * (1 / limits[k])
+            least = if_greater(least, distance, distance, least)
+        store(per_row, (RESULT, t), least)

@@ -1,0 +1,237 @@
+"""Rows in host memory or a memory map, cut into fixed blocks whose sums add in a fixed order."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+from gaussmix._jit import Specialised
+from gaussmix.engines import threads
+from gaussmix.engines.base import LARGEST_VALUE, Engine, Extent, Output, Picked, UnusableCell
+from gaussmix.engines.cpu import passes
+from gaussmix.engines.cpu.tiles import Rows
+from gaussmix.engines.precision import (
+    float32_resolution,
+    rounded_to_float32,
+    suits_float32,
+    undo_rounding,
+)
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.statistics import Array, Statistics
+
+Result = TypeVar("Result")
+
+# Work is counted in multiply-adds, of which a core does some 2e10 a second.
+_SMALLEST_BLOCK = 3e6  # below this, waking a thread costs more than it saves
+_LARGEST_BLOCK = 2e9  # keeps Ctrl-C prompt
+_MOST_BLOCK_CELLS = 2**20  # bounds the copy of a block that needs converting
+_EQUAL_WEIGHTS = np.empty(0)
+_NO_LIMITS = np.empty((0, 0))
+
+
+class CpuEngine(Engine):
+    def __init__(self, values: Array, weights: Array | None = None, n_jobs: int | None = None):
+        self.n_rows, self.n_columns = values.shape
+        self.dtype = np.dtype(np.float32 if values.dtype == np.float32 else np.float64)
+        if values.size <= _MOST_BLOCK_CELLS:
+            values = np.require(values, self.dtype, "A")
+        self.values, self.n_jobs = values, n_jobs
+        self.weights = _EQUAL_WEIGHTS if weights is None else np.ascontiguousarray(weights, float)
+        self._used_float32 = False
+
+    @functools.cached_property
+    def extent(self) -> Extent:
+        def block_range(block: slice) -> tuple[Array, Array, bool]:
+            lowest, highest = np.full(self.n_columns, np.inf), np.full(self.n_columns, -np.inf)
+            any_blank = _range_kernel()(self._rows(block), lowest, highest)
+            if max(-lowest.min(), highest.max()) > LARGEST_VALUE:
+                raise self._unusable_cell(block)
+            return lowest, highest, any_blank
+
+        lows, highs, blanks = zip(*self._map(block_range, 8.0 * self.n_columns), strict=True)
+        weighted = len(self.weights) > 0
+        return Extent(
+            functools.reduce(np.minimum, lows),
+            functools.reduce(np.maximum, highs),
+            any(blanks),
+            int(np.count_nonzero(self.weights)) if weighted else self.n_rows,
+            float(self.weights.sum()) if weighted else float(self.n_rows),
+        )
+
+    def statistics(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
+        gaps = self.extent.any_blank or None
+        # Narrow rows and small tables gain too little to be worth compiling for.
+        narrow = self.dtype == np.float32 and self.n_columns >= 16 and not gaps
+        narrow = narrow and not self.is_small(mixture.shape) and suits_float32(mixture, self.extent)
+        self._used_float32 |= narrow
+        given = rounded_to_float32(mixture) if narrow else mixture
+        kernel = _statistics_kernel(given.means.dtype, gaps)
+
+        def block_statistics(block: slice) -> Statistics:
+            statistics = Statistics.zeros(mixture.shape)
+            kernel(self._rows(block, given.means.dtype), given, hard, statistics, gaps)
+            return statistics
+
+        total = Statistics.zeros(mixture.shape)
+        blocks = self._blocks(_work_per_row(mixture.shape))
+        threads.for_each(block_statistics, blocks, self.n_jobs, total.absorb)
+        return undo_rounding(total, given, mixture) if narrow else total
+
+    def evaluate(self, mixture: Mixture, output: Output, limits: Array | None = None) -> Array:
+        widths = {Output.RESPONSIBILITIES: len(mixture.weights), Output.COMPLETED: self.n_columns}
+        dtype = np.intp if output == Output.LABELS else self.dtype
+        result = np.empty((self.n_rows, widths.get(output, 1)), dtype)
+
+        def fill(block: slice) -> None:
+            if dtype == np.float64:
+                self._evaluate(block, mixture, output, limits, result[block])
+            else:
+                wide = np.empty(result[block].shape)
+                result[block] = self._evaluate(block, mixture, output, limits, wide)
+
+        self._map(fill, _work_per_row(mixture.shape) / 2)
+        return result if output in widths else result[:, 0]
+
+    def log_likelihood(self, mixture: Mixture) -> tuple[float, float]:
+        def block_totals(block: slice) -> tuple[float, float]:
+            scores = self._evaluate(block, mixture, Output.LOG_DENSITY)[:, 0]
+            weights = self._weights_of(block)
+            return (scores * weights).sum(), weights.sum()
+
+        scores, weights = zip(*self._map(block_totals, _work_per_row(mixture.shape)), strict=True)
+        return float(sum(scores)), float(sum(weights))
+
+    def sample(self, size: int, rng: np.random.Generator) -> Picked:
+        if self.extent.n_rows <= size:
+            return self._pick(np.flatnonzero(self._weights_of(slice(0, self.n_rows))))
+        spacing = self.extent.total_weight / size
+        if not len(self.weights):
+            picked = self._pick(np.sort(rng.choice(self.n_rows, size, replace=False)))
+            return picked._replace(weights=picked.weights * spacing)
+        drawn = [
+            block.start + np.flatnonzero(rng.random(len(weights)) * spacing < weights)
+            for block in self._blocks(0)
+            for weights in [self.weights[block]]
+        ]
+        picked = self._pick(np.concatenate(drawn))
+        return picked._replace(weights=np.maximum(picked.weights, spacing))
+
+    def remote_rows(self, mixture: Mixture, limits: Array, most: int) -> Picked:
+        def remotest(positions: Array, remoteness: Array) -> tuple[Array, Array]:
+            order = np.argsort(-remoteness, kind="stable")[:most]
+            return positions[order], remoteness[order]
+
+        def in_block(block: slice) -> tuple[Array, Array]:
+            remoteness = self._evaluate(block, mixture, Output.REMOTENESS, limits)[:, 0]
+            found = np.flatnonzero((remoteness > 1) & (self._weights_of(block) > 0))
+            return remotest(block.start + found, remoteness[found])
+
+        found = self._map(in_block, _work_per_row(mixture.shape) / 2)
+        return self._pick(remotest(*map(np.concatenate, zip(*found, strict=True)))[0])
+
+    def restricted(self, mask: Array) -> "CpuEngine":
+        return CpuEngine(self.values, self.weights * mask if len(self.weights) else mask, self.n_jobs)
+
+    def holding(self, values: Array, weights: Array) -> "CpuEngine":
+        return CpuEngine(values, weights, self.n_jobs)
+
+    def resolution(self) -> float:
+        return float32_resolution(self.extent) if self._used_float32 else 0.0
+
+    def is_small(self, shape: tuple[int, ...], blocks: int = 2) -> bool:
+        """Whether a pass is less work than this many of the smallest blocks."""
+        work = self.n_rows * _work_per_row(shape)
+        return work < blocks * _SMALLEST_BLOCK and self.values.size <= _MOST_BLOCK_CELLS
+
+    @functools.cached_property
+    def resident(self) -> tuple[Specialised, Rows, bool | None]:
+        """The pass over a small table as compiled code can call it: kernel, rows and gaps."""
+        gaps = self.extent.any_blank or None
+        return _statistics_kernel(np.dtype(float), gaps), self._rows(slice(None)), gaps
+
+    def _blocks(self, work_per_row: float) -> list[slice]:
+        """A power of two of them, so that they share out evenly; never a function of `n_jobs`."""
+        n, work = self.n_rows, self.n_rows * work_per_row
+        # Each block's sums cost about as much to clear and add as a few hundred rows.
+        shareable = min(work / _SMALLEST_BLOCK, n / 400)
+        worthwhile = min(shareable, max(2, min((work / _SMALLEST_BLOCK) ** 0.5, n / 2000)))
+        needed = max(work / _LARGEST_BLOCK, self.values.size / _MOST_BLOCK_CELLS)
+        count = 1
+        while count < n and (2 * count <= worthwhile or count < needed):
+            count *= 2
+        length = -(-n // count)
+        return [slice(start, min(start + length, n)) for start in range(0, n, length)]
+
+    def _map(self, work: Callable[[slice], Result], work_per_row: float) -> list[Result]:
+        return threads.map_in_threads(work, self._blocks(work_per_row), self.n_jobs)
+
+    def _rows(self, block: slice, dtype: Any = np.float64) -> Rows:
+        values = self.values[block]
+        if values.dtype != dtype or not values.flags.aligned:
+            values = values.astype(dtype)
+        return Rows(values, self.weights[block])
+
+    def _weights_of(self, block: slice) -> Array:
+        return self.weights[block] if len(self.weights) else np.ones(block.stop - block.start)
+
+    def _pick(self, positions: Array) -> Picked:
+        weights = self.weights[positions] if len(self.weights) else np.ones(len(positions))
+        return Picked(positions, np.asarray(self.values[positions], np.float64), weights)
+
+    def _evaluate(
+        self,
+        block: slice,
+        mixture: Mixture,
+        output: Output,
+        limits: Array | None = None,
+        out: Array | None = None,
+    ) -> Array:
+        values = self._rows(block).values
+        out = np.empty((len(values), 1)) if out is None else out
+        limits = _NO_LIMITS if limits is None else np.ascontiguousarray(limits, float)
+        if not _evaluation_kernel(None)(values, mixture, output, limits, out, None):
+            if (np.abs(values) > LARGEST_VALUE).any():
+                raise self._unusable_cell(block)
+            _evaluation_kernel(True)(values, mixture, output, limits, out, True)
+        return out
+
+    def _unusable_cell(self, block: slice) -> UnusableCell:
+        values = self._rows(block).values
+        row, column = np.argwhere(np.abs(values) > LARGEST_VALUE)[0]
+        return UnusableCell(int(block.start + row), int(column), float(values[row, column]))
+
+
+def _work_per_row(shape: tuple[int, ...]) -> float:
+    n_components, height, d = shape
+    return n_components * (d * (height + 3) + 16.0) + 16 * d
+
+
+def _rows_type(dtype: Any) -> Any:
+    """One type for every memory order, writable or not, so that one compilation serves."""
+    values = numba.types.Array(numba.from_dtype(np.dtype(dtype)), 2, "A", readonly=True)
+    weights = numba.types.Array(numba.float64, 1, "C", readonly=True)
+    return numba.types.NamedTuple((values, weights), Rows)
+
+
+def _mixture_type(dtype: Any) -> Any:
+    return numba.typeof(Mixture(*(field.astype(dtype) for field in Mixture.zeros((1, 1, 1)))))
+
+
+@functools.cache
+def _statistics_kernel(dtype: np.dtype[Any], gaps: bool | None) -> Specialised:
+    types = numba.boolean, numba.typeof(Statistics.zeros((1, 1, 1))), numba.typeof(gaps)
+    return Specialised(passes.add_up, _rows_type(dtype), _mixture_type(dtype), *types)
+
+
+@functools.cache
+def _evaluation_kernel(gaps: bool | None) -> Specialised:
+    matrix = numba.float64[:, ::1]
+    types = _mixture_type(float), numba.int64, matrix, matrix, numba.typeof(gaps)
+    return Specialised(passes.evaluate, _rows_type(float)[0], *types)
+
+
+@functools.cache
+def _range_kernel() -> Specialised:
+    return Specialised(passes.widen_range, _rows_type(float), *[numba.float64[::1]] * 2)

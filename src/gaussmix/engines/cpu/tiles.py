@@ -1,0 +1,101 @@
+"""A tile: a few hundred rows, laid out for the vector unit and small enough for the cache."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gaussmix._jit import helper, leaf
+from gaussmix.engines.base import LARGEST_VALUE
+from gaussmix.engines.cpu.simd import STRIP_BYTES
+from gaussmix.model.linalg import unsigned
+from gaussmix.model.statistics import Array
+
+_CACHE_LINE = 64
+
+
+class Rows(NamedTuple):
+    values: Array  # (n, d), in any memory order; NaN marks a blank
+    weights: Array  # (n,), or empty where every row counts once
+
+
+@leaf
+def round_up(number: int, step: int) -> int:
+    return (number + step - 1) // step * step
+
+
+@leaf
+def tile_length(n_rows: int, n_components: int, d: int) -> int:
+    length = 512 if n_components + d <= 8 else 256 if n_components + d <= 96 else 128
+    return min(length, round_up(n_rows, STRIP_BYTES // 4))
+
+
+@helper
+def scratch(height: int, width: int, like: Array) -> Any:
+    """A zeroed matrix at least this wide, whose rows are an odd number of whole cache lines.
+
+    Rows a power of two apart would compete for the same few cache sets.
+    """
+    per_line = _CACHE_LINE // like.itemsize
+    width = ((width + per_line - 1) // per_line | 1) * per_line
+    memory = np.zeros(height * width + per_line, like.dtype)
+    skip = -np.int64(memory.ctypes.data) % _CACHE_LINE // like.itemsize
+    return memory[skip : skip + height * width].reshape(height, width)
+
+
+@leaf
+def load_columns(values: Array, start: int, count: int, columns: Array) -> None:
+    """Transpose rows into `columns`, so that they lie along the lanes."""
+    for first in range(0, count, 32):  # Few enough rows to stay in the cache across columns.
+        for j in range(values.shape[1]):
+            for t in range(unsigned(first), unsigned(min(first + 32, count))):
+                columns[j, t] = values[unsigned(start) + t, j]
+
+
+@leaf
+def load_rows(values: Array, start: int, count: int, rows: Array) -> None:
+    for t in range(unsigned(count)):
+        for j in range(values.shape[1]):
+            rows[t, j] = values[unsigned(start) + t, j]
+
+
+@leaf
+def load_weights(weights: Array, start: int, count: int, row: Array) -> None:
+    """Lanes beyond the last row get no weight."""
+    for t in range(unsigned(count)):
+        row[t] = weights[unsigned(start) + t] if len(weights) else 1.0
+    for t in range(unsigned(count), unsigned(len(row))):
+        row[t] = 0.0
+
+
+@leaf
+def store_rows(columns: Array, rows: Array) -> None:
+    for first in range(0, len(rows), 32):
+        for j in range(len(columns)):
+            for t in range(unsigned(first), unsigned(min(first + 32, len(rows)))):
+                rows[t, j] = columns[j, t]
+
+
+@leaf
+def usable(columns: Array, count: int, blanks_allowed: bool) -> bool:
+    n_huge = n_blank = 0
+    for j in range(len(columns)):
+        for t in range(unsigned(count)):
+            n_huge += abs(columns[j, t]) > LARGEST_VALUE
+            n_blank += columns[j, t] != columns[j, t]
+    return n_huge == 0 and (blanks_allowed or n_blank == 0)
+
+
+@leaf
+def widen_range(columns: Array, weights: Array, count: int, lowest: Array, highest: Array) -> bool:
+    any_blank = False
+    for j in range(len(columns)):
+        n_outside = 0
+        for t in range(unsigned(count)):  # Vectorised, and after the first tiles seldom above 0.
+            n_outside += not (columns[j, t] >= lowest[j]) & (columns[j, t] <= highest[j])
+        for t in range(count if n_outside else 0):
+            value = columns[j, t]
+            any_blank |= value != value
+            if weights[t] > 0 or abs(value) > LARGEST_VALUE:
+                lowest[j] = value if value < lowest[j] else lowest[j]
+                highest[j] = value if value > highest[j] else highest[j]
+    return any_blank

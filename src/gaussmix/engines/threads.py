@@ -1,0 +1,111 @@
+"""One thread pool for the process, used so that results never depend on the number of threads."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_native_pools = functools.cache(ThreadpoolController)
+_usable_cores = functools.cache(joblib.cpu_count)
+_local = threading.local()
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="gaussmix")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child inherits no threads.
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None obeys the limits set for native libraries; negative numbers count back from all cores."""
+    if n_jobs is not None:
+        return n_jobs if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs)
+    limits = [pool.num_threads for pool in _native_pools().lib_controllers if pool.num_threads]
+    requested = os.environ.get("OMP_NUM_THREADS", "")
+    if requested.isdigit():
+        limits.append(int(requested))
+    return max(1, min([_usable_cores(), *limits]))
+
+
+def for_each(
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    n_jobs: int | None,
+    consume: Callable[[Result], object],
+) -> None:
+    """Do the work in parallel, and hand each result to `consume` in the order of the items.
+
+    The calling thread works too, so it notices Ctrl-C between items. Nested calls run serially.
+    """
+    nested = getattr(_local, "stop", None) is not None
+    n_threads = 1 if nested or len(items) < 2 else min(thread_count(n_jobs), len(items))
+    if n_threads == 1:
+        for item in items:
+            consume(work(item))
+            check_interrupt()
+        return
+    queue, lock, stop = iter(enumerate(items)), threading.Lock(), threading.Event()
+    finished: dict[int, Result] = {}
+    n_consumed = 0
+
+    def drain() -> None:
+        nonlocal n_consumed
+        _local.stop = stop
+        try:
+            while not stop.is_set():
+                with lock:
+                    task = next(queue, None)
+                if task is None:
+                    return
+                result = work(task[1])
+                with lock:
+                    finished[task[0]] = result
+                    while n_consumed in finished:
+                        consume(finished.pop(n_consumed))
+                        n_consumed += 1
+        except _Abandoned:
+            pass
+        except BaseException:
+            stop.set()
+            raise
+        finally:
+            _local.stop = None
+
+    helpers = [_pool().submit(drain) for _ in range(n_threads - 1)]
+    try:
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    finally:
+        stop.set()
+
+
+def map_in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
+) -> list[Result]:
+    results: list[Result] = []
+    for_each(work, items, n_jobs, results.append)
+    return results
+
+
+class _Abandoned(BaseException):
+    """Another thread of the same `for_each` failed or was interrupted."""
+
+
+def check_interrupt() -> None:
+    """Long work on a helper thread calls this now and then, since only the main one sees Ctrl-C."""
+    stop = getattr(_local, "stop", None)
+    if stop is not None and stop.is_set():
+        raise _Abandoned

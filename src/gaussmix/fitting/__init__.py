@@ -1,0 +1,1 @@
+"""The iteration loop, its acceleration, and the search for the best optimum."""

@@ -1,0 +1,1 @@
+"""Parameters, statistics, covariance families and regularisation. Nothing here sees a row."""

@@ -1,0 +1,95 @@
+"""Compiled algebra on the small matrices of one component, (d, d) or diagonal (1, d).
+
+LAPACK's call overhead exceeds the work at these sizes, and its threads would fight the engine's.
+"""
+
+import math
+
+import numpy as np
+
+from gaussmix._jit import leaf
+from gaussmix.model.statistics import Array
+
+# Unsigned indices spare Numba its test for negative ones, which keeps loops from vectorising.
+unsigned = np.uint64
+
+
+@leaf
+def dot(a: Array, b: Array, length: int) -> float:
+    product = 0.0
+    for j in range(unsigned(length)):
+        product += a[j] * b[j]
+    return product
+
+
+@leaf
+def add_multiple(target: Array, factor: float, source: Array, length: int) -> None:
+    for j in range(unsigned(length)):
+        target[j] += factor * source[j]
+
+
+@leaf
+def assign(target: Array, factor: float, source: Array) -> None:
+    """target = factor * source, for matrices."""
+    for i in range(target.shape[0]):
+        for j in range(target.shape[1]):
+            target[i, j] = factor * source[i, j]
+
+
+@leaf
+def cholesky(matrix: Array, lower: Array) -> float:
+    """Write the lower triangle of the Cholesky factor, which may overwrite `matrix`.
+
+    Returns half the log-determinant, or NaN where the matrix is not positive definite.
+    """
+    height, d = matrix.shape
+    half_log_determinant = 0.0
+    for j in range(d):
+        row = j if height > 1 else 0
+        pivot = matrix[row, j] - dot(lower[row], lower[row], row)
+        if not 0 < pivot < np.inf:
+            return np.nan
+        lower[row, j] = root = math.sqrt(pivot)
+        half_log_determinant += math.log(root)
+        for i in range(j + 1, height):
+            lower[i, j] = (matrix[i, j] - dot(lower[i], lower[j], j)) / root
+    return half_log_determinant
+
+
+@leaf
+def invert_lower(lower: Array, inverse: Array) -> None:
+    height, d = lower.shape
+    if height == 1:
+        for j in range(d):
+            inverse[0, j] = 1 / lower[0, j]
+        return
+    for i in range(d):
+        for j in range(d):
+            inverse[i, j] = 0.0
+        inverse[i, i] = reciprocal = 1 / lower[i, i]
+        for j in range(i):
+            add_multiple(inverse[i], -lower[i, j] * reciprocal, inverse[j], j + 1)
+
+
+@leaf
+def precision_of(whitener: Array, precision: Array) -> None:
+    """Write the lower triangle of WᵀW."""
+    height, d = whitener.shape
+    if height == 1:
+        for j in range(d):
+            precision[0, j] = whitener[0, j] ** 2
+        return
+    for i in range(d):
+        for j in range(i + 1):
+            precision[i, j] = 0.0
+        for row in range(i, d):
+            add_multiple(precision[i], whitener[row, i], whitener[row], i + 1)
+
+
+@leaf
+def same(a: Array, b: Array) -> bool:
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            if a[i, j] != b[i, j]:
+                return False
+    return True

@@ -1,0 +1,111 @@
+"""What a pass over the rows leaves behind. Everything above the engines works on these alone.
+
+Second moments have the shape (K, d, d), or (K, 1, d) where only their diagonals are needed.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gaussmix._jit import compiled
+
+Array = NDArray[Any]
+
+
+class Statistics(NamedTuple):
+    """Sums over rows, weighted by responsibility and taken about the mixture's own means.
+
+    Sums about the origin would cancel: at Unix time 1.7e9 no digit of a variance survives.
+    """
+
+    counts: Array  # (K,)
+    sums: Array  # (K, d)
+    squares: Array  # (K, d, d) or (K, 1, d)
+    log_likelihood: Array  # (1,): an array, so that compiled code can write to it
+
+    @classmethod
+    def zeros(cls, shape: tuple[int, ...]) -> Self:
+        """Empty sums whose second moments have this shape."""
+        return cls(*Moments.zeros(shape), np.zeros(1))
+
+    def absorb(self, other: "Statistics") -> Self:
+        """Add the sums of other rows, under the same mixture, in place."""
+        for mine, theirs in zip(self, other, strict=True):
+            mine += theirs
+        return self
+
+    def move_origins(self, shifts: Array) -> None:
+        """Make these the sums about origins that lie `shifts` further on, in place."""
+        _move_origins(self, shifts)
+
+    def moments(self, origins: Array) -> "Moments":
+        """These sums, which were taken about `origins`, about their own means."""
+        moments = Moments.zeros(self.squares.shape)
+        centre(self, origins, moments)
+        return moments
+
+
+class Moments(NamedTuple):
+    """Each component's weight in rows, its mean, and its scatter about that mean."""
+
+    counts: Array  # (K,)
+    means: Array  # (K, d)
+    scatters: Array  # (K, d, d) or (K, 1, d)
+
+    @classmethod
+    def zeros(cls, shape: tuple[int, ...]) -> Self:
+        return cls(np.zeros(shape[0]), np.zeros((shape[0], shape[2])), np.zeros(shape))
+
+    @classmethod
+    def joined(cls, *parts: "Moments") -> Self:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, components: Any) -> "Moments":
+        return Moments(*(np.ascontiguousarray(field[components]) for field in self))
+
+    def diagonal(self) -> "Moments":
+        return self._replace(scatters=diagonals(self.scatters)[:, None].copy())
+
+
+def diagonals(matrices: Array) -> Array:
+    """The (K, d) diagonals of matrices in either form."""
+    return matrices[:, 0] if matrices.shape[1] == 1 else matrices.diagonal(axis1=1, axis2=2)
+
+
+def dense(matrices: Array) -> Array:
+    """Matrices in either form as (K, d, d)."""
+    return matrices * np.eye(matrices.shape[2]) if matrices.shape[1] == 1 else matrices
+
+
+@compiled
+def centre(statistics: Statistics, origins: Array, moments: Moments) -> None:
+    """Write the moments that correspond to sums taken about `origins`."""
+    counts, sums, squares = statistics.counts, statistics.sums, statistics.squares
+    n_components, height, d = squares.shape
+    for k in range(n_components):
+        moments.counts[k] = counts[k]
+        share = 1 / counts[k] if counts[k] > 0 else 0.0
+        for j in range(d):
+            moments.means[k, j] = origins[k, j] + sums[k, j] * share
+        for i in range(height):
+            for j in range(d):
+                product = sums[k, j if height == 1 else i] * sums[k, j]
+                moments.scatters[k, i, j] = squares[k, i, j] - product * share
+        for j in range(d):
+            # After a long move, rounding can outweigh the variance: keep it from going negative.
+            moments.scatters[k, j % height, j] += 1e-14 * sums[k, j] ** 2 * share
+
+
+@compiled
+def _move_origins(statistics: Statistics, shifts: Array) -> None:
+    n_components, height, d = statistics.squares.shape
+    for k in range(n_components):
+        count, sums, shift = statistics.counts[k], statistics.sums[k], shifts[k]
+        for i in range(height):
+            for j in range(d):
+                other = j if height == 1 else i
+                cross = shift[other] * sums[j] + shift[j] * sums[other]
+                statistics.squares[k, i, j] += count * (shift[other] * shift[j]) - cross
+        for j in range(d):
+            sums[j] -= count * shift[j]

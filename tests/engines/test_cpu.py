@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gaussmix.engines.base import Output, UnusableCell
+from gaussmix.engines.cpu.engine import CpuEngine
+from gaussmix.model.mixture import Mixture
+from tests import naive
+from tests.generators import draw, random_parameters, with_blanks
+
+AWKWARD = [(1, 1, 1), (1, 3, 2), (33, 1, 3), (7, 2, 1), (515, 2, 3), (129, 5, 9), (300, 6, 2)]
+AWKWARD += [(70, 9, 4), (140, 17, 3), (65, 27, 5)]
+TYPES = ["full", "tied", "diag"]
+
+
+def case(n, d, k, covariance_type, spread=4.0, offset=0.0, blank=0.0):
+    rng = np.random.default_rng([n, d, k])
+    _, means, covariances = random_parameters(rng, k, d, covariance_type, spread)
+    parameters = rng.dirichlet(np.full(k, 5.0)), means + offset, covariances
+    X = with_blanks(draw(rng, n, *parameters)[0], blank)
+    if covariance_type == "diag":
+        covariances = covariances.diagonal(axis1=1, axis2=2)[:, None]
+    return X, parameters, Mixture.of(*parameters[:2], covariances)
+
+
+def assert_matches_oracle(X, parameters, mixture, hard=False, tolerance=1e-11):
+    weights = np.random.default_rng(0).integers(0, 4, len(X)) + (np.arange(len(X)) == 0) / 2
+    found = CpuEngine(X, weights).statistics(mixture, hard=hard)
+    counts, sums, squares, log_likelihood = naive.statistics(X, weights, *parameters, hard=hard)
+    if mixture.shape[1] == 1:
+        squares = squares.diagonal(axis1=1, axis2=2)[:, None]
+    for mine, expected in zip(found, (counts, sums, squares, log_likelihood), strict=True):
+        assert_allclose(mine, expected, rtol=tolerance, atol=tolerance * len(X))
+
+
+@pytest.mark.parametrize("blank", [0.0, 0.3])
+@pytest.mark.parametrize("hard", [False, True])
+@pytest.mark.parametrize("covariance_type", TYPES)
+@pytest.mark.parametrize("shape", AWKWARD)
+def test_statistics_match_the_oracle(shape, covariance_type, hard, blank):
+    assert_matches_oracle(*case(*shape, covariance_type, blank=blank), hard=hard)
+
+
+@pytest.mark.parametrize("placement", [{"offset": 1.7e9}, {"spread": 1e6}])
+@pytest.mark.parametrize("covariance_type", TYPES)
+@pytest.mark.parametrize("d", [2, 9])
+def test_distance_from_the_origin_costs_no_digits(d, covariance_type, placement):
+    assert_matches_oracle(*case(200, d, 3, covariance_type, **placement), tolerance=1e-10)
+
+
+@pytest.mark.parametrize("blank", [0.0, 0.3])
+@pytest.mark.parametrize("covariance_type", TYPES)
+@pytest.mark.parametrize("shape", AWKWARD)
+def test_scores_match_the_oracle(shape, covariance_type, blank):
+    X, parameters, mixture = case(*shape, covariance_type, blank=blank)
+    shares = naive.responsibilities(X, *parameters)
+    expected = {
+        Output.LOG_DENSITY: naive.log_density(X, *parameters),
+        Output.RESPONSIBILITIES: shares,
+        Output.LABELS: shares.argmax(axis=1),
+        Output.COMPLETED: naive.impute(X, *parameters),
+    }
+    for output, values in expected.items():
+        assert_allclose(CpuEngine(X).evaluate(mixture, output), values, rtol=1e-11, atol=1e-12)
+
+
+def test_remoteness_uses_the_limit_for_the_observed_cells():
+    mixture = Mixture.of(np.full(2, 0.5), np.array([[0.0, 0], [10, 0]]), np.ones((2, 1, 2)))
+    limits = np.array([[1.0, 1], [2, 4], [5, 8]])
+    X = np.array([[3.0, 4], [8, np.nan], [np.nan, np.nan]])
+    assert_allclose(CpuEngine(X).evaluate(mixture, Output.REMOTENESS, limits), [5, 1, 0])
+
+
+@pytest.mark.parametrize("covariance_type", TYPES)
+@pytest.mark.parametrize("offset", [0.0, 50.0, 1e6])
+def test_float32_rows_give_float64_statistics(covariance_type, offset):
+    X, _, mixture = case(20_000, 33, 5, covariance_type, offset=offset)
+    X = X.astype(np.float32)
+    narrow, wide = CpuEngine(X).statistics(mixture), CpuEngine(X.astype(float)).statistics(mixture)
+    assert_allclose(narrow.log_likelihood, wide.log_likelihood, rtol=1e-7)
+    for mine, expected in zip(narrow[:3], wide[:3], strict=True):
+        assert_allclose(mine, expected, atol=1e-6 * len(X))
+
+
+def test_the_bits_depend_on_neither_threads_nor_memory_order():
+    X, _, mixture = case(60_000, 7, 6, "full")
+    expected = CpuEngine(X, n_jobs=1).statistics(mixture)
+    strided = np.repeat(X, 2, axis=1)[:, ::2]
+    for values, n_jobs in [(X, 2), (X, 5), (np.asfortranarray(X), 3), (strided, None)]:
+        found = CpuEngine(values, n_jobs=n_jobs).statistics(mixture)
+        for mine, theirs in zip(found, expected, strict=True):
+            assert_array_equal(mine, theirs)
+
+
+def test_an_infinite_cell_is_located():
+    X, _, mixture = case(60_000, 7, 6, "full")
+    X[41_234, 5] = -np.inf
+    for action in (lambda e: e.extent, lambda e: e.evaluate(mixture, Output.LABELS)):
+        with pytest.raises(UnusableCell) as raised:
+            action(CpuEngine(X))
+        assert (raised.value.row, raised.value.column) == (41_234, 5)
+
+
+def test_a_weighted_sample_stands_for_all_the_rows():
+    rng = np.random.default_rng(0)
+    X = rng.random((50_000, 1))
+    weights = np.where(X[:, 0] < 0.001, 1000.0, X[:, 0] > 0.5)
+    sample = CpuEngine(X, weights).sample(2000, rng)
+    assert weights[sample.positions].min() > 0
+    assert sample.weights.sum() == pytest.approx(weights.sum(), rel=0.05)
+    expected = np.average(X[:, 0], weights=weights)
+    assert np.average(sample.values[:, 0], weights=sample.weights) == pytest.approx(expected, 0.1)
