@@ -32,7 +32,7 @@ def main() -> None:
             time_reading(path, label)
         table, added = read_table(path), {"cluster": values.argmax(axis=0), "score": values[0]}
         writing = seconds(lambda: write_table(Path(folder, "out.csv"), added, table), repeat=1)
-        print(f"write, with two added columns: gaussmix {writing:.2f} s")
+        print(f"write as spelled, with two added columns: gaussmix {writing:.2f} s")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Numeric columns that name rows instead of measuring them.
 
-Values alone never decide: doses, days and ages also count 1, 2, 3. The name has to agree.
+Values alone never decide: doses, days and ages also count 1, 2, 3. So the name has to agree,
+unless there is none and the first column does nothing but count the rows.
 """
 
 import re
@@ -9,7 +10,7 @@ import polars as pl
 
 _ID_WORDS = {"id", "uid", "pid", "identifier", "编号", "序号", "学号"}
 _COUNTER_NAMES = re.compile(
-    r"(unnamed \d+|index|idx|row|rownames|obs|case|sample|subject|record|patient|#|"
+    r"(unnamed \d+|index level \d+|index|idx|row|rownames|obs|case|sample|subject|record|patient|#|"
     r"((row|obs|case|sample|subject|record|patient|serial|s) )?(no|nr|num|number))"
 )
 _FEWEST_ROWS_TO_TELL = 20
@@ -32,4 +33,5 @@ def is_identifier(name: str, values: pl.Series, *, leads_headless_table: bool) -
     if values.n_unique() < len(values):
         return False
     shuffled_count = (values.sort().diff().drop_nulls() == 1).all()
-    return words[0] == "unnamed" or shuffled_count or (steps > 0).all()
+    made_by_pandas = words[-1].isdigit()
+    return made_by_pandas or shuffled_count or (steps > 0).all()

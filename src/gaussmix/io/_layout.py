@@ -1,14 +1,17 @@
 """Where the table lies in a file, decided from the head of the file alone."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import islice, pairwise, zip_longest
 from statistics import median_high
 
+from gaussmix.io._errors import TableError
 from gaussmix.io._numbers import decimal_mark, is_number, is_text
 
-HEAD_ROWS = 300
+HEAD_ROWS = 200
 _MOST_TITLE_ROWS = 50
+_SAMPLE_ROWS = 50
 
 Rows = dict[int, list[str]]
 """Rows of cells, by the line on which each starts."""
@@ -16,10 +19,14 @@ Rows = dict[int, list[str]]
 
 @dataclass(frozen=True)
 class Layout:
-    """All that is needed to parse the body of a file, or any block of it."""
+    """All that is needed to parse the body of a file, or any block of it.
+
+    `numeric` holds the positions of the columns that begin with numbers: a hint, not a promise.
+    """
 
     header: list[str] | None
     width: int
+    numeric: list[int]
     first_line: int
     separator: str | None
     decimal: str | None
@@ -29,14 +36,16 @@ class Layout:
     def names(self) -> list[str]:
         if self.header is None:
             return [f"x{position + 1}" for position in range(self.width)]
-        return column_names(self.header + [""] * (self.width - len(self.header)))
+        return column_names(self.header)
 
 
 def column_names(header: list[str]) -> list[str]:
     """Distinct, non-empty, single-line names."""
     names: list[str] = []
     for position, cell in enumerate(header, 1):
-        names.append(unused_name(" ".join(cell.split()) or f"unnamed_{position}", names))
+        name = " ".join(cell.split()) or f"unnamed_{position}"
+        is_pattern = re.fullmatch(r"\*|\^.*\$", name)  # polars would expand such a name
+        names.append(unused_name(name + "_" * bool(is_pattern), names))
     return names
 
 
@@ -49,7 +58,7 @@ def unused_name(name: str, taken: list[str]) -> str:
 
 
 def count_filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
 def usual_length(rows: list[list[str]]) -> int:
@@ -63,59 +72,84 @@ def find_layout(
 ) -> Layout:
     """Find the header and the first row of data. `header_line` 0 means that there is none."""
     rows = {line: row for line, row in head.items() if count_filled(row)}
+    if not rows:
+        raise TableError("it is empty")
+    sample = sample_rows([row for line, row in rows.items() if line > (header_line or 0)])
+    numeric = [
+        position
+        for position, cells in enumerate(zip_longest(*sample, fillvalue=""))
+        if sum(map(is_number, cells)) > sum(map(is_text, cells))
+    ]
     if header_line is None:
-        header_line, first_line = _find_start(rows)
+        header_line, last_heading = _find_header(rows, sample, numeric)
+    elif header_line and header_line not in rows:
+        raise TableError(f"line {header_line} is empty, so it cannot be the header")
     else:
-        first_line = min((line for line in head if line > header_line), default=header_line + 1)
-    body = [row for line, row in rows.items() if line >= first_line]
-    header, width = rows.get(header_line), usual_length(body)
-    if header is not None:
-        header = _align_header(header, body, separator)
-        width = max(len(header), width if separator != " " else 0)
+        last_heading = header_line
+    body = {line: row for line, row in rows.items() if line > last_heading}
+    if not body:
+        raise TableError("there are no rows of data")
+    header = _align_header(rows[header_line], sample) if header_line else None
     return Layout(
         header,
-        width,
-        first_line,
+        len(header) if header else usual_length(sample),
+        numeric,
+        min(body),
         separator,
-        decimal or decimal_mark((cell for row in body for cell in row), separator),
-        [line for line in rows if line < (header_line or first_line)],
+        decimal or decimal_mark((cell for row in sample for cell in row), separator),
+        [line for line in rows if line <= last_heading and line != header_line],
     )
 
 
-def _find_start(rows: Rows) -> tuple[int, int]:
-    """The line of the header (0 for none) and the line after which the data follow."""
-    lines = list(rows)
-    later = [rows[line] for line in lines[min(len(lines) // 2, _MOST_TITLE_ROWS) :]]
-    numeric = [
-        position
-        for position, cells in enumerate(zip_longest(*later, fillvalue=""))
-        if sum(map(is_number, cells)) > sum(map(is_text, cells))
-    ]
-    usual_fill = median_high(map(count_filled, later))
+def sample_rows(rows: list[list[str]]) -> list[list[str]]:
+    """Some rows from far enough down to be data."""
+    return rows[min(len(rows) // 2, _MOST_TITLE_ROWS) :][:_SAMPLE_ROWS]
+
+
+def _find_header(rows: Rows, sample: list[list[str]], numeric: list[int]) -> tuple[int, int]:
+    """The line of the header (0 for none), and the last line above the data."""
+    length, fill = usual_length(sample), median_high(map(count_filled, sample))
 
     def measured(row: list[str]) -> list[str]:
         return [row[position] for position in numeric if position < len(row)]
 
-    headings, first_data = [], None
-    for line in lines[:_MOST_TITLE_ROWS]:
-        cells = measured(rows[line])
-        if _is_heading(cells, [measured(row) for row in later]) or not numeric:
+    headings = []
+    below = [cell for row in sample for cell in measured(row)]
+    for line, row in islice(rows.items(), _MOST_TITLE_ROWS):
+        if not numeric or _is_heading(measured(row), below) or row[0].startswith("# "):
             headings.append(line)
-        elif any(map(is_number, cells)):
-            first_data = first_data or line
-            if count_filled(rows[line]) * 3 > usual_fill * 2:  # "Year, 2024" is still a title
-                break
-    wide = [line for line in headings if count_filled(rows[line]) * 2 > usual_fill]
-    if not wide:
-        start = max(headings, default=0)
-        return 0, min((line for line in lines if line > start), default=lines[0])
-    if usual_fill == 1 and numeric:  # width cannot tell a title from the header: take the nearer
-        wide = [line for line in reversed(wide) if not rows[line][0][:1].isdigit()] or wide
-    header = max(wide, key=lambda line: count_filled(rows[line]))
-    return header, next((line for line in lines if line > header), header + 1)
+        elif any(map(is_number, measured(row))) and count_filled(row) * 3 > fill * 2:
+            break  # a sparser row, such as "Year, 2024", may still be a title
+
+    def could_be_header(line: int) -> bool:
+        row = _align_header(rows[line], sample)
+        if len(row) != length and (line + 1 not in rows or rows[line][0].startswith("#")):
+            return False
+        return count_filled(row) + (not row[0]) >= max(fill / 2, min(fill, 2))
+
+    def likeness(line: int) -> tuple[int, int, int]:
+        row, above = _align_header(rows[line], sample), rows.get(line - 1)
+        # Of rows that fit equally, the header is the one below a gap or a sentence.
+        below_title = above is None or any(len(cell.split()) > 2 for cell in above)
+        return -abs(len(row) - length), count_filled(row), line * (below_title and bool(numeric))
+
+    header = max(filter(could_be_header, headings), key=likeness, default=0)
+    if not header:
+        return 0, max(headings, default=0) if numeric else 0
+    has_units = header + 1 in headings and _are_units(rows[header + 1], numeric)
+    return header, header + has_units
 
 
-def _is_heading(cells: list[str], later: list[list[str]]) -> bool:
+def _are_units(row: list[str], numeric: list[int]) -> bool:
+    """Whether the row is like "(cm), (kg)", or has several words and only over numbers."""
+    words = {position: cell.strip() for position, cell in enumerate(row) if is_text(cell)}
+    if not words or any(re.match(r"\W*\d", cell) for cell in row):
+        return False
+    bracketed = all(re.fullmatch(r"[(\[].*[)\]]", word) for word in words.values())
+    return bracketed or (len(set(words.values())) > 1 and set(words) <= set(numeric))
+
+
+def _is_heading(cells: list[str], below: list[str]) -> bool:
     """Whether these cells, which stand over the numeric columns, name them."""
     words, numbers = sum(map(is_text, cells)), list(filter(is_number, cells))
     if words > len(numbers):
@@ -124,21 +158,23 @@ def _is_heading(cells: list[str], later: list[list[str]]) -> bool:
         return False
     # Names can be numbers too: pandas' 0, 1, 2, or years, or wavelengths.
     steps = {int(b) - int(a) for a, b in pairwise(numbers)}
-    below = [cell for row in later for cell in row if is_number(cell)]
+    below = list(filter(is_number, below))
     if len(steps) > 1 or min(steps) <= 0:
         return False
     if int(numbers[0]) == 0 and steps == {1}:
         return sum(cell.strip().lstrip("-").isdecimal() for cell in below) * 2 < len(below)
     years = [cell for cell in numbers + below if cell.isdecimal() and 1900 <= int(cell) <= 2100]
-    return bool(words) or (steps == {1} and years == numbers)
+    return (words > 0 and int(numbers[0]) >= 100) or (steps == {1} and years == numbers)
 
 
-def _align_header(header: list[str], body: list[list[str]], separator: str | None) -> list[str]:
+def _align_header(header: list[str], body: list[list[str]]) -> list[str]:
     if header[0].startswith("# ") or (header[0] == "#" and len(header) > usual_length(body)):
         first = header[0][1:].strip()  # as numpy.savetxt writes it
-        header = [first, *header[1:]] if first else header[1:]
+        header = [first, *header[1:]] if first else header[1:] or [""]
     labels = [row[0] for row in body if len(row) == len(header) + 1 and row[-1].strip()]
-    counting = labels == [str(number + 1) for number in range(len(labels))]
+    counting = all(map(str.isdecimal, labels)) and {
+        int(b) - int(a) for a, b in pairwise(labels)
+    } == {1}
     if labels and len(labels) == len(body) and (counting or all(map(is_text, labels))):
         return ["", *header]  # R gives its row names no heading
     return header

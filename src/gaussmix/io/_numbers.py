@@ -19,11 +19,12 @@ _NUMBER = {
     for mark, group in _THOUSANDS.items()
 }
 NUMBER_PATTERN = "|".join(number.pattern for number in _NUMBER.values())
+_match_number = re.compile(NUMBER_PATTERN).match
 
 
-def is_number(cell: str, marks: str = ".,") -> bool:
-    """Whether the cell is a number under any of these decimal marks."""
-    return any(_NUMBER[mark].match(cell.strip()) for mark in marks)
+def is_number(cell: str) -> bool:
+    """Whether the cell is a number under either decimal mark."""
+    return _match_number(cell.strip()) is not None
 
 
 def is_text(cell: str) -> bool:
@@ -32,8 +33,8 @@ def is_text(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str], separator: str | None) -> str | None:
     """The decimal mark that the cells call for, or None if they leave it open."""
-    numbers = list(filter(is_number, cells))
-    points, commas = (sum(is_number(cell, mark) for cell in numbers) for mark in ".,")
+    numbers = list(filter(_match_number, map(str.strip, cells)))
+    points, commas = (sum(map(bool, map(_NUMBER[mark].match, numbers))) for mark in ".,")
     if points != commas:
         return "." if points > commas else ","
     # Semicolons are what spreadsheets write where 1.234 means a thousand and more.

@@ -1,6 +1,7 @@
 """A table's cells, and the choice of features among its columns."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -41,8 +42,6 @@ class Table:
 
     Attributes
     ----------
-    cells : polars.DataFrame
-        Every cell: strings as spelled for text and workbooks, else in the file's own types.
     name : str
         The file, for messages.
     path : Path or None
@@ -53,7 +52,7 @@ class Table:
         What was skipped or chosen, to tell the user.
     """
 
-    cells: pl.DataFrame
+    parsed: pl.DataFrame = field(repr=False)
     name: str = "table"
     path: Path | None = None
     has_header: bool = True
@@ -61,13 +60,19 @@ class Table:
     lines: pl.Series | None = field(default=None, repr=False)
     decimal: str | None = "."
     check_totals: bool = True
+    spell: Callable[[], pl.DataFrame] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
-        return len(self.cells)
+        return len(self.parsed)
 
     @property
     def columns(self) -> list[str]:
-        return self.cells.columns
+        return self.parsed.columns
+
+    @cached_property
+    def cells(self) -> pl.DataFrame:
+        """Every cell: strings as spelled for text and workbooks, else in the file's own types."""
+        return self.parsed if self.spell is None else self.spell().head(len(self))
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -126,11 +131,11 @@ class Table:
             reasons = [f"{name!r} is {reason}" for name, reason in left_out.items()]
             detail = "; ".join(reasons[:5]) or "all are excluded"
             raise TableError(f"{self.name} has no numeric columns to use ({detail})")
-        values = pl.DataFrame([reading.values for reading in chosen.values()]).to_numpy()
-        frame = pd.DataFrame(np.require(values, requirements="W"), columns=list(chosen), copy=False)
-        self._reject_totals(frame, [name for name in chosen if not len(chosen[name].strays)])
+        values = pl.DataFrame([reading.values for reading in chosen.values()])
+        self._reject_totals(values, [name for name in chosen if not len(chosen[name].strays)])
         for name, reading in chosen.items():
             self._reject_strays(name, reading.strays)
+        frame = pd.DataFrame(values.to_numpy(writable=True), columns=values.columns, copy=False)
         return Features(frame, left_out)
 
     def typed_cells(self) -> pl.DataFrame:
@@ -158,10 +163,12 @@ class Table:
         return [name for name in self.columns if name.casefold() == wanted] or ends.get(wanted, [])
 
     def _read(self, name: str) -> _Reading:
-        cells = self.cells[name]
+        cells = self.parsed[name]
         if cells.dtype.is_numeric():
-            values = cells.cast(pl.Float64).fill_nan(None)
-            return _Reading(values, values.is_infinite().arg_true())
+            values = cells.cast(pl.Float64)
+            if math.isfinite(values.sum()):
+                return _Reading(values, pl.Series(dtype=pl.UInt32))
+            return _Reading(values.fill_nan(None), values.is_infinite().arg_true())
         if cells.dtype not in (pl.String, pl.Null):
             nothing = pl.Series(name, dtype=pl.Float64).extend_constant(None, len(cells))
             return _Reading(nothing, cells.is_not_null().arg_true())
@@ -176,20 +183,17 @@ class Table:
         return min(reading, other, key=lambda candidate: len(candidate.strays))
 
     def _reason_to_leave_out(self, name: str, reading: _Reading) -> str | None:
+        if not (reading.is_numeric or len(reading.strays)):
+            return "empty"
         if not reading.is_numeric:
-            return (
-                f"text, such as {self._cell(reading.strays[0], name)}"
-                if len(reading.strays)
-                else "empty"
-            )
+            return f"text, such as {_quote(self.parsed[reading.strays[0], name])}"
         leads = not self.has_header and name == self.columns[0] and len(self.columns) > 1
         if is_identifier(name, reading.values, leads_headless_table=leads):
             return "a row identifier"
         return None
 
     def _cell(self, row: int, column: str) -> str:
-        text = str(self.cells[row, column])
-        return repr(text if len(text) <= 40 else text[:37] + "...")
+        return _quote(self.cells[row, column])
 
     def _reject_ambiguity(self, name: str, by_point: pl.Series, by_comma: pl.Series) -> None:
         if len(rows := (by_point != by_comma).arg_true()):
@@ -207,13 +211,18 @@ class Table:
                 f"number{more}; correct or empty the cell, or exclude the column"
             )
 
-    def _reject_totals(self, frame: pd.DataFrame, clean: list[str]) -> None:
-        text = self.cells.drop(clean).select(pl.col(pl.String))
-        if self.check_totals and (total := find_total(text, frame)):
+    def _reject_totals(self, values: pl.DataFrame, clean: list[str]) -> None:
+        text = self.parsed.drop(clean).select(pl.col(pl.String))
+        if self.check_totals and (total := find_total(text, values)):
             raise TableError(
                 f"{self.locate(*total)}: {self._cell(*total)} looks like part of a totals row; "
                 "delete the row, or give the number of footer rows to drop (0 keeps them all)"
             )
+
+
+def _quote(cell: object) -> str:
+    text = str(cell)
+    return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
 def _read_text(cells: pl.Series, mark: str) -> _Reading:

@@ -3,13 +3,23 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from gaussmix.io._errors import TableError
-from gaussmix.io._layout import HEAD_ROWS, Layout, Rows, count_filled, find_layout, usual_length
+from gaussmix.io._layout import (
+    HEAD_ROWS,
+    Layout,
+    Rows,
+    count_filled,
+    find_layout,
+    sample_rows,
+    usual_length,
+)
 from gaussmix.io._numbers import is_number, is_text
 
 WHITESPACE = " "
@@ -28,43 +38,58 @@ def text_layout(
         separator, lines[0] = separator or hint[1], "\n"
     separator = separator or _best_separator(lines)
     head = dict(_records(lines, separator))
-    if not any(map(count_filled, head.values())):
-        raise TableError("the file is empty")
     return find_layout(head, separator, header_line, decimal)
 
 
-def parse_body(data: bytes, layout: Layout, first_line: int) -> tuple[pl.DataFrame, pl.Series]:
-    """Parse whole lines of UTF-8 text, the first being `first_line`, into cells and their lines.
+def parse_body(data: bytes, layout: Layout, start: int = 1) -> tuple[pl.DataFrame, pl.Series]:
+    """Parse whole lines of UTF-8, the first being line `start`, into strings and their lines.
 
-    Empty rows are kept. One spare column at the end holds whatever overflows the layout.
+    Lines above the layout's first are skipped, and empty rows are kept.
     """
-    columns = [f"column_{position}" for position in range(layout.width + 1)]
-    if layout.separator == WHITESPACE:
-        return _parse_words(data, columns, first_line)
+    first_line = max(start, layout.first_line)
+    skip, separator = first_line - start, layout.separator or ","
+    if separator == WHITESPACE:
+        return _parse_words(data, layout, skip, first_line)
     try:
-        cells = _read_csv(data, columns, layout.separator or ",", quote='"')
-        if cells[columns[-1]].null_count() == len(cells) or b'"' not in data:
-            return cells, _line_numbers(cells, data, first_line)
+        cells = _read_csv(data, dict.fromkeys(layout.names, pl.String), separator, skip)
     except pl.exceptions.PolarsError:
-        pass
-    # Quotes inside or after spaces, as in 5" nails, need the slower and more tolerant parser.
-    text = io.StringIO(data.decode())
-    return rows_to_cells(dict(_records(text, layout.separator or ",", first_line, True)), layout)
+        # The slower parser accepts quotes in odd places, as in 5" nails, and tells lines of faults.
+        lines = islice(io.StringIO(data.decode()), skip, None)
+        return rows_to_cells(dict(_records(lines, separator, first_line, strict=True)), layout)
+    return cells, _line_numbers(cells, first_line, multiline=b'"' in data)
+
+
+def parse_clean_body(path: Path, layout: Layout) -> tuple[pl.DataFrame, pl.Series] | None:
+    """`parse_body` with numbers read straight to floats; None if any cell needs a closer look."""
+    if layout.separator == WHITESPACE or layout.decimal != "." or not layout.numeric:
+        return None
+    schema = {
+        name: pl.Float64 if position in layout.numeric else pl.String
+        for position, name in enumerate(layout.names)
+    }
+    try:
+        cells = _read_csv(path, schema, layout.separator or ",", layout.first_line - 1)
+    except pl.exceptions.PolarsError:
+        return None
+    return (cells, _line_numbers(cells, layout.first_line)) if len(cells) else None
 
 
 def rows_to_cells(rows: Rows, layout: Layout) -> tuple[pl.DataFrame, pl.Series]:
     """Rows held in memory, in the form that `parse_body` returns."""
-    padded = [
-        [*row[: layout.width], *[""] * (layout.width - len(row)), "".join(row[layout.width :])]
-        for row in rows.values()
-    ]
-    schema = {f"column_{position}": pl.String for position in range(layout.width + 1)}
-    cells = pl.DataFrame(padded, schema=schema, orient="row")
+    width = layout.width
+    for line, row in rows.items():
+        if count_filled(row[width:]) and not row[0].startswith("#"):
+            raise TableError(
+                f"line {line} has {len(row)} cells where {width} are expected; quote cells that "
+                "hold the separator, or give the separator or the header's line"
+            )
+    padded = [row[:width] + [""] * (width - len(row)) for row in rows.values()]
+    cells = pl.DataFrame(padded, schema=dict.fromkeys(layout.names, pl.String), orient="row")
     return cells.select(pl.all().replace("", None)), pl.Series(list(rows), dtype=pl.Int64)
 
 
 def _records(
-    lines: list[str] | io.StringIO, separator: str, first_line: int = 1, strict: bool = False
+    lines: Iterable[str], separator: str, first_line: int = 1, strict: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
     if separator == WHITESPACE:
         for line, text in enumerate(lines, first_line):
@@ -86,8 +111,8 @@ def _best_separator(lines: list[str]) -> str:
     for separator in (*_SEPARATORS, _SINGLE_COLUMN):
         rows = [row for _, row in _records(lines, separator) if count_filled(row)]
         if separator == _SINGLE_COLUMN or _splits(rows, separator):
-            numbers = (cell for row in rows for cell in row if is_number(cell))
-            scores[separator] = sum(map(str.isdigit, "".join(numbers)))
+            numbers = (cell for row in sample_rows(rows) for cell in row if is_number(cell))
+            scores[separator] = len(re.sub(r"\D+", "", "".join(numbers)))
     best = max(scores, key=lambda separator: scores[separator])
     if best == "," and scores[best] == scores[_SINGLE_COLUMN] > 0:
         # 1,5 is one number or two: a one-word header or a row without a comma says one.
@@ -98,49 +123,60 @@ def _best_separator(lines: list[str]) -> str:
 
 
 def _splits(rows: list[list[str]], separator: str) -> bool:
+    if usual_length(rows) < 2:
+        return False
     if separator == WHITESPACE:  # spaces inside the text cells of a delimited file do not count
         glued = sum(any(is_text(cell) and re.search("[,;|]", cell) for cell in row) for row in rows)
-        if glued * 2 > len(rows):
-            return False
-    return usual_length(rows) > 1
+        return glued * 2 <= len(rows)
+    return True
 
 
-def _read_csv(data: bytes, columns: list[str], separator: str, quote: str | None) -> pl.DataFrame:
-    return pl.read_csv(
-        data,
+def _read_csv(
+    source: bytes | Path,
+    schema: Mapping[str, type[pl.DataType]],
+    separator: str,
+    skip: int,
+    quote: str | None = '"',
+) -> pl.DataFrame:
+    cells = pl.read_csv(
+        source,
+        glob=False,
         has_header=False,
         separator=separator,
         quote_char=quote,
-        schema=dict.fromkeys(columns, pl.String),
+        skip_lines=skip,
+        schema={f"column_{position}": dtype for position, dtype in enumerate(schema.values())},
         missing_columns="insert",
-        truncate_ragged_lines=True,
+        truncate_ragged_lines=False,
         raise_if_empty=False,
     )
+    cells.columns = list(schema)
+    return cells
 
 
 def _parse_words(
-    data: bytes, columns: list[str], first_line: int
+    data: bytes, layout: Layout, skip: int, first_line: int
 ) -> tuple[pl.DataFrame, pl.Series]:
-    text = _read_csv(data, ["text"], _SINGLE_COLUMN, quote=None)["text"]
+    text = _read_csv(data, {"text": pl.String}, _SINGLE_COLUMN, skip, quote=None)["text"]
     words = text.str.extract_all(_WORD)
     # With nothing between the cells, a short row does not say which one it lacks.
-    short = words.list.len().is_between(1, len(columns) - 2) & ~text.str.contains(r"^\s*#")
-    if short.any():
-        row = short.arg_true()[0]
+    uneven = ~words.list.len().is_in([0, layout.width]) & ~text.str.contains(r"^\s*#")
+    if uneven.any():
+        row = uneven.arg_true()[0]
         raise TableError(
-            f"line {first_line + row} has {len(words[row])} cells where {len(columns) - 1} are "
-            "expected; write NA for a blank, and quote names that hold spaces"
+            f"line {first_line + row} has {len(words[row])} cells where {layout.width} are "
+            "expected; write NA for a blank and quote names with spaces, or give the header's line"
         )
     cells = pl.DataFrame(
-        words.list.get(position, null_on_oob=True).str.strip_chars('"').alias(column)
-        for position, column in enumerate(columns)
+        words.list.get(position, null_on_oob=True).str.strip_chars('"').alias(name)
+        for position, name in enumerate(layout.names)
     )
-    return cells, pl.int_range(first_line, first_line + len(cells), eager=True)
+    return cells, _line_numbers(cells, first_line, multiline=False)
 
 
-def _line_numbers(cells: pl.DataFrame, data: bytes, first_line: int) -> pl.Series:
-    lines = pl.int_range(first_line, first_line + len(cells), eager=True)
-    if b'"' not in data or data.count(b"\n") <= len(cells) - (not data.endswith(b"\n")):
+def _line_numbers(cells: pl.DataFrame, first_line: int, multiline: bool = True) -> pl.Series:
+    lines = pl.Series(np.arange(first_line, first_line + len(cells)))
+    if not multiline or pl.String not in cells.dtypes:
         return lines
-    breaks = cells.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series()
+    breaks = cells.select(pl.sum_horizontal(pl.col(pl.String).str.count_matches("\n"))).to_series()
     return lines + breaks.cum_sum() - breaks

@@ -1,0 +1,58 @@
+"""Which of the parsed rows and columns belong to the table."""
+
+import polars as pl
+
+from gaussmix.io._layout import Layout
+from gaussmix.io._numbers import is_text
+from gaussmix.io._table import Table
+
+
+def tidy(cells: pl.DataFrame, lines: pl.Series, layout: Layout) -> Table:
+    """Drop empty rows, remarks, repeated headers and empty margins."""
+    skipped = layout.title_lines
+    # A number in every row shows at no cost that there is nothing to drop.
+    if not any(column.dtype.is_float() and not column.has_nulls() for column in cells):
+        marks = [pl.col(pl.Float64).is_not_null(), pl.col(pl.String).str.contains(r"\S")]
+        filled = cells.select(pl.sum_horizontal(marks)).to_series()
+        aside = _remarks(cells.to_series(), filled, layout) | _repeated_headers(cells, layout)
+        skipped = skipped + lines.filter(aside).to_list()
+        keep = (filled > 0) & ~aside
+        cells, lines = cells.filter(keep), lines.filter(keep)
+    cells = pl.DataFrame(
+        column
+        for column, heading in zip(cells, layout.header or [""] * layout.width, strict=True)
+        if heading.strip() or column.count()
+    )
+    if layout.header is None:
+        cells.columns = layout.names[: cells.width]
+    notes = []
+    if skipped:
+        listed = ", ".join(map(str, skipped[:10])) + ", ..." * (len(skipped) > 10)
+        notes.append(f"skipped as titles or remarks: line{'s' * (len(skipped) > 1)} {listed}")
+    has_header = layout.header is not None
+    return Table(cells, lines=lines, decimal=layout.decimal, has_header=has_header, notes=notes)
+
+
+def _remarks(first_cells: pl.Series, filled: pl.Series, layout: Layout) -> pl.Series:
+    """Mark comment lines, and lone text below the table that cannot be a row's name."""
+    if first_cells.dtype != pl.String:
+        return pl.repeat(False, len(filled), eager=True)
+    begins_with_numbers = 0 in layout.numeric
+    comment = first_cells.str.contains(r"^\s*#(\s|$)").fill_null(False)
+    remarks = comment & ((filled == 1) | begins_with_numbers)
+    full = (filled > 1).arg_true()
+    set_apart = begins_with_numbers
+    for row in range(full[-1] + 1, len(filled)) if len(full) else ():
+        set_apart |= filled[row] == 0
+        if set_apart and is_text(first_cells[row] or ""):
+            remarks[row] = True
+    return remarks
+
+
+def _repeated_headers(cells: pl.DataFrame, layout: Layout) -> pl.Series | bool:
+    """Mark the headers inside files that were joined end to end."""
+    header = layout.header or []
+    if not layout.numeric or pl.Float64 in cells.dtypes or not any(map(is_text, header)):
+        return False
+    same = [column.eq_missing(name or None) for column, name in zip(cells, header, strict=True)]
+    return pl.select(pl.all_horizontal(same)).to_series()

@@ -1,0 +1,196 @@
+import gzip
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import xlsxwriter
+from numpy.testing import assert_array_equal
+
+from gaussmix.io import TableError, read_table
+
+ROOT = Path(__file__).parents[2]
+REFERENCE = ROOT.parent / "shared" / "reference"
+CLEAN = "a,b\n1.5,1200.25\n-2.5,30\n3,4.5\n"
+VALUES = [[1.5, 1200.25], [-2.5, 30], [3, 4.5]]
+SPELLINGS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": "  a    b\n 1.5 1200.25 \n-2.5\t30\n3   4.5",
+    "padded": "a , b\n1.5 , 1200.25\n\N{MINUS SIGN}2.5 , 30\n3 , 4.5\n",
+    "decimal commas": "a;b\n1,5;1.200,25\n-2,5;30\n3;4,5\n",
+    "decimal commas and spaces": "a b\n1,5 1200,25\n-2,5 30\n3 4,5\n",
+    "quoted decimal commas": 'a,b\n"1,5","1 200,25"\n"-2,5",30\n3,"4,5"\n',
+    "thousands": CLEAN.replace("1200.25", '"1,200.25"'),
+    "quote after a space": CLEAN.replace("1200.25", ' "1,200.25"'),
+    "windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "title": "Survey of the spring, part two, final\n\n" + CLEAN,
+    "padded title": "Survey,\n,\n" + CLEAN,
+    "title over spaces": "Survey of the spring\n" + CLEAN.replace(",", " "),
+    "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "empty rows": "\n\n" + CLEAN.replace("\n", "\n\n,\n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "units": CLEAN.replace("b\n", "b\ncm,kg\n"),
+    "comments": "# made today\n" + CLEAN.replace("3,", "# checked\n3,"),
+    "savetxt": "# " + CLEAN.replace(",", " "),
+    "footnote": CLEAN + "\nSource: our survey\n",
+    "repeated header": CLEAN.replace("3,", "a,b\n3,"),
+    "pandas index": ",a,b\n0,1.5,1200.25\n1,-2.5,30\n2,3,4.5\n",
+    "r row names": '"a" "b"\n"1" 1.5 1200.25\n"2" -2.5 30\n"3" 3 4.5\n',
+    "inner quote": 'a,b,part\n1.5,1200.25,5" nail\n-2.5,30,bolt\n3,4.5,nut\n',
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_spellings_give_the_clean_result(read, spelling):
+    table = read(SPELLINGS[spelling])
+    frame = table.features().frame
+    assert list(frame) == ["a", "b"]
+    assert_array_equal(frame, VALUES)
+    assert len(table.cells) == 3
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_dialects(read, seed):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(scale=3000, size=(rng.integers(8, 300), rng.integers(2, 6))).round(2)
+    values[rng.random(values.shape) < 0.05] = np.nan
+    separator, blank = rng.choice([",", ";", "\t", "  "]), rng.choice(["NA", "?", "-", "nan"])
+    marks = str.maketrans(".,", ",.") if separator != "," and rng.random() < 0.5 else {}
+    style = ",.2f" if separator != "," and rng.random() < 0.5 else ".2f"
+    rows = [
+        [blank if np.isnan(x) else format(x, style).translate(marks) for x in r] for r in values
+    ]
+    above = [["Results"], []] * rng.integers(2) + [list("abcde"[: len(rows[0])])] * rng.integers(2)
+    table = read(rng.choice(["\n", "\r\n"]).join(map(separator.join, above + rows)))
+    assert_array_equal(table.features().frame, values)
+    assert table.line(len(values) - 1) == len(above) + len(values)
+    assert table.spelled("last").tolist() == [row[-1] for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "values"),
+    [
+        ("x\n11\n12\n21\n", ["x"], [[11], [12], [21]]),
+        ("1.5\n2.5\n", ["x1"], [[1.5], [2.5]]),
+        ("Body weight\n1,5\n2,25\n", ["Body weight"], [[1.5], [2.25]]),
+        ("Weights of the spring\nx\n1.5\n2.5\n", ["x"], [[1.5], [2.5]]),
+        ("1,5\n2,25\n", ["x1", "x2"], [[1, 5], [2, 25]]),
+        ("NA,5\n2,7\n3,9\n", ["x1", "x2"], [[np.nan, 5], [2, 7], [3, 9]]),
+        ("x,y\nNA,NA\n2,7\n3,9\n", ["x", "y"], [[np.nan, np.nan], [2, 7], [3, 9]]),
+        ("0,1\n.5,.25\n1.5,2.5\n", ["0", "1"], [[0.5, 0.25], [1.5, 2.5]]),
+        ("0,1\n1,1\n1,0\n", ["x1", "x2"], [[0, 1], [1, 1], [1, 0]]),
+        ("land,2020,2021\nA,1,2\nB,3,5\n", ["2020", "2021"], [[1, 2], [3, 5]]),
+        ("x,x,\n1,2,.5\n3,5,.5\n", ["x", "x_2", "unnamed_3"], [[1, 2, 0.5], [3, 5, 0.5]]),
+        ("x,y\n1,2\n", ["x", "y"], [[1, 2]]),
+        ("*,^a$\n1,2\n3,NA\n", ["*_", "^a$_"], [[1, 2], [3, np.nan]]),
+    ],
+)
+def test_headers(read, text, names, values):
+    frame = read(text).features().frame
+    assert list(frame) == names
+    assert_array_equal(frame, values)
+
+
+@pytest.mark.parametrize(
+    ("header", "encoding"), [("身高,体重", "gbk"), ("°C,durée", "cp1252"), ("é,身", "utf-16")]
+)
+def test_encodings(read, header, encoding):
+    assert read(CLEAN.replace("a,b", header).encode(encoding)).columns == header.split(",")
+
+
+def test_options_settle_what_the_file_leaves_open(read):
+    assert read("рост\n1\n".encode("cp1251"), encoding="cp1251").columns == ["рост"]
+    assert read("1,5\n2,5\n", separator=";").features().frame["x1"].tolist() == [1.5, 2.5]
+    assert read("7,3\n2,5\n", header=1).columns == ["7", "3"]
+    assert len(read("a,b\nc,d\n", header=0)) == 2
+    assert read("a;b\n1.234;1\n", decimal=",").features().frame["a"].tolist() == [1234]
+
+
+def test_lines_count_titles_gaps_and_breaks_in_cells(read):
+    table = read('Title\n\nnote,x\n"two\nlines",1\n\nplain,2\nlast,3\n')
+    assert [table.line(row) for row in range(3)] == [4, 7, 8]
+    assert table.notes == ["skipped as titles or remarks: line 1"]
+
+
+def test_binary_formats(read):
+    array, parquet = io.BytesIO(), io.BytesIO()
+    np.save(array, np.array(VALUES, dtype=">f4"))
+    pl.DataFrame(VALUES, schema=["a", "b"], orient="row", strict=False).write_parquet(parquet)
+    for file in array, parquet:
+        assert_array_equal(read(file.getvalue()).features().frame, VALUES)
+
+
+def test_workbook(read):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as workbook:
+        workbook.add_worksheet("About").write(0, 0, "Read me")
+        sheet = workbook.add_worksheet("Data")
+        for line, row in enumerate([["Survey"], [], ["a", "b"], *VALUES, [1e-12, 1 / 3]]):
+            sheet.write_row(line, 1, row)
+    table = read(file.getvalue())
+    assert (table.columns, table.line(0)) == (["a", "b"], 4)
+    assert_array_equal(table.features().frame, [*VALUES, [1e-12, 1 / 3]])
+    with pytest.raises(TableError, match="no sheet 'x'; the sheets are 'About', 'Data'"):
+        read(file.getvalue(), sheet="x")
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
+    assert_array_equal(read_table("-").features().frame, VALUES)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "it is empty"),
+        (" \n\n", "it is empty"),
+        ("a,b\n", "no rows of data"),
+        ("a,b\nx,y\nz,w\n", "no numeric columns.*'a' is text, such as 'x'"),
+        (CLEAN + "1,2,,3\n", "line 5 has 4 cells where 2"),
+        ("ND,2,3\n1,2,3\n4,5,7\n", "line 1, column .x1.: .ND. is not"),
+        ("n,a,b\nA,ND,lost\nB,3,1\nC,4,2\n", "line 2, column .a.: .ND. is not"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "line 2 has 4 cells where 2"),
+        ("a b\n1 2\n3\n4 5\n", "line 3 has 1 cells where 2"),
+        (CLEAN + '1,"2\n3,4\n', "line 5 has an unmatched quote"),
+        ("a;b\n1.234;1\n2.500;2\n", "line 2, column 'a': '1.234' could be 1.234 or 1234"),
+        (gzip.compress(CLEAN.encode())[:-9], "cannot read"),
+        (b"PAR1 cut", "cannot read"),
+        (b"PK\x03\x04 cut", "cannot read"),
+        (b"\x93NUMPY cut", "cannot read"),
+        (np.random.default_rng(0).bytes(999), "no known format"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "bytes",
+)
+def test_faults_get_one_line(read, content, message):
+    with pytest.raises(TableError, match=message) as caught:
+        read(content).features()
+    assert "data.csv" in str(caught.value)
+    assert "\n" not in str(caught.value)
+
+
+def test_missing_file(tmp_path):
+    with pytest.raises(TableError, match=r"cannot read .*none\.csv: No such file"):
+        read_table(tmp_path / "none.csv")
+
+
+@pytest.mark.skipif(not REFERENCE.is_dir(), reason="the reference data are not beside the checkout")
+def test_reference_files():
+    for name in "train", "dev", "test":
+        path = REFERENCE / "tutorial" / "two_class" / f"{name}.txt"
+        assert_array_equal(read_table(path).features().frame, np.loadtxt(path))
+    frame, left_out = read_table(REFERENCE / "data" / "wdbc.csv").features()
+    assert frame.shape == (569, 30)
+    assert left_out == {"ID": "a row identifier", "Diagnosis": "text, such as 'M'"}
+
+
+def test_import_leaves_out_the_heavy_libraries():
+    code = "import sys, gaussmix.io; assert not {'numba', 'sklearn'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT / "src", check=True)

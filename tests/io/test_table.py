@@ -1,0 +1,86 @@
+import os
+
+import pytest
+
+from gaussmix.io import TableError
+
+PEOPLE = "ID,Name,Height,code,void\n7,Ann,160.5,01,\n3,Bob,NA,1,\n9,Cy,171,NA,\n"
+SALES = "shop,a,b\n" + "".join(f"s{n},{n}.5,{n * n}\n" for n in range(1, 7))
+
+
+def test_default_features_name_what_is_left_out(read):
+    frame, left_out = read(PEOPLE).features(exclude=["CODE"])
+    assert frame.fillna(-1).to_dict("list") == {"Height": [160.5, -1, 171]}
+    assert left_out == {"ID": "a row identifier", "Name": "text, such as 'Ann'", "void": "empty"}
+
+
+def test_chosen_columns_are_used_in_the_order_given(read):
+    frame, left_out = read(PEOPLE).features(["height", "first", "void"])
+    assert (list(frame), left_out) == (["Height", "ID", "void"], {})
+
+
+def test_lookup(read):
+    table = read("x,X,Last,y\n1,2,3,4\n")
+    assert table.find_all(["X", "first", "last", "Y"]) == ["X", "x", "Last", "y"]
+    with pytest.raises(TableError, match="no column 'p', 'q'; it has 'x', 'X', 'Last', 'y'"):
+        table.features(["p", "y", "q"])
+
+
+def test_cells_keep_their_spelling(read):
+    table = read(PEOPLE)
+    assert table.spelled("code").tolist() == ["01", "1", "NA"]
+    assert table.frame["code"].tolist() == ["01", "1", "NA"]
+    assert table.frame["ID"].tolist() == [7, 3, 9]
+    assert read("x,y\n1.50,01\n2,1\n3,1\n", footer=1).spelled("y").tolist() == ["01", "1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "is_identifier"),
+    [
+        ("customerId", [5, 5, 9, 9], True),
+        ("sample_no", [1, 2, 4, 7], True),
+        ("index", [2, 0, 1, 3], True),
+        ("__index_level_0__", [5, 9, 2], True),
+        ("dose", range(1, 31), False),
+        ("lipid", [4, 9, 2, 7], False),
+        ("ID", [1.5, 2.5, 2, 3], False),
+        ("ID", [10, 12, 10, 12], False),
+        ("NO", [14, 9, 31, 7], False),
+        ("heat index", [1, 2, 3, 4], False),
+    ],
+)
+def test_identifiers(read, name, cells, is_identifier):
+    table = read(f"{name},y\n" + "".join(f"{cell},0.5\n" for cell in cells))
+    assert (name in table.features().left_out) == is_identifier
+
+
+@pytest.mark.parametrize("cell", ["1.2.3", "12 kg", "inf", "#DIV/0!", "1,5", "1e999"])
+@pytest.mark.parametrize("row", [0, 5, 700])
+@pytest.mark.parametrize("rest", ["", "\t2.5"])
+def test_a_stray_cell_is_named(read, cell, row, rest):
+    rows = [text + rest for text in [*["1.25"] * row, cell, *["3.75"] * 9]]
+    table = read("\n".join(["x\ty" if rest else "x", *rows]), separator="\t")
+    with pytest.raises(TableError) as caught:
+        table.features()
+    assert f"data.csv, line {row + 2}, column 'x': {cell!r} is not" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("row", "cell"), [("Total,24,", "'shop': 'Total'"), ("Mean,4,15", "'shop'"), (",24,91", "'a'")]
+)
+def test_totals_row(read, row, cell):
+    with pytest.raises(TableError, match=f"line 8, column {cell}.* totals row"):
+        read(SALES + row).features()
+    assert [len(read(SALES + row, footer=n).features().frame) for n in (0, 1)] == [7, 6]
+
+
+def test_a_category_called_average_is_no_totals_row(read):
+    table = read(SALES.replace("s2", "average") + "average,1,2")
+    assert len(table.features().frame) == 7
+
+
+def test_spelling_is_never_taken_from_a_changed_file(read):
+    table = read("x,y\n1,2\n3,5\n")
+    os.utime(table.path, (0, 0))
+    with pytest.raises(TableError, match="has changed since it was read"):
+        table.spelled("x")
