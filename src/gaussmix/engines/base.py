@@ -90,8 +90,8 @@ class Engine(ABC):
         """The rows with weight whose remoteness exceeds 1: at most `most`, the remotest first."""
 
     @abstractmethod
-    def restricted(self, mask: Any) -> "Engine":
-        """The same rows, with the weights of those outside the boolean mask set to zero."""
+    def reweighted(self, factors: Any) -> "Engine":
+        """The same rows, with each weight multiplied by its factor."""
 
     @abstractmethod
     def holding(self, values: Array, weights: Array) -> "Engine":

@@ -72,6 +72,21 @@ class Mixture(NamedTuple):
     def dense(self) -> "Mixture":
         return self._replace(covariances=dense(self.covariances), whiteners=dense(self.whiteners))
 
+    def diagonal(self) -> "Mixture":
+        """The compact form of a mixture whose covariances are diagonal."""
+        covariances, whiteners = (diagonals(field)[:, None].copy() for field in self[2:4])
+        return self._replace(covariances=covariances, whiteners=whiteners)
+
+    def with_component(self, diagonal: "Mixture") -> "Mixture":
+        """This mixture and one diagonal component, which keeps its weight."""
+        rest = self.reweighted(self.weights * (1 - diagonal.weights))
+        return self.joined(rest, diagonal if self.shape[1] == 1 else diagonal.dense())
+
+    def distances_from(self, point: Array) -> Array:
+        """The squared Mahalanobis distance of one point under each component."""
+        whitened = self.whiteners * (point - self.means)[:, None]
+        return (whitened.sum(axis=2 if self.shape[1] > 1 else 1) ** 2).sum(axis=1)
+
     def moments(self, total_weight: float) -> Moments:
         """The moments of rows that follow this mixture exactly."""
         counts = self.weights * total_weight

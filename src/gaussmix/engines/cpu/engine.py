@@ -131,8 +131,8 @@ class CpuEngine(Engine):
         found = self._map(in_block, _work_per_row(mixture.shape) / 2)
         return self._pick(remotest(*map(np.concatenate, zip(*found, strict=True)))[0])
 
-    def restricted(self, mask: Array) -> "CpuEngine":
-        return CpuEngine(self.values, self.weights * mask if len(self.weights) else mask, self.n_jobs)
+    def reweighted(self, factors: Array) -> "CpuEngine":
+        return self.holding(self.values, self.weights * factors if len(self.weights) else factors)
 
     def holding(self, values: Array, weights: Array) -> "CpuEngine":
         return CpuEngine(values, weights, self.n_jobs)

@@ -1,0 +1,251 @@
+"""What every fitted mixture can do, whichever way it was fitted."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from gaussmix.engines.base import Engine, Output
+from gaussmix.estimators import layouts, parameters
+from gaussmix.estimators.inputs import column_names, naming_cells, open_engine
+from gaussmix.estimators.summary import Summary, describe_mixture
+from gaussmix.fitting.climb import Status
+from gaussmix.fitting.survey import Survey
+from gaussmix.model import distribution
+from gaussmix.model.families import Family
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.statistics import Array
+from gaussmix.model.tails import tail_limits
+
+_FALSE_ALARM_RATE = parameters.Allowed(
+    "a float in the range (0, 1)", lambda value: isinstance(value, Real) and 0 < float(value) < 1
+)
+
+
+class DegenerateDataWarning(UserWarning):
+    """The data hold less than their shape suggests. The fit allows for it."""
+
+
+class BaseMixture(DensityMixin, BaseEstimator):
+    """Scoring reads the public attributes on each call, so assigning to them takes effect."""
+
+    n_components: int
+    covariance_type: str
+    random_state: Any
+    max_iter: int
+    n_features_in_: int
+
+    noise_weight_ = 0.0
+    _noise: Mixture | None = None
+    _n_rows = np.inf  # behind the estimates
+    _n_draws = 0
+
+    def predict(self, X: Any) -> Any:
+        """Each row's most probable component, as an integer array of shape (n,)."""
+        return self._evaluate(X, self._responsible(), Output.LABELS)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's probability of belonging to each component, of shape (n, K)."""
+        return self._evaluate(X, self._responsible(), Output.RESPONSIBILITIES)
+
+    def fit_predict(self, X: Any, y: Any = None, **fit_arguments: Any) -> Any:
+        """`fit`, then `predict` on the same rows."""
+        return self.fit(X, y, **fit_arguments).predict(X)
+
+    def score_samples(self, X: Any) -> Any:
+        """The log-density of each row's observed cells, of shape (n,)."""
+        return self._evaluate(X, self._density(), Output.LOG_DENSITY)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-density of the rows."""
+        mixture = self._density()
+        with naming_cells(self):
+            total, weight = open_engine(self, X, sample_weight, reset=False).log_likelihood(mixture)
+        return total / weight
+
+    def impute(self, X: Any) -> Any:
+        """X as an array, with each blank replaced by its mean given the row's other cells."""
+        return self._evaluate(X, self._density(), Output.COMPLETED)
+
+    def is_outlier(self, X: Any, rate: float = 0.001) -> Any:
+        """Which rows lie beyond the tail of every component, as booleans of shape (n,).
+
+        Parameters
+        ----------
+        rate : float
+            At most this share of new rows from the clusters are flagged.
+        """
+        parameters.check("is_outlier", "rate", rate, _FALSE_ALARM_RATE)
+        clusters = self._clusters()
+        rows = np.minimum(self._n_rows, 1e300) * clusters.weights
+        alive = rows >= min(0.5, rows.max())
+        limits = tail_limits(self._family, rows[alive], clusters.shape[2], rate)
+        return self._evaluate(X, clusters.take(alive), Output.REMOTENESS, limits) > 1
+
+    def sample(self, n_samples: int = 1, component: int | None = None) -> tuple[Array, Array]:
+        """Draw independent rows: new ones on each call, and the same series for the same seed.
+
+        Parameters
+        ----------
+        component : int, optional
+            Draw from this component alone.
+
+        Returns
+        -------
+        X : array of shape (n_samples, d)
+        y : array of shape (n_samples,)
+            Each row's component, or -1 for the noise.
+        """
+        mixture = self._density()
+        if not (isinstance(n_samples, Integral) and n_samples >= 1):
+            raise ValueError(
+                f"Invalid value for 'n_samples': {n_samples} . "
+                "The sampling requires at least one sample."
+            )
+        if component is not None:
+            if component not in range(len(self.weights_)):
+                raise ValueError(f"component must be in 0..{len(self.weights_) - 1}, not {component!r}.")
+            mixture = mixture._replace(weights=1.0 * (np.arange(mixture.shape[0]) == component))
+        if isinstance(self.random_state, Integral):
+            self._n_draws += 1
+            rng = np.random.default_rng([int(self.random_state), self._n_draws])
+        else:
+            rng = parameters.generator(self.random_state)
+        rows, labels = distribution.draw(mixture, n_samples, rng)
+        return rows, np.where(labels < len(self.weights_), labels, -1)
+
+    def summary(self) -> Summary:
+        """A printable table of each component's weight, means and standard deviations."""
+        return describe_mixture(self, self._clusters())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "means_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def _family(self) -> Family:
+        return Family.named(self.covariance_type)
+
+    def _clusters(self) -> Mixture:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        means = np.asarray(self.means_)
+        covariances, factors = (
+            layouts.from_public(matrices, self.covariance_type, *means.shape)
+            for matrices in (self.covariances_, self.precisions_cholesky_)
+        )
+        if factors.shape[1] > 1 and np.tril(self.precisions_cholesky_, -1).any():
+            # Assigned by hand as a lower factor, which scikit-learn accepts too.
+            return Mixture.of(self.weights_, means, layouts.inverses(factors @ factors.swapaxes(1, 2)))
+        return Mixture.of_whiteners(self.weights_, means, covariances, layouts.transposes(factors))
+
+    def _density(self) -> Mixture:
+        clusters = self._clusters()
+        return clusters if self._noise is None else clusters.with_component(self._noise)
+
+    def _responsible(self) -> Mixture:
+        """The mixture that shares rows out among the components."""
+        return self._clusters()
+
+    def _evaluate(self, X: Any, mixture: Mixture, output: Output, limits: Array | None = None) -> Any:
+        with naming_cells(self):
+            return open_engine(self, X, reset=False).evaluate(mixture, output, limits)
+
+    def _adopt(self, mixture: Mixture, n_components: int) -> None:
+        """Set the attributes. A component beyond `n_components` is the noise."""
+        noisy = len(mixture.weights) > n_components
+        self._noise = mixture.take([-1]).diagonal() if noisy else None
+        self.noise_weight_ = float(mixture.weights[-1]) if noisy else 0.0
+        weights, means, covariances, whiteners, _ = (field[:n_components] for field in mixture)
+        self.weights_ = weights / weights.sum() if noisy else weights.copy()
+        self.means_ = means.copy()
+        self.covariances_ = layouts.to_public(covariances, self.covariance_type)
+        factors = layouts.to_public(layouts.transposes(whiteners), self.covariance_type)
+        self.precisions_cholesky_ = factors
+        self.precisions_ = factors**2 if self._family.is_diagonal else factors @ factors.swapaxes(-1, -2)
+        self._n_draws = 0
+
+    @contextmanager
+    def _unchanged_on_failure(self) -> Iterator[None]:
+        """A fit that fails or is interrupted leaves the earlier one whole."""
+        before = vars(self).copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _check_resumable(self) -> None:
+        wanted = layouts.public_shape(self.covariance_type, self.n_components, self.n_features_in_)
+        if len(self.weights_) != self.n_components or np.shape(self.covariances_) != wanted:
+            raise ValueError(
+                "n_components or covariance_type has changed since the last fit, so it cannot be "
+                "carried on. Fit a fresh estimator, or set warm_start=False."
+            )
+
+    def _open_for_fitting(self, X: Any, sample_weight: Any, reset: bool) -> Engine:
+        engine = open_engine(self, X, sample_weight, reset=reset, min_rows=2)
+        check_fittable(self, engine, self.n_components, self._family)
+        return engine
+
+    def _record_climb(self, status: Status, trace: list[float], unit: float) -> None:
+        """`unit` divides the objective for the attributes."""
+        self.converged_ = status == Status.CONVERGED
+        self.n_iter_ = len(trace)
+        self.lower_bounds_ = [objective / unit for objective in trace]
+        self.lower_bound_ = self.lower_bounds_[-1] if trace else -np.inf
+
+    def _warn_if_unconverged(self) -> None:
+        if not self.converged_ and self.max_iter:
+            warnings.warn(
+                "Best performing initialization did not converge. Try different init parameters, "
+                "or increase max_iter, tol, or check for degenerate data.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+
+def check_fittable(estimator: Any, engine: Engine, n_components: int, family: Family) -> None:
+    parameters.check_model_size(family.matrix_shape(n_components, engine.n_columns))
+    with naming_cells(estimator):
+        extent = engine.extent
+    if extent.n_rows < n_components:
+        raise ValueError(
+            "Expected n_samples >= n_components but got "
+            f"n_components = {n_components}, n_samples = {extent.n_rows}"
+        )
+    if len(blank := np.flatnonzero(extent.lowest > extent.highest)):
+        raise ValueError(f"Every cell is blank in {column_names(estimator, blank)} of X.")
+
+
+def check_not_singular(status: Status) -> None:
+    if status == Status.SINGULAR:
+        raise ValueError(
+            "Fitting the mixture model failed because some components have ill-defined empirical "
+            "covariance (for instance caused by singleton or collapsed samples). Try to decrease "
+            "the number of components, increase reg_covar, or scale the input data. The default, "
+            "reg_covar='auto', fits such data."
+        )
+
+
+def warn_about_data(estimator: Any, survey: Survey, n_components: int, diagonal: bool) -> None:
+    findings = []
+    if len(constant := np.flatnonzero(survey.constant_columns)):
+        findings.append(f"X has one value throughout {column_names(estimator, constant)}.")
+    if not diagonal and len(relations := survey.null_directions):
+        involved = np.flatnonzero(np.abs(relations).max(axis=0) > 1e-4)
+        findings.append(f"In X, {column_names(estimator, involved)} are linearly dependent.")
+    if not survey.is_sampled and (count := survey.count_distinct_rows(n_components)) < n_components:
+        findings.append(f"X has only {count} distinct rows for {n_components} components.")
+    for finding in findings:
+        warnings.warn(f"{finding} The fit allows for it.", DegenerateDataWarning, stacklevel=3)

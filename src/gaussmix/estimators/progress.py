@@ -1,0 +1,46 @@
+"""Progress bars on standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from gaussmix.fitting.climb import Climb
+
+Report = Callable[[int, int | None, str], None]
+
+
+@contextmanager
+def progress_bar(title: str, shown: bool) -> Iterator[Report]:
+    """Yields report(done, total or None, detail)."""
+    if not shown:
+        yield lambda done, total, detail: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = title, progress.BarColumn(), "{task.description}", progress.TimeElapsedColumn()
+    console = Console(stderr=True)
+    with progress.Progress(*columns, console=console, redirect_stdout=False) as bar:
+        task = bar.add_task("starting", total=None)
+        yield lambda done, total, detail: bar.update(
+            task, completed=done, total=total, description=detail
+        )
+        bar.update(task, completed=1, total=1)
+
+
+@contextmanager
+def watching_climbs(verbose: int, interval: int) -> Iterator[Callable[[Climb], None] | None]:
+    """Yields what a fit should call as it climbs. The text changes every `interval` passes."""
+    with progress_bar("Fitting", bool(verbose)) as report:
+        shown = 0
+
+        def watch(climb: Climb) -> None:
+            nonlocal shown
+            n_passes = len(climb.trace)
+            if abs(n_passes - shown) >= interval or not climb.is_running:
+                shown = n_passes
+                detail = f"iteration {n_passes}, objective {climb.objective:,.2f}"
+                if verbose > 1 and n_passes > 1:
+                    detail += f", change {climb.trace[-1] - climb.trace[-2]:.2g}"
+                report(n_passes, None, detail)
+
+        yield watch if verbose else None

@@ -1,0 +1,68 @@
+"""Fitted models as plain text."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from rich.cells import cell_len
+
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.statistics import diagonals
+
+_COMPONENTS_PER_TABLE = 5
+
+
+class Summary(str):
+    """Text that shows as it prints, at a prompt or in a notebook too."""
+
+    __slots__ = ()
+    __repr__ = str.__str__
+
+
+def feature_names(estimator: Any) -> list[str]:
+    default = [f"x{j}" for j in range(estimator.n_features_in_)]
+    return list(getattr(estimator, "feature_names_in_", default))
+
+
+def mean_and_sd(mean: float, sd: float) -> str:
+    """Both to the decimal place that shows three digits of the sd."""
+    decimals = 2 - math.floor(math.log10(sd)) if sd > 0 else 2
+    if decimals > 8 or abs(mean) >= 1e15:
+        return f"{mean:.6g} ± {sd:.3g}"
+    return f"{mean:z,.{max(decimals, 0)}f} ± {sd:,.{max(decimals, 0)}f}"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table with its first column to the left and the others to the right."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        rest = (pad + cell for pad, cell in zip(pads[1:], row[1:], strict=True))
+        lines.append("   ".join([row[0] + pads[0], *rest]).rstrip())
+    return "\n".join(lines)
+
+
+def describe_mixture(estimator: Any, clusters: Mixture) -> Summary:
+    count = len(clusters.weights)
+    heading = (
+        f"{type(estimator).__name__}: {count} component{'s' * (count > 1)}, "
+        f"{estimator.covariance_type} covariance"
+    )
+    if getattr(estimator, "n_iter_", 0):
+        outcome = "converged" if estimator.converged_ else "not converged"
+        heading += f"; {outcome} after {estimator.n_iter_} iteration{'s' * (estimator.n_iter_ > 1)}"
+    if estimator.noise_weight_:
+        heading += f"\n{100 * estimator.noise_weight_:.2g}% of the rows are background noise."
+    sds, tables = np.sqrt(diagonals(clusters.covariances)), []
+    for first in range(0, count, _COMPONENTS_PER_TABLE):
+        shown = range(first, min(first + _COMPONENTS_PER_TABLE, count))
+        rows = [
+            ["cluster", *map(str, shown)],
+            ["weight", *(f"{clusters.weights[k]:.3f}" for k in shown)],
+        ]
+        for j, name in enumerate(feature_names(estimator)):
+            rows.append([name, *(mean_and_sd(clusters.means[k, j], sds[k, j]) for k in shown)])
+        tables.append(aligned(rows))
+    return Summary("\n\n".join([heading, *tables]))

@@ -1,0 +1,193 @@
+"""EM for one family on one survey: it turns starts into climbs, and climbs into fits."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gaussmix.engines.base import Engine
+from gaussmix.fitting import climb as loop
+from gaussmix.fitting.climb import Climb, Status, Stop
+from gaussmix.model import regularisation
+from gaussmix.model.families import EQUAL, Family
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.regularisation import Guards, Shrinkage
+from gaussmix.model.statistics import Array, Moments, dense
+from gaussmix.model.update import COVARIANCE, MEAN, Rule, estimator_for, maximise
+
+Watch = Callable[[Climb], None]
+
+
+class Fit(NamedTuple):
+    """The end of a climb. A noise component comes last in the mixture, and not in the moments."""
+
+    mixture: Mixture
+    moments: Moments
+    objective: float
+    status: Status
+    trace: list[float]
+    spikes: Array  # per component, the extra imaginary rows it needed, as a share of the rows
+
+    @property
+    def n_components(self) -> int:
+        return len(self.moments.counts)
+
+    @property
+    def clusters(self) -> Mixture:
+        return self.mixture.take(slice(self.n_components))
+
+    def reordered(self, order: Array) -> "Fit":
+        every = np.append(order, np.arange(len(order), len(self.spikes)))
+        return self._replace(
+            mixture=self.mixture.take(every),
+            moments=self.moments.take(order),
+            spikes=self.spikes[every],
+        )
+
+
+# Moments and mixtures describe the clusters alone. An earlier fit may come from other rows.
+Start = Moments | Mixture | Fit
+
+
+@dataclass(frozen=True)
+class Learner:
+    family: Family
+    guards: Guards
+    noise: Mixture | None = None
+    weight_prior: float = 0.0
+    fixed: Array | None = None  # (K, 3), as in `Rule`; needs a start that is not `Moments`
+
+    def fit_each(self, engine: Engine, starts: Sequence[Start], stop: Stop) -> list[Fit]:
+        return fit_together(engine, [(self, start) for start in starts], stop)
+
+    def fit(self, engine: Engine, start: Start, stop: Stop) -> Fit:
+        return self.fit_each(engine, [start], stop)[0]
+
+    def finish(
+        self,
+        engine: Engine,
+        start: Start,
+        stop: Stop,
+        watch: Watch | None = None,
+        previous: float = -np.inf,
+    ) -> Fit:
+        """Like `fit`, with the shrinkage held still, so that the objective never falls."""
+        total = engine.extent.total_weight
+        climb = self.climb(start, stop, total, held=True, previous=previous)
+        loop.run(engine, [climb], watch)
+        fit = self.outcome(climb, total)
+        if fit.status == Status.CONVERGED and self.guards.row_weight:
+            shrinkage = climb.rule.shrinkage
+            wanted = np.maximum(shrinkage.least_count - climb.moments.counts, shrinkage.extra)
+            drift = np.abs(wanted - shrinkage.strengths)[: fit.n_components].max()
+            if drift > 0.25 * shrinkage.least_count or self.with_spikes_marked(fit, total):
+                climb = self.climb(self.fit(engine, start, stop), stop, total, held=True)
+                loop.run(engine, [climb], watch)
+                fit = self.outcome(climb, total)
+        return fit
+
+    def climb(
+        self, start: Start, stop: Stop, total: float, held: bool = False, previous: float = -np.inf
+    ) -> Climb:
+        """A climb on rows of this total weight."""
+        if isinstance(start, Fit) and start.status == Status.SINGULAR:
+            start = start.moments  # which fail again, in the ordinary way
+        if isinstance(start, Moments):
+            if not held:
+                return self._climb_from_moments(start, stop)
+            first = self._climb_from_moments(start, stop._replace(max_passes=0))
+            if first.status == Status.SINGULAR:
+                return first
+            start = self.outcome(first, total)
+        mixture = start.mixture.copy() if isinstance(start, Fit) else self._with_noise(start)
+        rule = self._rule(mixture.covariances, held)
+        if isinstance(start, Fit):
+            rule.shrinkage.extra[:] = start.spikes * total
+        if self.guards.row_weight:
+            free = np.flatnonzero(~rule.fixed[:, COVARIANCE])
+            counts, _, scatters = mixture.moments(total).take(free)
+            regularisation.aim(rule.shrinkage, self.guards.floors, counts, scatters, free)
+        penalty = regularisation.penalty(rule.shrinkage, mixture)
+        if self.weight_prior:
+            penalty += self.weight_prior * np.log(len(mixture.weights) * mixture.weights).sum()
+        return Climb(maximise, rule, mixture, stop, penalty=penalty, previous=previous)
+
+    def outcome(self, climb: Climb, total: float) -> Fit:
+        moments = climb.moments if self.noise is None else climb.moments.take(slice(-1))
+        spikes = climb.rule.shrinkage.extra / total
+        return Fit(climb.mixture, moments, climb.objective, climb.status, climb.trace, spikes)
+
+    def with_spikes_marked(self, fit: Fit, total: float) -> Fit | None:
+        """The fit as a new start in which its spurious spikes are outweighed, if it has any."""
+        if fit.status == Status.SINGULAR or not self.guards.row_weight:
+            return None
+        clusters = fit.mixture if self.noise is None else fit.clusters
+        found = np.flatnonzero(regularisation.spurious_spikes(clusters, self.guards.floors))
+        found = found[fit.spikes[found] == 0]
+        if not len(found):
+            return None
+        spikes = fit.spikes.copy()
+        spikes[found] = 4 * clusters.weights[found]
+        return fit._replace(spikes=spikes)
+
+    def n_parameters(self, n_components: int, d: int) -> int:
+        return n_parameters(self.family, n_components, d, self.noise is not None, self.fixed)
+
+    def _climb_from_moments(self, moments: Moments, stop: Stop) -> Climb:
+        if self.family.is_diagonal != (moments.scatters.shape[1] == 1):
+            full = moments._replace(scatters=dense(moments.scatters))
+            moments = moments.diagonal() if self.family.is_diagonal else full
+        mixture = Mixture.zeros(moments.scatters.shape)
+        if self.noise is not None:
+            noise = self.noise if self.family.is_diagonal else self.noise.dense()
+            moments = Moments.joined(moments, noise.moments(moments.counts.sum()))
+            mixture = Mixture.joined(mixture, noise)
+        return Climb(maximise, self._rule(moments.scatters, False), mixture, stop, start=moments)
+
+    def _with_noise(self, clusters: Mixture) -> Mixture:
+        return clusters.copy() if self.noise is None else clusters.with_component(self.noise)
+
+    def _rule(self, matrices: Array, held: bool) -> Rule:
+        """`matrices` are the start's scatters or covariances, from which the axes set out."""
+        family = self.family
+        count, _, d = matrices.shape
+        n_clusters = count - (self.noise is not None)
+        fixed = np.zeros((count, 3), bool)
+        fixed[:n_clusters] = False if self.fixed is None else self.fixed
+        fixed[n_clusters:, MEAN] = fixed[n_clusters:, COVARIANCE] = True
+        axes = np.empty((0, d, d))
+        if family.turns_axes and family.orientation == EQUAL:
+            # Matrices with common axes share them with their sum.
+            axes = np.linalg.eigh(matrices[:n_clusters].sum(axis=0))[1].T[None].copy()
+        elif family.turns_axes:
+            axes = np.tile(np.eye(d), (count, 1, 1))
+        least_count = family.rows_needed(d) * self.guards.row_weight
+        shrinkage = Shrinkage(least_count, np.zeros(count), held, np.zeros(count), np.zeros(d))
+        estimate = estimator_for(family.turns_axes)
+        return Rule(family, estimate, axes, self.guards, shrinkage, self.weight_prior, fixed)
+
+
+def fit_together(engine: Engine, tasks: Sequence[tuple[Learner, Start]], stop: Stop) -> list[Fit]:
+    """Climb from every start side by side; then again from any that ended on a spurious spike."""
+    total = engine.extent.total_weight
+    climbs = [learner.climb(start, stop, total) for learner, start in tasks]
+    loop.run(engine, climbs)
+    fits = [learner.outcome(climb, total) for (learner, _), climb in zip(tasks, climbs, strict=True)]
+    again = {
+        index: (learner, marked)
+        for index, ((learner, _), fit) in enumerate(zip(tasks, fits, strict=True))
+        if (marked := learner.with_spikes_marked(fit, total))
+    }
+    if again:
+        for index, fit in zip(again, fit_together(engine, list(again.values()), stop), strict=True):
+            fits[index] = fit
+    return fits
+
+
+def n_parameters(family: Family, n_components: int, d: int, noisy: bool, fixed: Array | None) -> int:
+    n_weights, n_means, n_covariances = (
+        (n_components,) * 3 if fixed is None else (~fixed).sum(axis=0).tolist()
+    )
+    in_covariances = family.n_parameters(n_covariances, d) if n_covariances else 0
+    return max(0, n_weights + noisy - 1) + n_means * d + in_covariances

@@ -1,0 +1,119 @@
+"""Starts other than our own search: the user's, and scikit-learn's `init_params`."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gaussmix.engines.base import Engine
+from gaussmix.fitting import kmeans
+from gaussmix.fitting.climb import Status, Stop
+from gaussmix.fitting.explorer import Explorer
+from gaussmix.fitting.learner import Fit, Learner, Start
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.statistics import Array, Moments, dense, diagonals
+
+INIT_PARAMS = ("auto", "kmeans", "k-means++", "random", "random_from_data")
+
+
+class Given(NamedTuple):
+    """Whatever the user fixed of the start."""
+
+    weights: Array | None = None
+    means: Array | None = None
+    covariances: Array | None = None
+    labels: Any = None  # 0..K − 1 for each row, or -1 for none
+
+    @property
+    def mixture(self) -> Mixture | None:
+        if self.weights is None or self.means is None or self.covariances is None:
+            return None
+        return Mixture.of(self.weights, self.means, self.covariances)
+
+    @property
+    def is_empty(self) -> bool:
+        return all(part is None for part in self)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.labels is not None or all(part is not None for part in self[:3])
+
+
+def begin(
+    explorer: Explorer, learner: Learner, n_components: int, init_params: str, given: Given
+) -> Start:
+    """The start that these options describe."""
+    diagonal = learner.family.is_diagonal
+    start: Moments | Fit
+    if given.labels is not None:
+        groups = (given.labels == k for k in range(n_components))
+        start = moments_of_groups(explorer.survey.engine, groups, explorer, diagonal)
+    elif given.means is not None:
+        start = kmeans.cells(explorer.sample, given.means, explorer.standardised.metric, diagonal)
+    elif init_params == "auto":
+        start = explorer.best(learner, n_components)
+    else:
+        start = classic_start(explorer, n_components, init_params, diagonal)
+    if all(part is None for part in given[:3]):
+        return start
+    fit = start if isinstance(start, Fit) else learner.fit(explorer.sample, start, Stop(0))
+    if fit.status == Status.SINGULAR and given.covariances is None:
+        return fit
+    derived = fit.moments.counts / fit.moments.counts.sum(), *fit.clusters[1:3]
+    return Mixture.of(*(a if a is not None else b for a, b in zip(given, derived, strict=False)))
+
+
+def classic_start(explorer: Explorer, n_components: int, method: str, diagonal: bool) -> Moments:
+    rng, sample = explorer.rng, explorer.sample
+    if method == "random":
+        shares = rng.random((n_components, sample.n_rows))
+        return moments_of_groups(sample, shares / shares.sum(axis=0), explorer, diagonal)
+    space = explorer.unscaled
+    if method == "random_from_data":
+        chances = explorer.weights / explorer.weights.sum()
+        seeds = rng.choice(sample.n_rows, n_components, replace=False, p=chances)
+    else:
+        seeds = space.seeds(n_components, rng, trials=2 + int(np.log(n_components)))
+    if method == "kmeans":
+        return kmeans.cells(sample, space.centres(seeds, 300), space.metric, diagonal)
+    centres = space.in_data_units(space.points[seeds])
+    return kmeans.cells(sample, centres, space.metric, diagonal)._replace(means=centres)
+
+
+def moments_of_groups(
+    engine: Engine, memberships: Iterable[Any], explorer: Explorer, diagonal: bool
+) -> Moments:
+    """One component per array of row memberships."""
+    metric = explorer.standardised.metric
+    groups = []
+    for membership in memberships:
+        rows, guess = engine.reweighted(membership), metric
+        # The second pass is about the group's own mean; with blanks, each is a step of EM.
+        for _ in range(6 if engine.extent.any_blank else 2):
+            moments = rows.statistics(guess if diagonal else guess.dense()).moments(guess.means)
+            variances = diagonals(moments.scatters) / max(moments.counts[0], 1e-300)
+            variances = variances[:, None] + 1e-12 * metric.covariances
+            guess = Mixture.of(guess.weights, moments.means, variances)
+        groups.append(moments)
+    return Moments.joined(*groups)
+
+
+def has_twins(mixture: Mixture) -> bool:
+    """Whether two components coincide: a saddle that EM leaves slowly, or never."""
+    weights, means, covariances = mixture[:3]
+    if len(weights) < 2:
+        return False
+    sds = np.sqrt(diagonals(covariances))
+    order = np.argsort((means / sds.mean(axis=0)).sum(axis=1))  # Twins end up side by side.
+    gaps = (np.abs(np.diff(means[order], axis=0)) / sds[order[1:]]).max(axis=1)
+    for i in np.flatnonzero(gaps < 0.1):
+        pair = order[i : i + 2]
+        first, second = dense(covariances[pair]) / np.outer(sds[pair[0]], sds[pair[0]])
+        if np.abs(first - second).max() < 0.1:
+            return True
+    return False
+
+
+def canonical_order(means: Array, scale: Array) -> Array:
+    """By the first column's mean, then the next where those agree to a thousandth of an sd."""
+    return np.lexsort(np.round((means - means.min(axis=0)) / scale, 3).T[::-1])

@@ -1,0 +1,129 @@
+"""A first look at the data: a sample to search on, and what the columns themselves imply."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gaussmix.engines.base import Engine
+from gaussmix.model.families import Family
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.regularisation import RELATIVE_RIDGE, Guards
+from gaussmix.model.statistics import Array
+
+# The variance, relative to the columns', of a direction in which the rows do not vary at all.
+_NULL_VARIANCE = 1e-6
+
+
+def sample_size(n_rows: int, shape: tuple[int, ...]) -> int:
+    """Enough rows to see each component's shape, and few enough to search on for a few passes' cost."""
+    n_components, height, _ = shape
+    size = max(4096, min(n_rows // 16, 16384), 16 * n_components * (height + 2))
+    return size if 2 * size < n_rows else n_rows
+
+
+class Survey:
+    """Everything is computed on first use, so a fit from a given start pays for none of it."""
+
+    def __init__(self, engine: Engine, shape: tuple[int, ...], rng: np.random.Generator) -> None:
+        self.engine, self.extent, self._rng = engine, engine.extent, rng
+        self._size = sample_size(self.extent.n_rows, shape)
+        self.is_sampled = self._size < self.extent.n_rows
+        # Weights that average under 1 cannot be counts of rows, so they are taken as proportions.
+        self.row_weight = min(1.0, self.extent.total_weight / self.extent.n_rows)
+
+    @cached_property
+    def rows(self) -> tuple[Array, Array]:
+        """The sample's values and weights. Sampled rows weigh one row each, on average."""
+        _, values, weights = self.engine.sample(self._size, self._rng)
+        return values, weights * (self.row_weight / weights.mean() if self.is_sampled else 1.0)
+
+    @cached_property
+    def sample(self) -> Engine:
+        return self.engine.holding(*self.rows)
+
+    @cached_property
+    def sorted_columns(self) -> Array:
+        """(d, rows): each column of the sample in order, with its blanks last."""
+        return np.sort(self.rows[0].T, axis=1)
+
+    @cached_property
+    def constant_columns(self) -> Array:
+        return self.extent.lowest == self.extent.highest
+
+    @cached_property
+    def floors(self) -> Array:
+        """No density can exceed one per step between recorded values: variance ≥ step² / 2π."""
+        lowest, highest = self.extent.lowest, self.extent.highest
+        columns = self.sorted_columns
+        steps = columns[:, 1:] - columns[:, :-1]
+        real = steps > 4 * np.finfo(float).eps * np.abs(columns[:, 1:])  # not mere rounding
+        step = np.minimum(steps.min(axis=1, where=real, initial=np.inf), highest - lowest)
+        floors = np.maximum(step**2 / (2 * np.pi), 1e-280)
+        if self.constant_columns.any():
+            varying = self.centre_and_scale[1][~self.constant_columns]
+            floors[self.constant_columns] = _NULL_VARIANCE * min(varying, default=1.0) ** 2
+        return floors
+
+    @cached_property
+    def centre_and_scale(self) -> tuple[Array, Array]:
+        return centre_and_scale(*self.rows, self.extent.lowest, self.extent.highest)
+
+    @cached_property
+    def null_directions(self) -> Array:
+        """(m, d): the exact linear relations among the standardised columns, constants aside."""
+        values, d = self.rows[0], self.engine.n_columns
+        varying = np.flatnonzero(~self.constant_columns)
+        if self.extent.any_blank:
+            values = values[~np.isnan(values).any(axis=1)]
+        if len(values) <= 2 * d or len(varying) < 2:
+            return np.empty((0, d))
+        centre, scale = (field[varying] for field in self.centre_and_scale)
+        standardised = (values[:, varying] - centre) / scale
+        standardised -= standardised.mean(axis=0)
+        if np.linalg.eigvalsh(standardised.T @ standardised)[0] > 1e-8 * len(values):
+            return np.empty((0, d))
+        # Clusters a million widths apart look collinear too, so only rounding error may remain.
+        _, spreads, directions = np.linalg.svd(standardised, full_matrices=False)
+        rounding = np.finfo(self.engine.dtype).eps * (np.abs(centre) / scale + 1)
+        exact = spreads / np.sqrt(len(values)) < 2 * np.abs(directions) @ rounding + 1e-14
+        return directions[exact] @ np.eye(d)[varying]
+
+    def guards(self, reg_covar: float | None, family: Family) -> Guards:
+        """scikit-learn's plain ridge for a number, or ours for None."""
+        d = self.engine.n_columns
+        if reg_covar is not None:
+            return Guards.textbook(d, reg_covar)
+        ridge = np.zeros((d, d))
+        if not family.is_diagonal and len(self.null_directions):
+            directions = self.null_directions * self.centre_and_scale[1]
+            ridge = _NULL_VARIANCE * np.einsum("ni,nj->ij", directions, directions)
+        return Guards(ridge, RELATIVE_RIDGE, self.floors, self.row_weight)
+
+    def noise(self, share: float) -> Mixture:
+        """One broad, diagonal Gaussian over the range of the data."""
+        lowest, highest = self.extent.lowest, self.extent.highest
+        variances = np.maximum(((highest - lowest) / 2) ** 2, self.floors)
+        return Mixture.of(np.array([share]), (lowest + highest)[None] / 2, variances[None, None])
+
+    def count_distinct_rows(self, enough: int) -> int:
+        """Of the sample; any count from `enough` up may be returned as `enough`."""
+        columns = self.sorted_columns
+        if (columns[:, 1:] > columns[:, :-1]).sum(axis=1).max() + 1 >= enough:
+            return enough
+        return len(np.unique(np.nan_to_num(self.rows[0], nan=np.inf), axis=0))
+
+
+def centre_and_scale(
+    values: Array, weights: Array, lowest: Array, highest: Array
+) -> tuple[Array, Array]:
+    """Each column's mean and sd, or a stand-in from its range where the rows give none."""
+    middle = (lowest + highest) / 2
+    gaps = values.T - middle[:, None]
+    seen = (gaps == gaps) * weights
+    np.copyto(gaps, 0.0, where=seen == 0)
+    seen /= np.maximum(seen.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    shift = np.einsum("jn,jn->j", gaps, seen)
+    gaps -= shift[:, None]
+    scale = np.sqrt(np.einsum("jn,jn,jn->j", gaps, gaps, seen))
+    span = np.where(highest > lowest, highest - lowest, 1.0)
+    return middle + shift, np.where(scale > 1e-14 * span, scale, span)

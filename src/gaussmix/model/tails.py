@@ -1,0 +1,31 @@
+"""How far from its component a row may lie by chance."""
+
+import numpy as np
+from scipy.special import fdtri
+
+from gaussmix.model.families import VARIES, Family
+from gaussmix.model.statistics import Array
+
+_MANY_ROWS = 1e8  # beyond which the parameters are as good as known
+
+
+def tail_limits(family: Family, rows: Array, d: int, rate: float, blanks: bool = True) -> Array:
+    """(d + 1, K): the squared distance that a new row exceeds at this rate, by observed cells.
+
+    `rows` are the rows behind each component. Hotelling's F allows for the error of estimates
+    from so many. Without `blanks`, only the limits for complete rows are worked out.
+    """
+    rows = np.clip(rows, 1, _MANY_ROWS)
+    behind = rows if VARIES in family else np.full_like(rows, rows.sum())
+    behind = np.maximum(behind, max(family.rows_needed(d), 4 if family.is_diagonal else d + 2))
+    observed = np.arange(1.0 if blanks else d, d + 1)[:, None]
+    if family.is_diagonal and d > 1:  # A sum of independent F variables, matched by moments.
+        freedom = 2 + observed * behind / 3
+        inflation = behind / (behind - 3) * (freedom - 2) / freedom
+    else:
+        freedom = behind - observed
+        inflation = behind / freedom
+    limits = np.ones((d + 1, len(rows)))
+    quantiles = 1 / fdtri(freedom, observed, rate)  # the reciprocal keeps tiny rates exact
+    limits[-len(observed) :] = (1 + 1 / rows) * inflation * observed * quantiles
+    return limits

@@ -1,0 +1,109 @@
+"""The M-step: from moments to the most likely mixture."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from gaussmix._jit import Specialised, compiled, leaf
+from gaussmix.model import families, regularisation
+from gaussmix.model.families import Family
+from gaussmix.model.linalg import assign
+from gaussmix.model.mixture import Mixture, factorise
+from gaussmix.model.regularisation import Guards, Shrinkage
+from gaussmix.model.statistics import Array, Moments
+
+# The columns of `Rule.fixed`.
+WEIGHT, MEAN, COVARIANCE = range(3)
+
+_EMPTY_COUNT = 10 * np.finfo(float).eps  # keeps a component without rows finite
+
+
+class Rule(NamedTuple):
+    """Everything that one climb's M-step needs. The arrays belong to that climb alone."""
+
+    family: Family
+    estimate: Callable[[Family, Array, Array, Array], None]
+    axes: Array
+    guards: Guards
+    shrinkage: Shrinkage
+    weight_prior: float
+    fixed: Array  # (K, 3) booleans: what keeps its value in the mixture
+
+
+@functools.cache
+def estimator_for(turns_axes: bool) -> Specialised:
+    """Compiled apart, so that the four usual families never wait for the other ten."""
+    function = families.turned_covariances if turns_axes else families.plain_covariances
+    matrices = numba.float64[:, :, ::1]
+    family = numba.typeof(Family.named("full"))
+    return Specialised(function, family, numba.float64[::1], matrices, matrices)
+
+
+@compiled
+def maximise(rule: Rule, moments: Moments, mixture: Mixture) -> float:
+    """Update the mixture in place. Returns the objective's penalty, or NaN if it is singular."""
+    n_components, height, d = moments.scatters.shape
+    fixed, guards, shrinkage = rule.fixed, rule.guards, rule.shrinkage
+    log_prior = _update_weights(moments.counts, rule.weight_prior, fixed, mixture.weights)
+    free, n_free = np.empty(n_components, np.int64), 0
+    for k in range(n_components):
+        for j in range(0 if fixed[k, MEAN] else d):
+            mixture.means[k, j] = moments.means[k, j]
+        free[n_free] = k
+        n_free += not fixed[k, COVARIANCE]
+    counts, scatters = np.empty(n_free), np.empty((n_free, height, d))
+
+    # Floors come in only if the plain estimate breaks them, so a healthy fit never meets them.
+    for floored in (False, True):
+        for f in range(n_free):
+            counts[f] = moments.counts[free[f]] + _EMPTY_COUNT
+            _scatter_about(moments, free[f], mixture.means[free[f]], scatters[f])
+        if not shrinkage.held:
+            regularisation.aim(shrinkage, guards.floors, counts, scatters, free[:n_free])
+        for f in range(n_free):
+            strength = shrinkage.strengths[free[f]]
+            regularisation.regularise(guards, strength, shrinkage.targets, counts[f], scatters[f])
+            counts[f] += strength
+            if floored and not regularisation.raise_to_floors(guards.floors, counts[f], scatters[f]):
+                return np.nan
+        if n_free:
+            rule.estimate(rule.family, counts, scatters, rule.axes)
+        for f in range(n_free):
+            assign(mixture.covariances[free[f]], 1.0, scatters[f])
+        definite = sound = factorise(mixture)
+        for f in range(n_free):
+            sound &= regularisation.above_floors(mixture.whiteners[free[f]], guards.floors)
+        if sound or guards.relative_ridge == 0:
+            break
+    return log_prior + regularisation.penalty(shrinkage, mixture) if definite else np.nan
+
+
+@leaf
+def _update_weights(counts: Array, prior: float, fixed: Array, weights: Array) -> float:
+    """Returns the log of the Dirichlet prior, relative to that of equal weights."""
+    remaining, total = 1.0, 0.0
+    for k in range(len(weights)):
+        if fixed[k, WEIGHT]:
+            remaining -= weights[k]
+        else:
+            total += counts[k] + prior + _EMPTY_COUNT
+    log_prior = 0.0
+    for k in range(len(weights)):
+        if not fixed[k, WEIGHT]:
+            weights[k] = remaining * (counts[k] + prior + _EMPTY_COUNT) / total
+            log_prior += prior * np.log(len(weights) * weights[k])
+    return log_prior
+
+
+@leaf
+def _scatter_about(moments: Moments, k: int, mean: Array, out: Array) -> None:
+    height, d = out.shape
+    own = moments.means[k]
+    for i in range(height):
+        for j in range(d):
+            other = j if height == 1 else i
+            offset = (own[other] - mean[other]) * (own[j] - mean[j])
+            out[i, j] = moments.scatters[k, i, j] + moments.counts[k] * offset
