@@ -1,6 +1,7 @@
 """How gaussmix uses Numba: cached, serial, GIL-free functions that are safe to fork and share."""
 
 import functools
+import gc
 import hashlib
 import sys
 from collections.abc import Callable
@@ -16,26 +17,29 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, allocates: bool = True) -> Function:
     """Compile, on first use, a function that Python calls."""
     # Numba checks only the function's own file, so its cache entry is named after all of them.
     function.__qualname__ += f"_{_digest_of_compiled_sources()}"
     try:
-        return numba.njit(function, cache=True, **_OPTIONS)
+        return numba.njit(function, cache=True, _nrt=allocates, **_OPTIONS)
     except RuntimeError:  # No folder is writable, so every process compiles for itself.
-        return numba.njit(function, **_OPTIONS)
+        return numba.njit(function, _nrt=allocates, **_OPTIONS)
 
 
-def helper(function: Function) -> Function:
-    """Compile a function that only compiled code calls, and that may allocate."""
-    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+def helper(function: Function, allocates: bool = True) -> Function:
+    """Compile a function that only compiled code calls."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(function, _nrt=allocates, **wrappers, **_OPTIONS)
+
+
+# A function that allocates nothing needs no reference counts, so it compiles and runs faster.
+def compiled_leaf(function: Function) -> Function:
+    return compiled(function, allocates=False)
 
 
 def leaf(function: Function) -> Function:
-    """Like `helper`, for a function that allocates nothing and so needs no reference counts."""
-    return numba.njit(
-        function, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS
-    )
+    return helper(function, allocates=False)
 
 
 class Specialised(numba.types.CompileResultWAP):
@@ -60,21 +64,26 @@ def _digest_of_compiled_sources() -> str:
     return digest.hexdigest()[:8]
 
 
-class _CompilationNotice(event.Listener):
-    """Explain the pause, once, when a kernel is not in the cache."""
+class _Compiling(event.Listener):
+    """Explains the pause, once, when a kernel is not in the cache; and shortens it."""
 
-    given = False
+    depth, explained, collecting = 0, False, False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("gaussmix"):
-            self.given = True
-            print(
-                "gaussmix: compiling for this processor (some seconds; the result is cached)",
-                file=sys.stderr,
-            )
+        if self.depth or started.data["dispatcher"].py_func.__module__.startswith("gaussmix"):
+            self.depth += 1
+        if self.depth == 1:
+            self.collecting = gc.isenabled()
+            gc.disable()  # Collections take a seventh of the time, and find little.
+            if not self.explained:
+                self.explained = True
+                notice = "gaussmix: compiling for this processor (some seconds, then cached)"
+                print(notice, file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
-        pass
+        if self.depth == 1 and self.collecting:
+            gc.enable()
+        self.depth = max(0, self.depth - 1)
 
 
-event.register("numba:compile", _CompilationNotice())
+event.register("numba:compile", _Compiling())

@@ -95,7 +95,7 @@ class Engine(ABC):
 
     @abstractmethod
     def holding(self, values: Array, weights: Array) -> "Engine":
-        """An engine that suits these few rows from host memory, with the same resources."""
+        """An engine that suits these few rows from host memory. Its results are NumPy arrays."""
 
     def resolution(self) -> float:
         """How far rounding can move the total log-likelihood of a pass, beyond float64's."""

@@ -110,7 +110,9 @@ class BaseMixture(DensityMixin, BaseEstimator):
             )
         if component is not None:
             if component not in range(len(self.weights_)):
-                raise ValueError(f"component must be in 0..{len(self.weights_) - 1}, not {component!r}.")
+                raise ValueError(
+                    f"component must be in 0..{len(self.weights_) - 1}, not {component!r}."
+                )
             mixture = mixture._replace(weights=1.0 * (np.arange(mixture.shape[0]) == component))
         if isinstance(self.random_state, Integral):
             self._n_draws += 1
@@ -146,7 +148,9 @@ class BaseMixture(DensityMixin, BaseEstimator):
         )
         if factors.shape[1] > 1 and np.tril(self.precisions_cholesky_, -1).any():
             # Assigned by hand as a lower factor, which scikit-learn accepts too.
-            return Mixture.of(self.weights_, means, layouts.inverses(factors @ factors.swapaxes(1, 2)))
+            return Mixture.of(
+                self.weights_, means, layouts.inverses(factors @ factors.swapaxes(1, 2))
+            )
         return Mixture.of_whiteners(self.weights_, means, covariances, layouts.transposes(factors))
 
     def _density(self) -> Mixture:
@@ -157,7 +161,9 @@ class BaseMixture(DensityMixin, BaseEstimator):
         """The mixture that shares rows out among the components."""
         return self._clusters()
 
-    def _evaluate(self, X: Any, mixture: Mixture, output: Output, limits: Array | None = None) -> Any:
+    def _evaluate(
+        self, X: Any, mixture: Mixture, output: Output, limits: Array | None = None
+    ) -> Any:
         with naming_cells(self):
             return open_engine(self, X, reset=False).evaluate(mixture, output, limits)
 
@@ -172,7 +178,9 @@ class BaseMixture(DensityMixin, BaseEstimator):
         self.covariances_ = layouts.to_public(covariances, self.covariance_type)
         factors = layouts.to_public(layouts.transposes(whiteners), self.covariance_type)
         self.precisions_cholesky_ = factors
-        self.precisions_ = factors**2 if self._family.is_diagonal else factors @ factors.swapaxes(-1, -2)
+        self.precisions_ = (
+            factors**2 if self._family.is_diagonal else factors @ factors.swapaxes(-1, -2)
+        )
         self._n_draws = 0
 
     @contextmanager

@@ -129,7 +129,12 @@ class GaussianMixture(BaseMixture):
 
     @classmethod
     def from_parameters(
-        cls, weights: Any, means: Any, covariances: Any, covariance_type: str = "full", **options: Any
+        cls,
+        weights: Any,
+        means: Any,
+        covariances: Any,
+        covariance_type: str = "full",
+        **options: Any,
     ) -> Self:
         """A fitted mixture with these parameters, shaped like the attributes.
 
@@ -229,7 +234,9 @@ class GaussianMixture(BaseMixture):
         if self.weights_init is not None:
             given = given._replace(weights=parameters.proportions(self.weights_init, count))
         if self.means_init is not None:
-            given = given._replace(means=parameters.float_array(self.means_init, (count, d), "means"))
+            given = given._replace(
+                means=parameters.float_array(self.means_init, (count, d), "means")
+            )
         if self.precisions_init is not None:
             precisions = layouts.definite_matrices(
                 self.precisions_init, self.covariance_type, count, d, "precision"

@@ -33,7 +33,9 @@ def row_weights(sample_weight: Any, n_rows: int) -> Array | None:
             f"sample_weight must be finite and not negative, but row {row} has {weights[row]}."
         )
     if not weights.any():
-        raise ValueError("Sample weights must contain at least one non-zero number: sample_weight is all zero.")
+        raise ValueError(
+            "Sample weights must contain at least one non-zero number: sample_weight is all zero."
+        )
     return weights
 
 

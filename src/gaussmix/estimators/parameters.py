@@ -67,7 +67,8 @@ _SHARED = {
     "accelerate": BOOLEAN,
     "noise": BOOLEAN | one_of("auto"),
     "weight_prior": NOT_NEGATIVE,
-    "n_jobs": NONE | Allowed("a non-zero int", lambda value: isinstance(value, Integral) and value != 0),
+    "n_jobs": NONE
+    | Allowed("a non-zero int", lambda value: isinstance(value, Integral) and value != 0),
     "device": NONE | one_of("cpu"),
     "random_state": NONE
     | integer(0)
@@ -130,7 +131,10 @@ def check_model_size(shape: tuple[int, ...]) -> None:
     """A fit holds about 16 arrays of the covariances' shape at once."""
     if not hasattr(os, "sysconf"):
         return
-    needed, memory = 16 * 8 * math.prod(shape), os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    needed, memory = (
+        16 * 8 * math.prod(shape),
+        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+    )
     if needed > memory:
         raise ValueError(
             f"n_components={shape[0]} on {shape[2]} columns needs about {needed / 1e9:,.0f} GB of "

@@ -17,7 +17,7 @@ import numpy as np
 from gaussmix._jit import helper, leaf
 from gaussmix.model.linalg import add_multiple, dot, precision_of
 from gaussmix.model.mixture import Mixture
-from gaussmix.model.statistics import Array, Moments
+from gaussmix.model.statistics import Array, Moments, row_of
 
 POINT, RESIDUAL, NATURAL = range(3)
 _MOST_STEPS, _MOST_NUMBERS = 10, 2**24
@@ -57,7 +57,9 @@ def remember(history: History, point: Moments, mixture: Mixture, image: Moments)
     depth, _, size = steps.shape
     for k in range(n_components):
         for j in range(d):  # Far from its anchor, a scatter would lose its digits.
-            widths = (point.means[k, j] - anchors[k, j]) * mixture.whiteners[k, j % height, j]
+            widths = (point.means[k, j] - anchors[k, j]) * mixture.whiteners[
+                k, row_of(j, height), j
+            ]
             if not abs(widths) < 100:
                 history.n_seen[0] = 0
     n_seen = history.n_seen[0]
@@ -143,9 +145,9 @@ def _flatten(moments: Moments, anchors: Array, flat: Array) -> None:
         for i in range(d):
             flat[at + 1] = first = count * (mean[i] - anchor[i])
             at += 1
-            for j in range(i - i % height, i + 1):
+            for j in range(i - row_of(i, height), i + 1):
                 at += 1
-                flat[at] = moments.scatters[k, i % height, j] + first * (mean[j] - anchor[j])
+                flat[at] = moments.scatters[k, row_of(i, height), j] + first * (mean[j] - anchor[j])
         at += 1
 
 
@@ -160,10 +162,10 @@ def _unflatten(flat: Array, anchors: Array, moments: Moments) -> None:
             at += 1
             first = flat[at]
             mean[i] = anchor[i] + (first / count if count > 0 else 0.0)
-            for j in range(i - i % height, i + 1):
+            for j in range(i - row_of(i, height), i + 1):
                 at += 1
                 value = flat[at] - first * (mean[j] - anchor[j])
-                scatter[i % height, j] = scatter[j % height, i] = value
+                scatter[row_of(i, height), j] = scatter[row_of(j, height), i] = value
         at += 1
 
 
@@ -177,8 +179,8 @@ def _natural_parameters(mixture: Mixture, anchors: Array, work: Array, flat: Arr
         mean, anchor = mixture.means[k], anchors[k]
         precision_of(mixture.whiteners[k], precision)
         for i in range(d):
-            pull[i] = precision[i % height, i] * (mean[i] - anchor[i])
-            for j in range(i % height):
+            pull[i] = precision[row_of(i, height), i] * (mean[i] - anchor[i])
+            for j in range(row_of(i, height)):
                 pull[i] += precision[i, j] * (mean[j] - anchor[j])
                 pull[j] += precision[i, j] * (mean[i] - anchor[i])
         constant, flat[at] = at, mixture.constants[k]
@@ -186,7 +188,7 @@ def _natural_parameters(mixture: Mixture, anchors: Array, work: Array, flat: Arr
             flat[constant] -= pull[i] * (mean[i] - anchor[i]) / 2
             at += 1
             flat[at] = pull[i]
-            for j in range(i - i % height, i + 1):
+            for j in range(i - row_of(i, height), i + 1):
                 at += 1
-                flat[at] = -precision[i % height, j] / (2 if i == j else 1)
+                flat[at] = -precision[row_of(i, height), j] / (2 if i == j else 1)
         at += 1

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from gaussmix._jit import Specialised, compiled, leaf
+from gaussmix._jit import Specialised, compiled_leaf, leaf
 from gaussmix.engines import threads
 from gaussmix.engines.base import Engine
 from gaussmix.engines.cpu.engine import CpuEngine
@@ -137,14 +137,20 @@ class Climb:
         arguments = kernel, rows, gaps, self.hard, self._advance, self._update, self.rule
         loop = _compiled_loops.get((kernel, self._advance))
         if loop is None:
-            types = kernel._numba_type_, kernel.signature().args[0], *map(numba.typeof, arguments[2:])
+            types = (
+                kernel._numba_type_,
+                kernel.signature().args[0],
+                *map(numba.typeof, arguments[2:]),
+            )
             loop = Specialised(_iterate, *types, numba.typeof(self._track))
             _compiled_loops[kernel, self._advance] = loop
         n_made = loop(*arguments, self._track)
         self.trace += self._track.trace[:n_made].tolist()
 
 
-def run(engine: Engine, climbs: Sequence[Climb], watch: Callable[[Climb], None] | None = None) -> None:
+def run(
+    engine: Engine, climbs: Sequence[Climb], watch: Callable[[Climb], None] | None = None
+) -> None:
     """Take every climb to its end. `watch` sees a climb after each stretch of passes."""
     if not climbs:
         return
@@ -185,9 +191,16 @@ def _specialise(update: Any, rule: Any, track: _Track) -> tuple[Specialised, Spe
     return update, Specialised(_advance, *types)
 
 
-@compiled
+@compiled_leaf
 def _iterate(
-    add_up: Any, rows: Any, gaps: Any, hard: bool, advance: Any, update: Any, rule: Any, track: _Track
+    add_up: Any,
+    rows: Any,
+    gaps: Any,
+    hard: bool,
+    advance: Any,
+    update: Any,
+    rule: Any,
+    track: _Track,
 ) -> int:
     for n_made in range(len(track.trace)):
         if track.state[0].status != Status.RUNNING:
@@ -198,7 +211,7 @@ def _iterate(
     return len(track.trace)
 
 
-@compiled
+@compiled_leaf
 def _advance(update: Any, rule: Any, track: _Track, after_pass: bool) -> None:
     """Judge the pass just made, if any, and write the mixture for the next one."""
     state, point, image, mixture = track.state[0], track.point, track.image, track.mixture

@@ -9,7 +9,7 @@ from gaussmix.fitting import kmeans
 from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.kmeans import Space
 from gaussmix.fitting.learner import Fit, Learner
-from gaussmix.fitting.splitting import Splitter, with_splits
+from gaussmix.fitting.splitting import CHANCE_GAIN, Splitter, with_splits
 from gaussmix.fitting.survey import Survey, centre_and_scale
 from gaussmix.model.families import IDENTITY, Family
 from gaussmix.model.merging import merged
@@ -17,7 +17,10 @@ from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, Moments, diagonals
 
 import os, json
-T = dict(short=15, gap=3.0, starts=4, lloyd=8, slack=2.0, singles=2, trials=2, rounds=8) | json.loads(os.environ.get("T", "{}"))
+
+T = dict(
+    short=15, gap=3.0, starts=4, lloyd=8, slack=2.0, singles=2, trials=2, rounds=8
+) | json.loads(os.environ.get("T", "{}"))
 
 
 class Explorer:
@@ -31,14 +34,18 @@ class Explorer:
             self.sample = survey.engine.holding(self.values, self.weights)
             lowest, highest = np.nan_to_num(self.sample.extent[:2], posinf=0.0, neginf=0.0)
             self._columns = centre_and_scale(self.values, self.weights, lowest, highest)
-        self.splitter = Splitter(self.sample, self.values, self.weights, survey.floors)
+        self.splitter = Splitter(self.sample, self.values, self.weights, survey.floors, rng)
         self.short = Stop(T["short"], gap=T["gap"] * survey.row_weight)
 
     def best(self, learner: Learner, n_components: int) -> Fit:
         if n_components == 1:
             return learner.fit(self.sample, self.whole(learner.family), self.short)
-        starts = [self.start(learner.family, n_components, turn) for turn in range(T["starts"])]
-        return self.repair(learner, self.winner(learner, learner.fit_each(self.sample, starts, self.short)))
+        first = learner.fit(self.sample, self.start(learner.family, n_components, 0), self.short)
+        if self._is_clear_cut(first):
+            return first
+        starts = [self.start(learner.family, n_components, turn) for turn in range(1, T["starts"])]
+        fits = learner.fit_each(self.sample, starts, self.short)
+        return self.repair(learner, self.winner(learner, [first, *fits]))
 
     def whole(self, family: Family) -> Moments:
         """The moments of all the rows, as one component."""
@@ -52,7 +59,9 @@ class Explorer:
             space = self.unscaled
         most = len(self.values) // (family.matrix_shape(1, self.sample.n_columns)[1] + 2)
         count = n_components if turn % 4 >= 2 else max(n_components, min(3 * n_components, most))
-        centres = space.centres(space.seeds(count, self.rng, trials=T["trials"]), max_passes=T["lloyd"])
+        centres = space.centres(
+            space.seeds(count, self.rng, trials=T["trials"]), max_passes=T["lloyd"]
+        )
         cells = kmeans.cells(self.sample, centres, space.metric, family.is_diagonal)
         return merged(cells, n_components, self.survey.floors)[0]
 
@@ -85,17 +94,31 @@ class Explorer:
     def is_degenerate(self, family: Family, fit: Fit) -> bool:
         """Whether a component rests on too few rows, or is narrower than the data's resolution."""
         fewest = family.rows_needed(self.sample.n_columns) / 2 * self.survey.row_weight
-        sharpness = diagonals(fit.clusters.whiteners) ** 2 * self.survey.floors
+        sharpness = fit.clusters.sharpness() * self.survey.floors
         narrow = sharpness[:, ~self.survey.constant_columns] > 100
         return bool(fit.moments.counts.min() < 0.9 * fewest or narrow.any())
 
+    def _is_clear_cut(self, fit: Fit) -> bool:
+        """Whether each component looks Gaussian, and none could be spared."""
+        if fit.status != Status.CONVERGED:
+            return False
+        splits = self.splitter.splits(fit)
+        gain = splits[0].gain if splits else 0.0
+        loss = merged(fit.moments, fit.n_components - 1, self.survey.floors)[1]
+        return gain < CHANCE_GAIN * self.survey.row_weight and loss > 2 * gain + self._slack(fit)
+
+    def _slack(self, fit: Fit) -> float:
+        """About twice what a component's own parameters gain, wherever it is put."""
+        _, height, d = fit.moments.scatters.shape
+        return T["slack"] * self.survey.row_weight * (d * (height + 3) / 4 + 3)
+
     def _moves(self, fit: Fit) -> Iterable[Moments]:
         splits, floors = self.splitter.splits(fit), self.survey.floors
-        count, height, d = fit.moments.scatters.shape
-        # A component's own parameters gain about this much, wherever it is put.
-        slack = T["slack"] * self.survey.row_weight * (d * (height + 3) / 4 + 3)
+        count, slack = fit.n_components, self._slack(fit)
         batches = [[split] for split in splits[: T["singles"]]]
-        batches += [splits[:size] for size in (2, 4, 8, 16, 64, 256) if size <= min(len(splits), count / 3)]
+        batches += [
+            splits[:size] for size in (2, 4, 8, 16, 64, 256) if size <= min(len(splits), count / 3)
+        ]
         for batch in batches:
             parts, parents = with_splits(fit.moments, batch)
             start, loss = merged(parts, count, floors, parents)
@@ -113,15 +136,21 @@ class Explorer:
 
     @cached_property
     def standardised(self) -> Space:
-        return self._space(self._columns[1][None, None] ** 2)
+        return self._space(self._columns[1][None, None] ** 2 + self._squared_steps)
 
     @cached_property
     def _whitened(self) -> Space:
-        points, scale = self.standardised.points, self._columns[1]
+        points, variances = self.standardised.points, self.standardised.metric.covariances[0, 0]
         n, d = points.shape
         correlations = (points.T * (self.weights / self.weights.sum())) @ points
-        correlations += ((d / n) ** 2 + 1e-6) * np.eye(d)  # Few rows cannot pin down many angles.
-        return self._space((correlations * scale * scale[:, None])[None])
+        # Few rows cannot pin down many angles.
+        correlations += np.diag((d / n) ** 2 + 1e-6 + self._squared_steps / variances)
+        return self._space((correlations * np.sqrt(np.outer(variances, variances)))[None])
+
+    @property
+    def _squared_steps(self) -> Array:
+        """Added to the metrics' variances, or a yes/no column would look like two tight clusters."""
+        return 2 * np.pi * self.survey.floors
 
     def _space(self, covariance: Array) -> Space:
         metric = Mixture.of(np.ones(1), self._columns[0][None], covariance)

@@ -60,12 +60,13 @@ class Space(NamedTuple):
         whitener = self.metric.whiteners[0]
         if len(whitener) == 1:
             return self.metric.means + centres / whitener
-        return self.metric.means + np.linalg.solve(whitener, centres.T).T
+        return self.metric.means + centres @ np.linalg.inv(whitener).T
 
 
 def cells(engine: Engine, centres: Array, metric: Mixture, diagonal: bool) -> Moments:
     """The moments of the rows nearest to each centre."""
-    mixture = metric.take(np.zeros(len(centres), int))._replace(means=np.array(centres, float))
+    mixture = metric.take(np.zeros(len(centres), int))
+    mixture.means[:] = centres
     if not diagonal:
         mixture = mixture._replace(whiteners=dense(mixture.whiteners))
     statistics = engine.statistics(mixture, hard=True)
@@ -81,7 +82,9 @@ def _refined(engine: Engine, moments: Moments, metric: Mixture) -> Moments:
     widths = metric.covariances if height == 1 else dense(metric.covariances)
     for _ in range(3):
         pooled = moments.scatters.sum(axis=0) / moments.counts.sum() + 1e-6 * widths[0]
-        mixture = Mixture.of(np.full(count, 1 / count), moments.means, np.tile(pooled, (count, 1, 1)))
+        mixture = Mixture.of(
+            np.full(count, 1 / count), moments.means, np.tile(pooled, (count, 1, 1))
+        )
         moments = engine.statistics(mixture, hard=True).moments(mixture.means)
     return moments
 

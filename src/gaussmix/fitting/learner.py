@@ -17,6 +17,7 @@ from gaussmix.model.statistics import Array, Moments, dense
 from gaussmix.model.update import COVARIANCE, MEAN, Rule, estimator_for, maximise
 
 Watch = Callable[[Climb], None]
+_MOST_RESTARTS = 4
 
 
 class Fit(NamedTuple):
@@ -74,17 +75,18 @@ class Learner:
     ) -> Fit:
         """Like `fit`, with the shrinkage held still, so that the objective never falls."""
         total = engine.extent.total_weight
-        climb = self.climb(start, stop, total, held=True, previous=previous)
-        loop.run(engine, [climb], watch)
-        fit = self.outcome(climb, total)
-        if fit.status == Status.CONVERGED and self.guards.row_weight:
-            shrinkage = climb.rule.shrinkage
+        for _ in range(_MOST_RESTARTS):
+            climb = self.climb(start, stop, total, held=True, previous=previous)
+            loop.run(engine, [climb], watch)
+            fit, shrinkage = self.outcome(climb, total), climb.rule.shrinkage
+            if fit.status != Status.CONVERGED or not self.guards.row_weight:
+                break
             wanted = np.maximum(shrinkage.least_count - climb.moments.counts, shrinkage.extra)
             drift = np.abs(wanted - shrinkage.strengths)[: fit.n_components].max()
-            if drift > 0.25 * shrinkage.least_count or self.with_spikes_marked(fit, total):
-                climb = self.climb(self.fit(engine, start, stop), stop, total, held=True)
-                loop.run(engine, [climb], watch)
-                fit = self.outcome(climb, total)
+            marked = self.with_spikes_marked(fit, total)
+            if not marked and drift <= 0.25 * shrinkage.least_count:
+                break
+            start, previous = self.fit(engine, marked or fit, stop), -np.inf
         return fit
 
     def climb(
@@ -173,7 +175,9 @@ def fit_together(engine: Engine, tasks: Sequence[tuple[Learner, Start]], stop: S
     total = engine.extent.total_weight
     climbs = [learner.climb(start, stop, total) for learner, start in tasks]
     loop.run(engine, climbs)
-    fits = [learner.outcome(climb, total) for (learner, _), climb in zip(tasks, climbs, strict=True)]
+    fits = [
+        learner.outcome(climb, total) for (learner, _), climb in zip(tasks, climbs, strict=True)
+    ]
     again = {
         index: (learner, marked)
         for index, ((learner, _), fit) in enumerate(zip(tasks, fits, strict=True))
@@ -185,7 +189,9 @@ def fit_together(engine: Engine, tasks: Sequence[tuple[Learner, Start]], stop: S
     return fits
 
 
-def n_parameters(family: Family, n_components: int, d: int, noisy: bool, fixed: Array | None) -> int:
+def n_parameters(
+    family: Family, n_components: int, d: int, noisy: bool, fixed: Array | None
+) -> int:
     n_weights, n_means, n_covariances = (
         (n_components,) * 3 if fixed is None else (~fixed).sum(axis=0).tolist()
     )

@@ -95,7 +95,9 @@ class Procedure:
         fresh = self.fit(Given())
         if not fresh.objective > fit.objective + self.stop.gap:
             return fit
-        before, after = (one.clusters.means / self.survey.centre_and_scale[1] for one in (earlier, fresh))
+        before, after = (
+            one.clusters.means / self.survey.centre_and_scale[1] for one in (earlier, fresh)
+        )
         overlaps = (before - before.mean(axis=0)) @ (after - after.mean(axis=0)).T
         return fresh.reordered(linear_sum_assignment(overlaps, maximize=True)[1])
 

@@ -10,6 +10,7 @@ from gaussmix.fitting.learner import Fit
 from gaussmix.model.statistics import Array, Moments, diagonals
 
 _BINS, _REACH = 24, 4.0  # a histogram over ±4 sds, whose end bins take the tails
+CHANCE_GAIN = 25.0  # Gaussian rows seldom show more: 2 × gain is about χ² with 21 degrees.
 _EDGES = np.linspace(-_REACH, _REACH, _BINS + 1)
 _MIDDLES = (_EDGES[1:] + _EDGES[:-1]) / 2
 _EXPECTED = np.diff(ndtr(np.concatenate([[-np.inf], _EDGES[1:-1], [np.inf]])))
@@ -33,8 +34,11 @@ def with_splits(moments: Moments, splits: list[Split]) -> tuple[Moments, Array]:
 class Splitter:
     """Finds the best cut of each component of fits to one sample."""
 
-    def __init__(self, sample: Engine, values: Array, weights: Array, floors: Array) -> None:
+    def __init__(
+        self, sample: Engine, values: Array, weights: Array, floors: Array, rng: np.random.Generator
+    ) -> None:
         self._sample, self._values, self._weights, self._floors = sample, values, weights, floors
+        self._rng = rng
         self._seen: dict[bytes, Split | None] = {}
 
     def splits(self, fit: Fit) -> list[Split]:
@@ -61,13 +65,25 @@ class Splitter:
             return None
         total = weights.sum()
         points = (values - weights @ values / total) / scale
+        # Rounded values would look like clusters, so they are blurred as the model blurs them.
+        blur = np.sqrt(self._floors) / scale
+        if (coarse := blur > 0.03).any():
+            points[:, coarse] += blur[coarse] * self._rng.standard_normal(
+                (len(points), coarse.sum())
+            )
         lines = points.T if diagonal else _projections(points, weights / total)
         sds = np.sqrt((lines * lines) @ weights / total)
-        bins = (lines * (_BINS / (2 * _REACH) / np.maximum(sds, 1e-9))[:, None] + _BINS / 2).clip(0, _BINS - 1).astype(np.intp)
+        bins = (
+            (lines * (_BINS / (2 * _REACH) / np.maximum(sds, 1e-9))[:, None] + _BINS / 2)
+            .clip(0, _BINS - 1)
+            .astype(np.intp)
+        )
         offsets = _BINS * np.arange(len(lines))[:, None]
-        counts = np.bincount((bins + offsets).ravel(), np.tile(weights, len(lines)), offsets.size * _BINS)
+        counts = np.bincount(
+            (bins + offsets).ravel(), np.tile(weights, len(lines)), offsets.size * _BINS
+        )
         counts = counts.reshape(-1, _BINS)
-        # What a perfect density along the line would gain, less what chance alone would give it.
+        # What a perfect density along the line would gain.
         gains = xlogy(counts, counts / (total * _EXPECTED)).sum(axis=1)
         cuts = _cut_scores(counts)
         usable = (sds > 1e-6) & (cuts.max(axis=1) > -np.inf)
@@ -75,16 +91,19 @@ class Splitter:
             return None
         line = np.argmax(np.where(usable, gains, -np.inf))
         left = bins[line] <= cuts[line].argmax()
-        halves = Moments.joined(*(_moments(values[side], weights[side], diagonal) for side in (left, ~left)))
+        halves = Moments.joined(
+            *(_moments(values[side], weights[side], diagonal) for side in (left, ~left))
+        )
         return Split(0, float(gains[line]), halves)
 
 
 def _projections(points: Array, shares: Array) -> Array:
     """The rows along the directions likeliest to part two clusters: (directions, rows)."""
     variances, axes = np.linalg.eigh((points.T * shares) @ points)
-    whitened = points @ (axes / np.sqrt(np.maximum(variances, 0) + 1e-9 * variances[-1] + 1e-300))
-    if len(axes) == 1:
-        return whitened.T
+    real = variances > 1e-10 * variances[-1]
+    whitened = points @ (axes[:, real] / np.sqrt(variances[real]))
+    if real.sum() < 2:
+        return (points @ axes[:, -1])[None]
     leverage = whitened.T * (shares * np.einsum("ni,ni->n", whitened, whitened))
     skewed = leverage.sum(axis=1)
     flattest = np.linalg.eigh(leverage @ whitened)[1][:, 0]

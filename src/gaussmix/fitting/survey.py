@@ -97,7 +97,8 @@ class Survey:
         if not family.is_diagonal and len(self.null_directions):
             directions = self.null_directions * self.centre_and_scale[1]
             ridge = _NULL_VARIANCE * np.einsum("ni,nj->ij", directions, directions)
-        return Guards(ridge, RELATIVE_RIDGE, self.floors, self.row_weight)
+        order = np.argsort(self.floors / self.centre_and_scale[1] ** 2, kind="stable")
+        return Guards(ridge, RELATIVE_RIDGE, self.floors, order, self.row_weight)
 
     def noise(self, share: float) -> Mixture:
         """One broad, diagonal Gaussian over the range of the data."""

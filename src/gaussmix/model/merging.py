@@ -46,7 +46,7 @@ def _merge(
         partners[i] = -1
     total = 0.0
     for _ in range(n_merges):
-        cheapest = -1
+        cheapest = np.int64(-1)
         for i in range(count):
             if alive[i] and partners[i] < 0:
                 for j in range(count):
@@ -54,7 +54,7 @@ def _merge(
                     gaps[j] = _gap(moments, i, j, pooled, strength) if eligible else np.inf
                 costs[i] = np.inf
                 for _ in range(_NEIGHBOURS):
-                    j = 0
+                    j = np.int64(0)  # A literal would compile the callees twice.
                     for other in range(count):
                         j = other if gaps[other] < gaps[j] else j
                     if gaps[j] == np.inf:
@@ -103,7 +103,9 @@ def _pool(moments: Moments, i: int, j: int, out: Array) -> None:
         for column in range(d):
             other = column if height == 1 else row
             offset = (means[i, other] - means[j, other]) * (means[i, column] - means[j, column])
-            out[row, column] = scatters[i, row, column] + scatters[j, row, column] + between * offset
+            out[row, column] = (
+                scatters[i, row, column] + scatters[j, row, column] + between * offset
+            )
 
 
 @leaf

@@ -82,6 +82,10 @@ class Mixture(NamedTuple):
         rest = self.reweighted(self.weights * (1 - diagonal.weights))
         return self.joined(rest, diagonal if self.shape[1] == 1 else diagonal.dense())
 
+    def sharpness(self) -> Array:
+        """(K, d): the reciprocal of each column's variance given all the other columns."""
+        return np.einsum("kij,kij->kj", self.whiteners, self.whiteners)
+
     def distances_from(self, point: Array) -> Array:
         """The squared Mahalanobis distance of one point under each component."""
         whitened = self.whiteners * (point - self.means)[:, None]

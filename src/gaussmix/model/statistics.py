@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gaussmix._jit import compiled
+from gaussmix._jit import compiled_leaf, leaf
 
 Array = NDArray[Any]
 
@@ -78,7 +78,13 @@ def dense(matrices: Array) -> Array:
     return matrices * np.eye(matrices.shape[2]) if matrices.shape[1] == 1 else matrices
 
 
-@compiled
+@leaf
+def row_of(j: int, height: int) -> int:
+    """The row that holds entry j of the diagonal, in a matrix of either form."""
+    return j if height > 1 else 0
+
+
+@compiled_leaf
 def centre(statistics: Statistics, origins: Array, moments: Moments) -> None:
     """Write the moments that correspond to sums taken about `origins`."""
     counts, sums, squares = statistics.counts, statistics.sums, statistics.squares
@@ -94,10 +100,10 @@ def centre(statistics: Statistics, origins: Array, moments: Moments) -> None:
                 moments.scatters[k, i, j] = squares[k, i, j] - product * share
         for j in range(d):
             # After a long move, rounding can outweigh the variance: keep it from going negative.
-            moments.scatters[k, j % height, j] += 1e-14 * sums[k, j] ** 2 * share
+            moments.scatters[k, row_of(j, height), j] += 1e-14 * sums[k, j] ** 2 * share
 
 
-@compiled
+@compiled_leaf
 def _move_origins(statistics: Statistics, shifts: Array) -> None:
     n_components, height, d = statistics.squares.shape
     for k in range(n_components):

@@ -67,7 +67,7 @@ def maximise(rule: Rule, moments: Moments, mixture: Mixture) -> float:
             strength = shrinkage.strengths[free[f]]
             regularisation.regularise(guards, strength, shrinkage.targets, counts[f], scatters[f])
             counts[f] += strength
-            if floored and not regularisation.raise_to_floors(guards.floors, counts[f], scatters[f]):
+            if floored and not regularisation.raise_to_floors(guards, counts[f], scatters[f]):
                 return np.nan
         if n_free:
             rule.estimate(rule.family, counts, scatters, rule.axes)

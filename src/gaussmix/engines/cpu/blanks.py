@@ -130,7 +130,9 @@ def _condition(columns: Array, n_rows: int, blanks: Blanks) -> None:
                     gap = simd.if_greater(gap, -np.inf, gap, 0)  # NaN fails the comparison.
                     pull += gap * load(precisions, (np.int64(cells[b]) * d + j, k))
                 for a in range(m):
-                    add_to(blanks.fills, (first + a, k), pull * load(blanks.inverse, (a * m + b, 0)))
+                    add_to(
+                        blanks.fills, (first + a, k), pull * load(blanks.inverse, (a * m + b, 0))
+                    )
 
 
 @leaf

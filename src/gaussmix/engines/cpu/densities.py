@@ -46,16 +46,16 @@ def new_tile(mixture: Mixture, n_rows: int) -> Tile:
         length,
         scratch(d, length, means),
         scratch(n_components, length, means),
-        scratch(2, length, means),
+        scratch(np.int64(2), length, means),
         scratch(n_components, d, means),
         n_tied,
         scratch(d if n_tied else 0, length, means),
         scratch(n_tied, d, means),
-        np.ones((1, 1, d), means.dtype),
+        np.empty((1, 1, d), means.dtype),
     )
     for k in range(n_components):
         for i in range(d):
-            tile.means[k, i] = means[k, i]
+            tile.means[k, i], tile.ones[0, 0, i] = means[k, i], 1.0
             for j in range(i + 1 if k < n_tied else 0):
                 tile.whitened_means[k, i] += whiteners[0, i, j] * (means[k, j] - means[0, j])
     return tile
@@ -72,7 +72,9 @@ def measure(tile: Tile, count: int, whiteners: Array, first: int, last: int) -> 
         for k in range(first, last):
             if k == 0 or k >= end:
                 kept = points[: len(points) if k < end else 0]
-                _full_distances(tile.columns, count, tile.means[k], whiteners[k], tile.table[k], kept)
+                _full_distances(
+                    tile.columns, count, tile.means[k], whiteners[k], tile.table[k], kept
+                )
     _diagonal_distances(points, count, means, scales, tile.table, first, end)
 
 

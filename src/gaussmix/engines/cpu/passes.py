@@ -113,7 +113,7 @@ def evaluate(
 @compiled
 def widen_range(rows: Rows, lowest: Array, highest: Array) -> bool:
     """Widen each column's range to cover the rows that have weight. True if any cell is blank."""
-    values, length = rows.values, 256
+    values, length = rows.values, np.int64(256)
     columns = scratch(values.shape[1] + 1, length, lowest.reshape(1, -1))
     any_blank = False
     for start in range(0, len(values), length):

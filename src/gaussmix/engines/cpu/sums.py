@@ -34,12 +34,12 @@ class Gather(NamedTuple):
 
 @helper
 def new_totals(n_components: int, height: int, d: int) -> Totals:
-    counts = np.zeros(n_components)
+    like = np.empty((0, 0))
     width, height = round_up(d, 16), round_up(height, 8) if height > 1 else 1
-    squares = scratch(n_components * height, width, counts)
+    squares = scratch(n_components * height, width, like)
     return Totals(
-        counts,
-        scratch(n_components, width, counts),
+        np.zeros(n_components),
+        scratch(n_components, width, like),
         squares.reshape(n_components, height, squares.shape[1]),
     )
 
