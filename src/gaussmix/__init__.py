@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "DegenerateDataWarning": "estimators.base",
     "GaussianMixture": "estimators.gaussian",
+    "GaussianMixtureSearch": "estimators.search",
+    "SearchLimitWarning": "estimators.search",
 }
 __all__ = list(_HOMES)
 

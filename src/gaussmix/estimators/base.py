@@ -183,16 +183,6 @@ class BaseMixture(DensityMixin, BaseEstimator):
         )
         self._n_draws = 0
 
-    @contextmanager
-    def _unchanged_on_failure(self) -> Iterator[None]:
-        """A fit that fails or is interrupted leaves the earlier one whole."""
-        before = vars(self).copy()
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
-
     def _check_resumable(self) -> None:
         wanted = layouts.public_shape(self.covariance_type, self.n_components, self.n_features_in_)
         if len(self.weights_) != self.n_components or np.shape(self.covariances_) != wanted:
@@ -221,6 +211,17 @@ class BaseMixture(DensityMixin, BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=3,
             )
+
+
+@contextmanager
+def unchanged_on_failure(estimator: Any) -> Iterator[None]:
+    """A fit that fails or is interrupted leaves the earlier one whole."""
+    before = vars(estimator).copy()
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
 
 
 def check_fittable(estimator: Any, engine: Engine, n_components: int, family: Family) -> None:

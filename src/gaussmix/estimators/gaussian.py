@@ -6,13 +6,20 @@ import numpy as np
 
 from gaussmix.engines.base import Engine
 from gaussmix.estimators import layouts, parameters
-from gaussmix.estimators.base import BaseMixture, check_not_singular, warn_about_data
+from gaussmix.estimators.base import (
+    BaseMixture,
+    check_not_singular,
+    unchanged_on_failure,
+    warn_about_data,
+)
 from gaussmix.estimators.inputs import naming_cells, open_engine, start_labels
 from gaussmix.estimators.progress import watching_climbs
 from gaussmix.fitting.climb import Status
 from gaussmix.fitting.learner import Fit, n_parameters
 from gaussmix.fitting.procedure import Procedure, Settings
+from gaussmix.fitting.selection import evidence
 from gaussmix.fitting.starts import Given
+from gaussmix.fitting.survey import Survey
 from gaussmix.model.criteria import Evidence
 from gaussmix.model.mixture import Mixture
 
@@ -169,17 +176,14 @@ class GaussianMixture(BaseMixture):
         """
         parameters.check_parameters(self)
         resuming = self.warm_start and self.__sklearn_is_fitted__() and init_labels is None
-        with self._unchanged_on_failure():
+        with unchanged_on_failure(self):
             engine = self._open_for_fitting(X, sample_weight, reset=not resuming)
-            given = self._given(engine, init_labels)
             rng = parameters.generator(self.random_state)
-            with watching_climbs(self.verbose, self.verbose_interval) as watch:
-                procedure = Procedure(engine, self._settings(), rng, watch)
-                fit = procedure.resume(self._earlier_fit()) if resuming else procedure.fit(given)
-            check_not_singular(fit.status)
-        self._adopt_fit(fit, engine.extent.total_weight, procedure.survey.row_weight)
+            shape = self._family.matrix_shape(self.n_components, engine.n_columns)
+            survey = Survey(engine, shape, rng)
+            self._fit_survey(survey, rng, init_labels, resuming)
         if self.reg_covar == "auto":
-            warn_about_data(self, procedure.survey, self.n_components, self._family.is_diagonal)
+            warn_about_data(self, survey, self.n_components, self._family.is_diagonal)
         self._warn_if_unconverged()
         return self
 
@@ -208,11 +212,7 @@ class GaussianMixture(BaseMixture):
         mixture = self._density()
         with naming_cells(self):
             engine = open_engine(self, X, sample_weight, reset=False)
-            evidence = Evidence(*engine.log_likelihood(mixture), self.n_parameters_)
-            if classified:
-                hard = engine.statistics(mixture, hard=True).log_likelihood[0]
-                return evidence._replace(classified_log_likelihood=float(hard))
-        return evidence
+            return evidence(engine, mixture, self.n_parameters_, classified)
 
     def _settings(self) -> Settings:
         return Settings(
@@ -250,7 +250,23 @@ class GaussianMixture(BaseMixture):
         moments = self._clusters().moments(1.0)
         return Fit(mixture, moments, previous, Status.CONVERGED, [], np.zeros(mixture.shape[0]))
 
-    def _adopt_fit(self, fit: Fit, total_weight: float, row_weight: float) -> None:
+    def _fit_survey(
+        self,
+        survey: Survey,
+        rng: np.random.Generator,
+        init_labels: Any = None,
+        resuming: bool = False,
+    ) -> Self:
+        given = self._given(survey.engine, init_labels)
+        with watching_climbs(self.verbose, self.verbose_interval) as watch:
+            procedure = Procedure(survey, self._settings(), rng, watch)
+            fit = procedure.resume(self._earlier_fit()) if resuming else procedure.fit(given)
+        return self._adopt_fit(fit, survey)
+
+    def _adopt_fit(self, fit: Fit, survey: Survey) -> Self:
+        check_not_singular(fit.status)
+        self.n_features_in_ = survey.engine.n_columns
         self._adopt(fit.mixture, fit.n_components)
-        self._n_rows = total_weight / row_weight
-        self._record_climb(fit.status, fit.trace, total_weight)
+        self._n_rows = survey.extent.total_weight / survey.row_weight
+        self._record_climb(fit.status, fit.trace, survey.extent.total_weight)
+        return self

@@ -55,6 +55,13 @@ def start_labels(labels: Any, n_rows: int, n_components: int) -> Array | None:
     return codes - unlabelled
 
 
+def share_columns(owner: Any, part: Any) -> None:
+    """Make an estimator inside another expect the same columns."""
+    for name in ("n_features_in_", "feature_names_in_"):
+        if name in vars(owner):
+            setattr(part, name, getattr(owner, name))
+
+
 def column_names(estimator: Any, columns: Any) -> str:
     """Such as "column 3" or "columns 'a', 'b'"."""
     names = getattr(estimator, "feature_names_in_", None)

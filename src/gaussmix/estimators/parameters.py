@@ -116,9 +116,10 @@ def float_array(value: Any, shape: tuple[int, ...], name: str) -> Array:
 def proportions(value: Any, count: int, name: str = "weights") -> Array:
     weights = float_array(value, (count,), name)
     if weights.min() < 0 or weights.max() > 1:
-        raise ValueError(
-            f"The parameter {name!r} should be in the range [0, 1], but got max value "
-            f"{weights.max():.5f}, min value {weights.min():.5f}"
+        low, high = f"{weights.min():.5f}", f"{weights.max():.5f}"
+        raise ValueError(  # scikit-learn's text, which has the two the wrong way round.
+            f"The parameter {name!r} should be in the range [0, 1], but got max value {low}, "
+            f"min value {high} (that is, values from {low} to {high})"
         )
     if abs(weights.sum() - 1) > 1e-6:
         raise ValueError(

@@ -66,3 +66,21 @@ def describe_mixture(estimator: Any, clusters: Mixture) -> Summary:
             rows.append([name, *(mean_and_sd(clusters.means[k, j], sds[k, j]) for k in shown)])
         tables.append(aligned(rows))
     return Summary("\n\n".join([heading, *tables]))
+
+
+def describe_ranking(results: Any, criterion: str, most: int = 6) -> str:
+    """The top of a search's results. Families that coincide are shown once."""
+    sound = results[results["status"] == "ok"]
+    top = sound.drop_duplicates(["n_components", "n_parameters", "log_likelihood"]).head(most)
+    rows = [
+        ["rank", "K", "covariance", "log-likelihood", "parameters", criterion.upper(), "behind"]
+    ]
+    for rank, row in enumerate(top.to_dict("records"), 1):
+        figures = row["log_likelihood"], row["n_parameters"], row[criterion]
+        behind = row[criterion] - top[criterion].iloc[0]
+        cells = map(format, (*figures, behind), (",.2f", ",.0f", ",.2f", ",.2f"))
+        rows.append([str(rank), str(row["n_components"]), row["covariance_type"], *cells])
+    heading = f"Best of {len(results)} models by {criterion.upper()} (lower is better)"
+    if len(sound) < len(results):
+        heading += f"; {len(results) - len(sound)} were degenerate or had too few rows"
+    return f"{heading}\n\n{aligned(rows)}"

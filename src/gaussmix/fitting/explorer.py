@@ -1,6 +1,6 @@
 """The search for the best optimum on a sample: several short starts, then split-and-merge repair."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -9,21 +9,21 @@ from gaussmix.fitting import kmeans
 from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.kmeans import Space
 from gaussmix.fitting.learner import Fit, Learner
+from gaussmix.fitting.outliers import SMALLEST_CLUSTER, Remote
 from gaussmix.fitting.splitting import CHANCE_GAIN, Splitter, with_splits
 from gaussmix.fitting.survey import Survey, centre_and_scale
 from gaussmix.model.families import IDENTITY, Family
 from gaussmix.model.merging import merged
 from gaussmix.model.mixture import Mixture
-from gaussmix.model.statistics import Array, Moments, diagonals
+from gaussmix.model.statistics import Array, Moments, dense
 
-import os, json
-
-T = dict(
-    short=15, gap=3.0, starts=4, lloyd=8, slack=2.0, singles=2, trials=2, rounds=8
-) | json.loads(os.environ.get("T", "{}"))
+N_STARTS, SHORT_PASSES = 4, 20
+_MOST_REPAIRS = 8
 
 
 class Explorer:
+    strict = False  # Without our guards, it is strict regardless.
+
     def __init__(self, survey: Survey, rng: np.random.Generator, keep: Array | None = None) -> None:
         """`keep` picks the rows of the survey's sample to use; all of them by default."""
         self.survey, self.rng = survey, rng
@@ -35,17 +35,32 @@ class Explorer:
             lowest, highest = np.nan_to_num(self.sample.extent[:2], posinf=0.0, neginf=0.0)
             self._columns = centre_and_scale(self.values, self.weights, lowest, highest)
         self.splitter = Splitter(self.sample, self.values, self.weights, survey.floors, rng)
-        self.short = Stop(T["short"], gap=T["gap"] * survey.row_weight)
+        self.short = Stop(SHORT_PASSES, gap=survey.row_weight)
 
     def best(self, learner: Learner, n_components: int) -> Fit:
+        family, sample = learner.family, self.sample
         if n_components == 1:
-            return learner.fit(self.sample, self.whole(learner.family), self.short)
-        first = learner.fit(self.sample, self.start(learner.family, n_components, 0), self.short)
-        if self._is_clear_cut(first):
-            return first
-        starts = [self.start(learner.family, n_components, turn) for turn in range(1, T["starts"])]
-        fits = learner.fit_each(self.sample, starts, self.short)
-        return self.repair(learner, self.winner(learner, [first, *fits]))
+            return learner.fit(sample, self.whole(family), self.short)
+        fit = learner.fit(sample, self.start(family, n_components, 0), self.short)
+        if not self._is_clear_cut(fit):
+            starts = [self.start(family, n_components, turn) for turn in range(1, N_STARTS)]
+            fit = self.winner(learner, [fit, *learner.fit_each(sample, starts, self.short)])
+            fit = self.repair(learner, fit)
+        return self._loosened(learner, fit)
+
+    def with_rare_clusters(self, fit: Fit, remote: Remote, n_components: int) -> Moments:
+        """A start on all the rows, in which groups of remote ones compete with the fit's clusters."""
+        survey, clusters = self.survey, fit.clusters
+        rows = survey.engine.holding(remote.values, remote.weights)
+        metric = clusters.take([clusters.weights.argmax()])
+        space = Space.of(rows, remote.values, remote.weights, metric)
+        count = min(len(remote.weights) // SMALLEST_CLUSTER, n_components)
+        centres = space.centres(space.seeds(count, self.rng, trials=3), max_passes=10)
+        groups = kmeans.cells(rows, centres, metric, clusters.shape[1] == 1)
+        scale = survey.extent.total_weight / fit.moments.counts.sum()
+        counts, means, scatters = fit.moments
+        known = Moments(counts * scale, means, scatters * scale)
+        return merged(Moments.joined(known, groups), n_components, survey.floors)[0]
 
     def whole(self, family: Family) -> Moments:
         """The moments of all the rows, as one component."""
@@ -53,80 +68,90 @@ class Explorer:
         return kmeans.cells(self.sample, metric.means, metric, family.is_diagonal)
 
     def start(self, family: Family, n_components: int, turn: int) -> Moments:
-        """Turns alternate between two metrics, and between merging many cells and making just K."""
+        """Turns alternate between two metrics, and between merging 3K cells and making just K."""
         space = self._whitened if turn % 2 and not family.is_diagonal else self.standardised
         if turn % 2 and family.shape == IDENTITY:
             space = self.unscaled
         most = len(self.values) // (family.matrix_shape(1, self.sample.n_columns)[1] + 2)
         count = n_components if turn % 4 >= 2 else max(n_components, min(3 * n_components, most))
-        centres = space.centres(
-            space.seeds(count, self.rng, trials=T["trials"]), max_passes=T["lloyd"]
-        )
+        centres = space.centres(space.seeds(count, self.rng, trials=2), max_passes=6)
         cells = kmeans.cells(self.sample, centres, space.metric, family.is_diagonal)
         return merged(cells, n_components, self.survey.floors)[0]
 
     def repair(self, learner: Learner, fit: Fit) -> Fit:
         """Move components from where they are least needed to where they are most."""
-        for _ in range(T["rounds"]):
+        for _ in range(_MOST_REPAIRS):
             if fit.status == Status.OUT_OF_PASSES:
                 fit = learner.fit(self.sample, fit, self.short._replace(max_passes=40))
             if fit.status == Status.SINGULAR:
                 break
-            moves = list(self._moves(fit))
-            rival = self.winner(learner, [fit, *learner.fit_each(self.sample, moves, self.short)])
-            if rival is fit:
+            rivals = learner.fit_each(self.sample, list(self.moves(fit)), self.short)
+            if (best := self.winner(learner, [fit, *rivals])) is fit:
                 break
-            fit = rival
+            fit = best
         return fit
 
-    def winner(self, learner: Learner, fits: Iterable[Fit]) -> Fit:
-        """The first of the best. Without our guards, a degenerate fit wins only among its like."""
-        best, best_rank = None, (False, -np.inf)
-        for fit in fits:
-            sound = fit.status != Status.SINGULAR and (
-                learner.guards.row_weight > 0 or not self.is_degenerate(learner.family, fit)
-            )
-            if best is None or (sound, fit.objective - self.short.gap / 30) > best_rank:
-                best, best_rank = fit, (sound, fit.objective)
-        assert best is not None
-        return best
+    def moves(self, fit: Fit) -> Iterator[Moments]:
+        """Starts that split some components and merge as many others, where that might pay."""
+        splits, count = self.splitter.splits(fit), fit.n_components
+        batches = [[split] for split in splits[: 2 + min(count // 3, 5)]]
+        batches += [splits[: 2**n] for n in range(1, 10) if 2**n <= min(len(splits), count / 3)]
+        for batch in batches:
+            parts, parents = with_splits(fit.moments, batch)
+            start, loss = merged(parts, count, self.survey.floors, parents)
+            gain = sum(split.gain for split in batch)
+            if loss < (self._affordable_loss(fit, gain) if len(batch) == 1 else gain):
+                yield start
+            elif len(batch) > 1:
+                return
 
-    def is_degenerate(self, family: Family, fit: Fit) -> bool:
-        """Whether a component rests on too few rows, or is narrower than the data's resolution."""
-        fewest = family.rows_needed(self.sample.n_columns) / 2 * self.survey.row_weight
+    def winner(self, learner: Learner, fits: Iterable[Fit]) -> Fit:
+        """The first of the best. A degenerate fit wins only among its like, if we are strict."""
+        strict = self.strict or not learner.guards.row_weight
+        ranked = sorted(enumerate(fits), key=lambda f: f[0] * self.short.gap / 100 - f[1].objective)
+        sound = (fit for _, fit in ranked if not (strict and self.is_degenerate(learner, fit)))
+        return next(sound, ranked[0][1])
+
+    def is_degenerate(self, learner: Learner, fit: Fit) -> bool:
+        """Whether a component rests on too few rows, or has collapsed where it should not."""
+        if fit.status == Status.SINGULAR or fit.spikes.any():
+            return True
+        rows = fit.moments.counts / self.survey.row_weight
+        needed = learner.family.rows_needed(self.sample.n_columns)
+        if learner.guards.row_weight:
+            fewest = max(needed, min(SMALLEST_CLUSTER, rows.mean() / 2))
+            return bool(rows.min() < fewest - 0.5)
         sharpness = fit.clusters.sharpness() * self.survey.floors
         narrow = sharpness[:, ~self.survey.constant_columns] > 100
-        return bool(fit.moments.counts.min() < 0.9 * fewest or narrow.any())
+        return bool(rows.min() < needed / 2 - 0.5 or narrow.any())
+
+    def _loosened(self, learner: Learner, fit: Fit) -> Fit:
+        """With few rows per parameter, a covariance bends to keep whichever rows it began with.
+
+        Starting again with the correlations halved lets those rows go where they belong.
+        """
+        moments, height = fit.moments, fit.mixture.shape[1]
+        ample = moments.counts.min() > 10 * height * self.survey.row_weight
+        if fit.status == Status.SINGULAR or height < 3 or ample:
+            return fit
+        scatters = (moments.scatters + dense(moments.diagonal().scatters)) / 2
+        rival = learner.fit(self.sample, moments._replace(scatters=scatters), self.short)
+        return self.winner(learner, [fit, rival])
 
     def _is_clear_cut(self, fit: Fit) -> bool:
         """Whether each component looks Gaussian, and none could be spared."""
         if fit.status != Status.CONVERGED:
             return False
-        splits = self.splitter.splits(fit)
-        gain = splits[0].gain if splits else 0.0
+        gain = max((split.gain for split in self.splitter.splits(fit)), default=0.0)
         loss = merged(fit.moments, fit.n_components - 1, self.survey.floors)[1]
-        return gain < CHANCE_GAIN * self.survey.row_weight and loss > 2 * gain + self._slack(fit)
+        return gain < CHANCE_GAIN * self.survey.row_weight and loss > self._affordable_loss(
+            fit, gain
+        )
 
-    def _slack(self, fit: Fit) -> float:
-        """About twice what a component's own parameters gain, wherever it is put."""
-        _, height, d = fit.moments.scatters.shape
-        return T["slack"] * self.survey.row_weight * (d * (height + 3) / 4 + 3)
-
-    def _moves(self, fit: Fit) -> Iterable[Moments]:
-        splits, floors = self.splitter.splits(fit), self.survey.floors
-        count, slack = fit.n_components, self._slack(fit)
-        batches = [[split] for split in splits[: T["singles"]]]
-        batches += [
-            splits[:size] for size in (2, 4, 8, 16, 64, 256) if size <= min(len(splits), count / 3)
-        ]
-        for batch in batches:
-            parts, parents = with_splits(fit.moments, batch)
-            start, loss = merged(parts, count, floors, parents)
-            gain = sum(split.gain for split in batch)
-            if loss < (2 * gain + slack if len(batch) == 1 else gain):
-                yield start
-            elif len(batch) > 1:
-                return
+    def _affordable_loss(self, fit: Fit, gain: float) -> float:
+        """Both figures are estimates, and a component's parameters gain something anywhere."""
+        _, height, d = fit.mixture.shape
+        return 2 * gain + (d * (height + 3) / 2 + 6) * self.survey.row_weight
 
     @cached_property
     def unscaled(self) -> Space:
@@ -145,7 +170,8 @@ class Explorer:
         correlations = (points.T * (self.weights / self.weights.sum())) @ points
         # Few rows cannot pin down many angles.
         correlations += np.diag((d / n) ** 2 + 1e-6 + self._squared_steps / variances)
-        return self._space((correlations * np.sqrt(np.outer(variances, variances)))[None])
+        sds = np.sqrt(variances)
+        return self._space((correlations * np.outer(sds, sds))[None])
 
     @property
     def _squared_steps(self) -> Array:

@@ -49,7 +49,7 @@ class Space(NamedTuple):
         count, d = len(seeds), self.points.shape[1]
         start = Mixture.of(np.full(count, 1 / count), self.points[seeds], np.ones((count, 1, d)))
         means_only = np.tile([True, False, True], (count, 1))
-        learner = Learner(Family.named("EII"), Guards.textbook(d, 0.0), fixed=means_only)
+        learner = Learner(Family.named("EII"), Guards.textbook((1, d), 0.0), fixed=means_only)
         total = self.engine.extent.total_weight
         climb = learner.climb(start, Stop(max_passes, change=1e-4 * total, accelerate=False), total)
         climb.hard = True

@@ -36,7 +36,15 @@ class Fit(NamedTuple):
 
     @property
     def clusters(self) -> Mixture:
-        return self.mixture.take(slice(self.n_components))
+        """The mixture without its noise."""
+        if not self.is_noisy:
+            return self.mixture
+        clusters = self.mixture.take(slice(-1))
+        return clusters.reweighted(clusters.weights / clusters.weights.sum())
+
+    @property
+    def is_noisy(self) -> bool:
+        return len(self.mixture.weights) > self.n_components
 
     def reordered(self, order: Array) -> "Fit":
         every = np.append(order, np.arange(len(order), len(self.spikes)))
@@ -78,13 +86,13 @@ class Learner:
         for _ in range(_MOST_RESTARTS):
             climb = self.climb(start, stop, total, held=True, previous=previous)
             loop.run(engine, [climb], watch)
-            fit, shrinkage = self.outcome(climb, total), climb.rule.shrinkage
+            fit, held = self.outcome(climb, total), climb.rule.shrinkage
             if fit.status != Status.CONVERGED or not self.guards.row_weight:
                 break
-            wanted = np.maximum(shrinkage.least_count - climb.moments.counts, shrinkage.extra)
-            drift = np.abs(wanted - shrinkage.strengths)[: fit.n_components].max()
+            wanted = self._aimed_rule(fit.mixture, fit.spikes, total, True).shrinkage
+            drift = np.abs(wanted.strengths - held.strengths).max()
             marked = self.with_spikes_marked(fit, total)
-            if not marked and drift <= 0.25 * shrinkage.least_count:
+            if not marked and drift <= 0.25 * max(held.least_count, held.least_total):
                 break
             start, previous = self.fit(engine, marked or fit, stop), -np.inf
         return fit
@@ -102,14 +110,10 @@ class Learner:
             if first.status == Status.SINGULAR:
                 return first
             start = self.outcome(first, total)
+        if isinstance(start, Fit) and start.is_noisy != (self.noise is not None):
+            start = start.clusters
         mixture = start.mixture.copy() if isinstance(start, Fit) else self._with_noise(start)
-        rule = self._rule(mixture.covariances, held)
-        if isinstance(start, Fit):
-            rule.shrinkage.extra[:] = start.spikes * total
-        if self.guards.row_weight:
-            free = np.flatnonzero(~rule.fixed[:, COVARIANCE])
-            counts, _, scatters = mixture.moments(total).take(free)
-            regularisation.aim(rule.shrinkage, self.guards.floors, counts, scatters, free)
+        rule = self._aimed_rule(mixture, start.spikes if isinstance(start, Fit) else 0, total, held)
         penalty = regularisation.penalty(rule.shrinkage, mixture)
         if self.weight_prior:
             penalty += self.weight_prior * np.log(len(mixture.weights) * mixture.weights).sum()
@@ -124,7 +128,7 @@ class Learner:
         """The fit as a new start in which its spurious spikes are outweighed, if it has any."""
         if fit.status == Status.SINGULAR or not self.guards.row_weight:
             return None
-        clusters = fit.mixture if self.noise is None else fit.clusters
+        clusters = fit.clusters
         found = np.flatnonzero(regularisation.spurious_spikes(clusters, self.guards.floors))
         found = found[fit.spikes[found] == 0]
         if not len(found):
@@ -150,6 +154,16 @@ class Learner:
     def _with_noise(self, clusters: Mixture) -> Mixture:
         return clusters.copy() if self.noise is None else clusters.with_component(self.noise)
 
+    def _aimed_rule(self, mixture: Mixture, spikes: Array | int, total: float, held: bool) -> Rule:
+        """The rule for a start at this mixture, with the shrinkage that its weights call for."""
+        rule = self._rule(mixture.covariances, held)
+        if self.guards.row_weight:
+            rule.shrinkage.extra[:] = spikes * total
+            free = np.flatnonzero(~rule.fixed[:, COVARIANCE])
+            counts, _, scatters = mixture.moments(total).take(free)
+            regularisation.aim(rule.shrinkage, self.guards.floors, counts, scatters, free)
+        return rule
+
     def _rule(self, matrices: Array, held: bool) -> Rule:
         """`matrices` are the start's scatters or covariances, from which the axes set out."""
         family = self.family
@@ -164,8 +178,11 @@ class Learner:
             axes = np.linalg.eigh(matrices[:n_clusters].sum(axis=0))[1].T[None].copy()
         elif family.turns_axes:
             axes = np.tile(np.eye(d), (count, 1, 1))
-        least_count = family.rows_needed(d) * self.guards.row_weight
-        shrinkage = Shrinkage(least_count, np.zeros(count), held, np.zeros(count), np.zeros(d))
+        least = (
+            rows * self.guards.row_weight
+            for rows in (family.rows_needed(d), family.total_rows_needed(d))
+        )
+        shrinkage = Shrinkage(*least, np.zeros(count), held, np.zeros(count), np.zeros(d))
         estimate = estimator_for(family.turns_axes)
         return Rule(family, estimate, axes, self.guards, shrinkage, self.weight_prior, fixed)
 

@@ -53,11 +53,14 @@ class Settings:
 
 class Procedure:
     def __init__(
-        self, engine: Engine, settings: Settings, rng: np.random.Generator, watch: Watch | None
+        self,
+        survey: Survey,
+        settings: Settings,
+        rng: np.random.Generator,
+        watch: Watch | None = None,
     ) -> None:
-        shape = settings.family.matrix_shape(settings.n_components, engine.n_columns)
-        self.engine, self.settings, self.rng, self.watch = engine, settings, rng, watch
-        self.survey = Survey(engine, shape, rng)
+        self.survey, self.settings, self.rng, self.watch = survey, settings, rng, watch
+        self.engine = survey.engine
         self.stop = settings.stop(self.survey)
         self.learner = Learner(
             settings.family,
@@ -73,17 +76,12 @@ class Procedure:
         for _ in range(0 if given.is_complete else self.settings.n_init - 1):
             rival = self._attempt(given)
             best = rival if rival.objective > best.objective + self.stop.gap else best
-        if given.is_empty and best.status != Status.SINGULAR:
-            scale = self.survey.centre_and_scale[1]
-            return best.reordered(starts.canonical_order(best.moments.means, scale))
-        return best
+        return starts.in_canonical_order(best, self.survey) if given.is_empty else best
 
     def resume(self, earlier: Fit) -> Fit:
         """Carry on from an earlier fit, or start afresh if the data have moved away from it."""
-        noisy = len(earlier.mixture.weights) > earlier.n_components
         learner, start = self.learner, earlier.clusters
-        start = start.reweighted(start.weights / start.weights.sum()) if noisy else start
-        if noisy and self.settings.noise is not False:
+        if earlier.is_noisy and self.settings.noise is not False:
             learner = replace(learner, noise=self.survey.noise(earlier.mixture.weights[-1]))
         total = self.survey.extent.total_weight
         fit = learner.finish(self.engine, start, self.stop, self.watch, earlier.objective * total)
@@ -102,26 +100,13 @@ class Procedure:
         return fresh.reordered(linear_sum_assignment(overlaps, maximize=True)[1])
 
     def _attempt(self, given: Given) -> Fit:
-        settings, mixture = self.settings, given.mixture
+        settings = self.settings
+        learner, start = self.choose_start(given)
         textbook = settings.is_plain and given.is_complete
-        searching = settings.init_params == "auto" and given.is_empty
-
-        def begin(keep: Array | None) -> Start:
-            if mixture is not None:
-                return mixture
-            explorer = Explorer(self.survey, self.rng, keep)
-            free = replace(self.learner, fixed=None)
-            start = starts.begin(explorer, free, settings.n_components, settings.init_params, given)
-            if settings.fixed is not None and isinstance(start, Moments):
-                return free.fit(explorer.sample, start, Stop(0))
-            return start
-
-        learner, start = self.learner, begin(None)
-        wary = settings.noise is not False or (searching and self.survey.is_sampled)
-        if wary and settings.max_iter and not textbook:
-            learner, start = self.allow_for_remote_rows(start, begin, searching)
         fit = learner.finish(self.engine, start, self.stop, self.watch)
-        stalled = fit.status == Status.CONVERGED and settings.tol is None and not searching
+        stalled = (
+            fit.status == Status.CONVERGED and settings.tol is None and not self._searches(given)
+        )
         if stalled and starts.has_twins(fit.clusters):
             if textbook or settings.fixed is not None:
                 return fit._replace(status=Status.OUT_OF_PASSES)
@@ -131,7 +116,35 @@ class Procedure:
             return rival if rival.objective > fit.objective else fit
         return fit
 
-    def allow_for_remote_rows(
+    def choose_start(self, given: Given) -> tuple[Learner, Start]:
+        """Where the final climb begins, and whether it has a noise component."""
+        settings, mixture, searching = self.settings, given.mixture, self._searches(given)
+        method = starts.affordable(settings.init_params, settings.max_iter)
+
+        def begin(keep: Array | None) -> Start:
+            if mixture is not None:
+                return mixture
+            explorer, free = (
+                Explorer(self.survey, self.rng, keep),
+                replace(self.learner, fixed=None),
+            )
+            start = starts.begin(explorer, free, settings.n_components, method, given)
+            if settings.fixed is not None and isinstance(start, Moments):
+                return free.fit(explorer.sample, start, Stop(0))
+            return start
+
+        wary = settings.noise is not False or (searching and self.survey.is_sampled)
+        if wary and settings.max_iter and not (settings.is_plain and given.is_complete):
+            return self._allow_for_remote_rows(begin(None), begin, searching)
+        return self.learner, begin(None)
+
+    def _searches(self, given: Given) -> bool:
+        settings = self.settings
+        return (
+            given.is_empty and starts.affordable(settings.init_params, settings.max_iter) == "auto"
+        )
+
+    def _allow_for_remote_rows(
         self, start: Start, begin: Callable[[Array], Start], searching: bool
     ) -> tuple[Learner, Start]:
         """Give rows far from every cluster a component, the noise, or nothing: whichever is best.
@@ -160,13 +173,13 @@ class Procedure:
         remote = outliers.remote_rows(survey, family, clean)
         options = [(learner, start)]
         if searching and survey.is_sampled and len(remote.weights) >= SMALLEST_CLUSTER:
-            options.append((learner, self._with_rare_clusters(clean, remote)))
+            explorer = Explorer(survey, self.rng)
+            options.append(
+                (learner, explorer.with_rare_clusters(clean, remote, clean.n_components))
+            )
         total, far = survey.extent.total_weight, remote.far_weight
         if may_add_noise and 0 < far <= outliers.FEW * total:
             noisy = replace(learner, noise=survey.noise(far / total))
-            if isinstance(clean_start, Fit):
-                clusters = clean_start.clusters
-                clean_start = clusters.reweighted(clusters.weights / clusters.weights.sum())
             if remote.has_gap and far < SMALLEST_CLUSTER * survey.row_weight:
                 return noisy, clean_start
             options.append((noisy, clean_start))
@@ -184,18 +197,3 @@ class Procedure:
         trials = fit_together(self.engine, options, short)
         best = int(np.argmin(list(map(bic, options, trials))))
         return options[best][0], trials[best] if searching else options[best][1]
-
-    def _with_rare_clusters(self, fit: Fit, remote: Remote) -> Moments:
-        """A start in which groups of remote rows compete with the sample's components."""
-        survey, diagonal = self.survey, self.settings.family.is_diagonal
-        rows = self.engine.holding(remote.values, remote.weights)
-        metric = fit.clusters.take([fit.clusters.weights.argmax()])
-        space = Space.of(rows, remote.values, remote.weights, metric)
-        count = min(len(remote.weights) // SMALLEST_CLUSTER, fit.n_components)
-        centres = space.centres(space.seeds(count, self.rng, trials=3), max_passes=10)
-        known = fit.moments
-        scale = survey.extent.total_weight / known.counts.sum()
-        known = known._replace(counts=known.counts * scale, scatters=known.scatters * scale)
-        groups = kmeans.cells(rows, centres, metric, diagonal)
-        groups = groups.take(groups.counts >= SMALLEST_CLUSTER * survey.row_weight)
-        return merged(Moments.joined(known, groups), fit.n_components, survey.floors)[0]

@@ -8,12 +8,19 @@ import numpy as np
 from gaussmix.engines.base import Engine
 from gaussmix.fitting import kmeans
 from gaussmix.fitting.climb import Status, Stop
-from gaussmix.fitting.explorer import Explorer
+from gaussmix.fitting.explorer import SHORT_PASSES, Explorer
 from gaussmix.fitting.learner import Fit, Learner, Start
+from gaussmix.fitting.survey import Survey
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, Moments, dense, diagonals
 
 INIT_PARAMS = ("auto", "kmeans", "k-means++", "random", "random_from_data")
+UNSEARCHED = "unsearched"  # the first start of "auto", as it is
+
+
+def affordable(init_params: str, max_iter: int) -> str:
+    """An iteration limit below the length of one short run leaves no room for the search."""
+    return UNSEARCHED if init_params == "auto" and max_iter < SHORT_PASSES else init_params
 
 
 class Given(NamedTuple):
@@ -52,6 +59,8 @@ def begin(
         start = kmeans.cells(explorer.sample, given.means, explorer.standardised.metric, diagonal)
     elif init_params == "auto":
         start = explorer.best(learner, n_components)
+    elif init_params == UNSEARCHED:
+        start = explorer.start(learner.family, n_components, 0)
     else:
         start = classic_start(explorer, n_components, init_params, diagonal)
     if all(part is None for part in given[:3]):
@@ -114,6 +123,8 @@ def has_twins(mixture: Mixture) -> bool:
     return False
 
 
-def canonical_order(means: Array, scale: Array) -> Array:
+def in_canonical_order(fit: Fit, survey: Survey) -> Fit:
     """By the first column's mean, then the next where those agree to a thousandth of an sd."""
-    return np.lexsort(np.round((means - means.min(axis=0)) / scale, 3).T[::-1])
+    means = fit.moments.means
+    keys = np.round((means - means.min(axis=0)) / survey.centre_and_scale[1], 3)
+    return fit.reordered(np.lexsort(keys.T[::-1]))

@@ -88,17 +88,29 @@ class Survey:
         exact = spreads / np.sqrt(len(values)) < 2 * np.abs(directions) @ rounding + 1e-14
         return directions[exact] @ np.eye(d)[varying]
 
+    @cached_property
+    def null_ridge(self) -> Array:
+        """One small variance, the same for every component, along each null direction."""
+        directions = self.null_directions * self.centre_and_scale[1]
+        return _NULL_VARIANCE * np.einsum("ni,nj->ij", directions, directions)
+
     def guards(self, reg_covar: float | None, family: Family) -> Guards:
         """scikit-learn's plain ridge for a number, or ours for None."""
         d = self.engine.n_columns
         if reg_covar is not None:
-            return Guards.textbook(d, reg_covar)
-        ridge = np.zeros((d, d))
-        if not family.is_diagonal and len(self.null_directions):
-            directions = self.null_directions * self.centre_and_scale[1]
-            ridge = _NULL_VARIANCE * np.einsum("ni,nj->ij", directions, directions)
+            return Guards.textbook(family.matrix_shape(1, d)[1:], reg_covar)
+        ridge = np.zeros((1, d)) if family.is_diagonal else self.null_ridge
         order = np.argsort(self.floors / self.centre_and_scale[1] ** 2, kind="stable")
         return Guards(ridge, RELATIVE_RIDGE, self.floors, order, self.row_weight)
+
+    def of_part(
+        self, engine: Engine, shape: tuple[int, ...], floors: Array | float = 0.0
+    ) -> "Survey":
+        """For some of the rows. Parts share the whole's guards, so their densities compare."""
+        part = Survey(engine, shape, self._rng)
+        part.floors, part.row_weight = np.maximum(self.floors, floors), self.row_weight
+        part.null_ridge = self.null_ridge
+        return part
 
     def noise(self, share: float) -> Mixture:
         """One broad, diagonal Gaussian over the range of the data."""

@@ -59,6 +59,10 @@ class Family(NamedTuple):
         own_directions = not self.is_diagonal and VARIES in (self.shape, self.orientation)
         return 2 * (d + 1) if own_directions else 4
 
+    def total_rows_needed(self, d: int) -> int:
+        """The same for all the components together."""
+        return 0 if self.is_diagonal else 2 * (d + 1)
+
     def simplest_equal(self, n_components: int, d: int) -> "Family":
         """The family that stands for all those that coincide with this one at this size."""
         if d == 1:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gaussmix._jit import compiled_leaf, helper, leaf
-from gaussmix.model.linalg import dot
+from gaussmix.model.linalg import add_multiple, dot
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, diagonals, row_of
 
@@ -19,21 +19,24 @@ RELATIVE_RIDGE = 1e-10
 class Guards(NamedTuple):
     """The part of regularisation that depends on the data alone."""
 
-    ridge: Array  # (d, d), added to every covariance
+    ridge: Array  # (d, d) or (1, d), added to every covariance
     relative_ridge: float  # times its own variances, added to every covariance
     floors: Array  # (d,): the least variance of a column, given the columns before it in `order`
     order: Array  # of the columns, from the most finely recorded to the coarsest
     row_weight: float  # what one row weighs, for counting rows; 0 turns shrinkage off
 
     @classmethod
-    def textbook(cls, d: int, reg_covar: float) -> Self:
-        return cls(reg_covar * np.eye(d), 0.0, np.zeros(d), np.arange(d), 0.0)
+    def textbook(cls, shape: tuple[int, int], reg_covar: float) -> Self:
+        height, d = shape
+        ridge = reg_covar * (np.ones(shape) if height == 1 else np.eye(d))
+        return cls(ridge, 0.0, np.zeros(d), np.arange(d), 0.0)
 
 
 class Shrinkage(NamedTuple):
     """Imaginary rows, with the pooled variances, that top up components with too few real ones."""
 
     least_count: float
+    least_total: float  # for what the components share
     extra: Array  # (K,): imaginary rows given whatever the count
     held: bool  # Held strengths and targets make the objective fixed, and so the climb monotone.
     strengths: Array  # (K,)
@@ -48,9 +51,12 @@ def aim(
     _, height, d = scatters.shape
     total = 0.0
     for f in range(len(components)):
-        k = components[f]
-        shrinkage.strengths[k] = max(shrinkage.least_count - counts[f], shrinkage.extra[k])
         total += counts[f]
+    for f in range(len(components)):
+        shortfall = max(
+            shrinkage.least_count - counts[f], (shrinkage.least_total - total) / len(components)
+        )
+        shrinkage.strengths[components[f]] = max(shortfall, shrinkage.extra[components[f]])
     for j in range(d):
         pooled = 0.0
         for f in range(len(components)):
@@ -63,14 +69,11 @@ def regularise(
     guards: Guards, strength: float, targets: Array, count: float, scatter: Array
 ) -> None:
     height, d = scatter.shape
-    for i in range(height if height > 1 else 0):
-        for j in range(d):
-            scatter[i, j] += count * guards.ridge[i, j]
     for j in range(d):
-        variance = scatter[row_of(j, height), j] * (1 + guards.relative_ridge)
-        if height == 1:
-            variance += count * guards.ridge[j, j]
-        scatter[row_of(j, height), j] = variance + strength * targets[j]
+        row = row_of(j, height)
+        scatter[row, j] += guards.relative_ridge * scatter[row, j] + strength * targets[j]
+    for i in range(height):
+        add_multiple(scatter[i], count, guards.ridge[i], d)
 
 
 @leaf

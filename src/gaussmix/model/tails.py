@@ -16,8 +16,10 @@ def tail_limits(family: Family, rows: Array, d: int, rate: float, blanks: bool =
     from so many. Without `blanks`, only the limits for complete rows are worked out.
     """
     rows = np.clip(rows, 1, _MANY_ROWS)
-    behind = rows if VARIES in family else np.full_like(rows, rows.sum())
-    behind = np.maximum(behind, max(family.rows_needed(d), 4 if family.is_diagonal else d + 2))
+    behind = rows if VARIES in family[1:] else np.full_like(rows, rows.sum())
+    if family.volume == VARIES:  # One number per component is pinned down by d times its rows.
+        behind = np.minimum(behind, rows * d)
+    behind = np.maximum(behind, max(4, family.total_rows_needed(d)))
     observed = np.arange(1.0 if blanks else d, d + 1)[:, None]
     if family.is_diagonal and d > 1:  # A sum of independent F variables, matched by moments.
         freedom = 2 + observed * behind / 3

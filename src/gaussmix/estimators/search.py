@@ -1,0 +1,228 @@
+"""The search over numbers of components and covariance families."""
+
+import functools
+import warnings
+from collections.abc import Callable, Iterable
+from numbers import Integral
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gaussmix.estimators import parameters
+from gaussmix.estimators.base import check_fittable, unchanged_on_failure, warn_about_data
+from gaussmix.estimators.gaussian import GaussianMixture
+from gaussmix.estimators.inputs import open_engine, share_columns
+from gaussmix.estimators.progress import progress_bar
+from gaussmix.estimators.summary import Summary, describe_ranking
+from gaussmix.fitting.selection import OK, Cell, Selection, Verdict
+from gaussmix.fitting.survey import Survey
+from gaussmix.model.criteria import CRITERIA
+from gaussmix.model.families import NAMES, Family
+
+_COLUMNS = [
+    "n_components",
+    "covariance_type",
+    "log_likelihood",
+    "n_parameters",
+    "aic",
+    "bic",
+    "icl",
+]
+
+
+class SearchLimitWarning(UserWarning):
+    """The best model has the most components tried, so more might be better still."""
+
+
+def _one_or_several(allowed: parameters.Allowed) -> parameters.Allowed:
+    def accepts(values: Any) -> bool:
+        listed = isinstance(values, list | tuple | range | np.ndarray | set)
+        return listed and len(values) > 0 and all(map(allowed.accepts, values))
+
+    return allowed | parameters.Allowed("a list of them", accepts)
+
+
+def _of_the_best(name: str) -> Callable[..., Any]:
+    def method(self: "GaussianMixtureSearch", *arguments: Any, **keywords: Any) -> Any:
+        check_is_fitted(self)
+        return getattr(self.best_estimator_, name)(*arguments, **keywords)
+
+    return functools.wraps(getattr(GaussianMixture, name))(method)
+
+
+class GaussianMixtureSearch(DensityMixin, BaseEstimator):
+    """Fit a grid of sizes and covariance families, and then act as the best model.
+
+    Parameters
+    ----------
+    n_components : int or list of int
+    covariance_types : "all", str or list of str
+        "all" is the 14 three-letter families.
+    criterion : {"bic", "aic", "icl"}
+    tol, reg_covar, max_iter, noise, random_state, n_jobs, device
+        As in `GaussianMixture`. Noise is decided once, for all the cells.
+    verbose : int
+        1 shows a progress bar on standard error.
+
+    Attributes
+    ----------
+    best_estimator_ : GaussianMixture
+        Its methods and fitted attributes are the search's too.
+    results_ : DataFrame
+        One row per cell, best first: n_components, covariance_type, log_likelihood, n_parameters,
+        aic, bic, icl, and status, which is "ok", "degenerate" or "too few rows".
+    """
+
+    def __init__(
+        self,
+        n_components: int | Iterable[int] = tuple(range(1, 10)),
+        covariance_types: str | Iterable[str] = "all",
+        criterion: str = "bic",
+        *,
+        tol: float | None = None,
+        reg_covar: float | Literal["auto"] = "auto",
+        max_iter: int = 1000,
+        noise: bool | Literal["auto"] = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_types = covariance_types
+        self.criterion = criterion
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.noise = noise
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """Search on the rows of X, of shape (n, d). y is ignored; weights are frequencies."""
+        parameters.check_parameters(
+            self,
+            n_components=_one_or_several(parameters.integer(1)),
+            covariance_types=parameters.one_of("all") | _one_or_several(parameters.COVARIANCE_TYPE),
+            criterion=parameters.one_of(*CRITERIA),
+            max_iter=parameters.integer(1),
+        )
+        with unchanged_on_failure(self):
+            engine = open_engine(self, X, sample_weight, reset=True, min_rows=2)
+            check_fittable(self, engine, self._sizes[0], Family.named("diag"))
+            rng = parameters.generator(self.random_state)
+            survey = Survey(engine, self._largest_shape(engine.n_rows, engine.n_columns), rng)
+            best = self._fit_survey(survey, rng).best_estimator_
+        share_columns(self, best)
+        if self.reg_covar == "auto":
+            warn_about_data(self, survey, 1, best._family.is_diagonal)
+        if self._is_at_limit:
+            warnings.warn(self._limit_note, SearchLimitWarning, stacklevel=2)
+        best._warn_if_unconverged()
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Any:
+        """`fit`, then `predict` on the same rows."""
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def summary(self) -> Summary:
+        """The runners-up with their distance from the best, and then the best model's summary."""
+        check_is_fitted(self)
+        parts = [describe_ranking(self.results_, self.criterion), self.best_estimator_.summary()]
+        return Summary("\n\n".join(parts + [self._limit_note] * self._is_at_limit))
+
+    predict = _of_the_best("predict")
+    predict_proba = _of_the_best("predict_proba")
+    score = _of_the_best("score")
+    score_samples = _of_the_best("score_samples")
+    sample = _of_the_best("sample")
+    aic = _of_the_best("aic")
+    bic = _of_the_best("bic")
+    icl = _of_the_best("icl")
+    is_outlier = _of_the_best("is_outlier")
+    impute = _of_the_best("impute")
+
+    def __getattr__(self, name: str) -> Any:
+        best = vars(self).get("best_estimator_")
+        if best is None or name.startswith("_") or not name.endswith("_"):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(best, name)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def _sizes(self) -> list[int]:
+        return sorted({int(size) for size in _listed(self.n_components)})
+
+    @property
+    def _names(self) -> list[str]:
+        names = _listed(self.covariance_types)
+        return list(NAMES if names == ["all"] else dict.fromkeys(map(str, names)))
+
+    @property
+    def _is_at_limit(self) -> bool:
+        return len(self._sizes) > 1 and self.best_estimator_.n_components == self._sizes[-1]
+
+    @property
+    def _limit_note(self) -> str:
+        return f"The best model has the most components tried, {self._sizes[-1]}: try more."
+
+    def _largest_shape(self, n_rows: int, d: int) -> tuple[int, int, int]:
+        families = [
+            f for f in map(Family.named, self._names) if f.total_rows_needed(d) <= 2 * n_rows
+        ]
+        count = min(self._sizes[-1], n_rows)
+        shape = max((f.matrix_shape(count, d) for f in families), default=(count, 1, d))
+        parameters.check_model_size(shape)
+        return shape
+
+    def _fit_survey(self, survey: Survey, rng: np.random.Generator) -> Self:
+        d = survey.engine.n_columns
+        grid = {
+            (size, name): Cell(size, Family.named(name).simplest_equal(size, d))
+            for size in self._sizes
+            for name in self._names
+        }
+        shared = {"tol", "reg_covar", "max_iter", "noise", "random_state", "n_jobs", "device"}
+        best = GaussianMixture(**{name: getattr(self, name) for name in shared})
+        with progress_bar("Searching", bool(self.verbose)) as report:
+            selection = Selection(
+                survey, grid.values(), best._settings(), self.criterion, rng, report
+            )
+            winner = selection.run()
+        if winner is None:
+            raise ValueError(
+                "No model in the grid can be fitted: each is degenerate or has too few rows. "
+                "Include fewer components or simpler covariance types."
+            )
+        self.results_ = _ranking(
+            {key: selection.verdicts[cell] for key, cell in grid.items()}, self.criterion
+        )
+        size, name = next(key for key, cell in grid.items() if cell == winner)
+        fit = selection.verdicts[winner].fit
+        assert fit is not None
+        best.set_params(n_components=size, covariance_type=name)
+        self.best_estimator_ = best._adopt_fit(fit, survey)
+        return self
+
+
+def _listed(values: Any) -> list[Any]:
+    return [values] if isinstance(values, str | Integral) else list(values)
+
+
+def _ranking(verdicts: dict[tuple[int, str], Verdict], criterion: str) -> pd.DataFrame:
+    rows = [
+        (*key, *(getattr(found, column, np.nan) for column in _COLUMNS[2:]), status)
+        for key, (status, _, found) in verdicts.items()
+    ]
+    score = _COLUMNS.index(criterion)
+    rows.sort(key=lambda row: (row[-1] != OK, row[score] if row[-1] == OK else 0))
+    return pd.DataFrame(rows, columns=[*_COLUMNS, "status"])

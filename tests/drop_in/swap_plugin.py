@@ -1,0 +1,30 @@
+"""A pytest plugin that runs scikit-learn's own mixture tests on our classes."""
+
+import pytest
+import sklearn.mixture
+
+import gaussmix
+
+sklearn.mixture.GaussianMixture = gaussmix.GaussianMixture
+
+PRIVATE = {
+    "test_compare_covar_type",
+    "test_gaussian_mixture_estimate_log_prob_resp",
+    "test_gaussian_mixture_precisions_init",
+}
+ARRAY_API = {
+    "test_gaussian_mixture_array_api_compliance",
+    "test_gaussian_mixture_raises_where_array_api_not_implemented",
+}
+CHANGED_DEFAULTS = {}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        name = item.originalname
+        if name in PRIVATE:
+            item.add_marker(pytest.mark.skip(reason="calls private methods"))
+        elif name in ARRAY_API:
+            item.add_marker(pytest.mark.skip(reason="needs scikit-learn's array API dispatch"))
+        elif name in CHANGED_DEFAULTS:
+            item.add_marker(pytest.mark.xfail(reason=CHANGED_DEFAULTS[name]))
