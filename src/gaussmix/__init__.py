@@ -5,14 +5,30 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gaussmix.estimators.base import DegenerateDataWarning as DegenerateDataWarning
+    from gaussmix.estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
+    from gaussmix.estimators.classifier import (
+        GaussianMixtureClassifier as GaussianMixtureClassifier,
+    )
     from gaussmix.estimators.gaussian import GaussianMixture as GaussianMixture
+    from gaussmix.estimators.matching import match_labels as match_labels
+    from gaussmix.estimators.regressor import GaussianMixtureRegressor as GaussianMixtureRegressor
+    from gaussmix.estimators.search import GaussianMixtureSearch as GaussianMixtureSearch
+    from gaussmix.estimators.search import SearchLimitWarning as SearchLimitWarning
+    from gaussmix.estimators.uncertainty import bootstrap as bootstrap
+    from gaussmix.estimators.uncertainty import likelihood_ratio_test as likelihood_ratio_test
 
 # Imported on first use, so that `gaussmix --help` does not wait for scikit-learn and Numba.
 _HOMES = {
+    "BayesianGaussianMixture": "estimators.bayesian",
     "DegenerateDataWarning": "estimators.base",
     "GaussianMixture": "estimators.gaussian",
+    "GaussianMixtureClassifier": "estimators.classifier",
+    "GaussianMixtureRegressor": "estimators.regressor",
     "GaussianMixtureSearch": "estimators.search",
     "SearchLimitWarning": "estimators.search",
+    "bootstrap": "estimators.uncertainty",
+    "likelihood_ratio_test": "estimators.uncertainty",
+    "match_labels": "estimators.matching",
 }
 __all__ = list(_HOMES)
 

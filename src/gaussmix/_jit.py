@@ -9,12 +9,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # "nnan" and "ninf" are left out: blanks are NaN, and a dead component has log-weight -inf.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+
+# Numba compiles a function again for each literal passed to it; variable(2) is a plain integer.
+variable: Any = np.int64
 
 
 def compiled(function: Function, allocates: bool = True) -> Function:

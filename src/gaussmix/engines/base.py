@@ -97,6 +97,23 @@ class Engine(ABC):
     def holding(self, values: Array, weights: Array) -> "Engine":
         """An engine that suits these few rows from host memory. Its results are NumPy arrays."""
 
+    def subset(self, mask: Any) -> "Engine":
+        """The rows in a boolean mask. An engine may copy them, where that makes passes cheaper."""
+        return self.reweighted(mask)
+
+    @property
+    def namespace(self) -> Any:
+        """The module whose functions take the results of `evaluate`."""
+        return np
+
+    def on_host(self, array: Any) -> Any:
+        """A per-row array that came with the rows, as something NumPy can read."""
+        return array
+
+    def look_up(self, table: Array, positions: Any) -> Any:
+        """table[positions], for positions in the engine's own kind of array."""
+        return table[positions]
+
     def resolution(self) -> float:
         """How far rounding can move the total log-likelihood of a pass, beyond float64's."""
         return 0.0

@@ -1,10 +1,10 @@
 """What every fitted mixture can do, whichever way it was fitted."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from numbers import Integral, Real
-from typing import Any
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
@@ -13,32 +13,44 @@ from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.engines.base import Engine, Output
 from gaussmix.estimators import layouts, parameters
-from gaussmix.estimators.inputs import column_names, naming_cells, open_engine
-from gaussmix.estimators.summary import Summary, describe_mixture
+from gaussmix.estimators.inputs import column_names, column_positions, naming_cells, open_engine
+from gaussmix.estimators.summary import Summary, describe_mixture, feature_names
 from gaussmix.fitting.climb import Status
+from gaussmix.fitting.procedure import Settings
 from gaussmix.fitting.survey import Survey
 from gaussmix.model import distribution
-from gaussmix.model.families import Family
+from gaussmix.model.families import ALIASES, Family
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array
 from gaussmix.model.tails import tail_limits
 
-_FALSE_ALARM_RATE = parameters.Allowed(
-    "a float in the range (0, 1)", lambda value: isinstance(value, Real) and 0 < float(value) < 1
-)
+if TYPE_CHECKING:
+    from gaussmix.estimators.gaussian import GaussianMixture
 
 
 class DegenerateDataWarning(UserWarning):
     """The data hold less than their shape suggests. The fit allows for it."""
 
 
-class BaseMixture(DensityMixin, BaseEstimator):
+class AcceptsBlanks:
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class BaseMixture(AcceptsBlanks, DensityMixin, BaseEstimator):
     """Scoring reads the public attributes on each call, so assigning to them takes effect."""
 
     n_components: int
     covariance_type: str
     random_state: Any
+    tol: float | None
+    reg_covar: float | str
     max_iter: int
+    n_init: int
+    init_params: str
+    accelerate: bool
     n_features_in_: int
 
     noise_weight_ = 0.0
@@ -81,7 +93,7 @@ class BaseMixture(DensityMixin, BaseEstimator):
         rate : float
             At most this share of new rows from the clusters are flagged.
         """
-        parameters.check("is_outlier", "rate", rate, _FALSE_ALARM_RATE)
+        parameters.check("is_outlier", "rate", rate, parameters.FRACTION)
         clusters = self._clusters()
         rows = np.minimum(self._n_rows, 1e300) * clusters.weights
         alive = rows >= min(0.5, rows.max())
@@ -122,17 +134,43 @@ class BaseMixture(DensityMixin, BaseEstimator):
         rows, labels = distribution.draw(mixture, n_samples, rng)
         return rows, np.where(labels < len(self.weights_), labels, -1)
 
+    def marginal(self, columns: Any) -> "GaussianMixture":
+        """The fitted mixture of some of the columns, given by name or by position."""
+        mixture, kept = self._density(), column_positions(self, columns)
+        return self._derived(distribution.marginal(mixture, kept), kept)
+
+    def conditional(self, values: Mapping[Any, float]) -> "GaussianMixture":
+        """The fitted mixture of the other columns, given {column name or position: value}."""
+        mixture, given = self._density(), column_positions(self, list(values))
+        point = parameters.float_array(list(values.values()), given.shape, "values")
+        others = np.setdiff1d(np.arange(mixture.shape[2]), given)
+        if not len(others):
+            raise ValueError("Every column has a value, so none is left to describe.")
+        clusters = distribution.Regression.of(self._clusters(), given, others).given(point)
+        if self._noise is not None:  # Apart, since far from the clusters its weight rounds to 1.
+            noise = distribution.Regression.of(mixture, given, others).given(point).take([-1])
+            clusters = clusters.with_component(
+                noise.reweighted(noise.weights.clip(0, 1 - 1e-15)).diagonal()
+            )
+        return self._derived(clusters, others)
+
+    def cdf(self, x: Any) -> Any:
+        """For a mixture of one column, the probability of a value up to x. Shaped like x."""
+        return distribution.cdf(self._one_column("cdf"), np.asarray(x, float))[()]
+
+    def ppf(self, q: Any) -> Any:
+        """For a mixture of one column, the quantiles at the probabilities q. Shaped like q."""
+        mixture, q = self._one_column("ppf"), np.asarray(q, float)
+        if not ((q >= 0) & (q <= 1)).all():
+            raise ValueError("q must hold probabilities, from 0 to 1.")
+        return distribution.ppf(mixture, q)[()]
+
     def summary(self) -> Summary:
         """A printable table of each component's weight, means and standard deviations."""
-        return describe_mixture(self, self._clusters())
+        return describe_mixture(self, self._clusters(), feature_names(self))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "means_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
     @property
     def _family(self) -> Family:
@@ -191,10 +229,56 @@ class BaseMixture(DensityMixin, BaseEstimator):
                 "carried on. Fit a fresh estimator, or set warm_start=False."
             )
 
-    def _open_for_fitting(self, X: Any, sample_weight: Any, reset: bool) -> Engine:
+    def _survey(
+        self, X: Any, sample_weight: Any, reset: bool
+    ) -> tuple[Survey, np.random.Generator]:
         engine = open_engine(self, X, sample_weight, reset=reset, min_rows=2)
         check_fittable(self, engine, self.n_components, self._family)
-        return engine
+        rng = parameters.generator(self.random_state)
+        return Survey(
+            engine, self._family.matrix_shape(self.n_components, engine.n_columns), rng
+        ), rng
+
+    def _settings(self) -> Settings:
+        return Settings(
+            int(self.n_components),
+            self._family,
+            self.tol,
+            None if self.reg_covar == "auto" else float(self.reg_covar),
+            int(self.max_iter),
+            self.n_init,
+            self.init_params,
+            self.accelerate,
+        )
+
+    def _derived(self, mixture: Mixture, columns: Array) -> "GaussianMixture":
+        """A fitted mixture of some of the columns. Its last component may be this one's noise."""
+        from gaussmix.estimators.gaussian import GaussianMixture
+
+        kind = self.covariance_type
+        if kind not in ALIASES:  # Equal volumes and shapes do not survive the loss of a column.
+            kind = (
+                kind
+                if kind in ("EII", "VII", "EEI", "EEE")
+                else "VVI"
+                if self._family.is_diagonal
+                else "VVV"
+            )
+        options = {name: getattr(self, name) for name in ("random_state", "n_jobs", "device")}
+        model = GaussianMixture(len(self.weights_), covariance_type=kind, **options)
+        model._adopt_parameters(mixture)
+        model._n_rows = self._n_rows
+        if hasattr(self, "feature_names_in_"):
+            model.feature_names_in_ = self.feature_names_in_[columns]
+        return model
+
+    def _one_column(self, method: str) -> Mixture:
+        mixture = self._density()
+        if mixture.shape[2] != 1:
+            raise ValueError(
+                f"{method} needs a mixture of one column: call marginal(column) first."
+            )
+        return mixture
 
     def _record_climb(self, status: Status, trace: list[float], unit: float) -> None:
         """`unit` divides the objective for the attributes."""

@@ -1,5 +1,7 @@
 """The maximum-likelihood mixture."""
 
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,20 +10,29 @@ from gaussmix.engines.base import Engine
 from gaussmix.estimators import layouts, parameters
 from gaussmix.estimators.base import (
     BaseMixture,
+    check_fittable,
     check_not_singular,
     unchanged_on_failure,
     warn_about_data,
 )
 from gaussmix.estimators.inputs import naming_cells, open_engine, start_labels
 from gaussmix.estimators.progress import watching_climbs
+from gaussmix.fitting import streaming
 from gaussmix.fitting.climb import Status
-from gaussmix.fitting.learner import Fit, n_parameters
+from gaussmix.fitting.learner import Fit, Learner, n_parameters
 from gaussmix.fitting.procedure import Procedure, Settings
 from gaussmix.fitting.selection import evidence
 from gaussmix.fitting.starts import Given
+from gaussmix.fitting.streaming import Stream
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.criteria import Evidence
+from gaussmix.model.families import EQUAL
 from gaussmix.model.mixture import Mixture
+from gaussmix.model.regularisation import Guards
+from gaussmix.model.statistics import Array
+from gaussmix.model.update import COVARIANCE
+
+_FIXABLE = ("weights", "means", "covariances")
 
 
 class GaussianMixture(BaseMixture):
@@ -65,6 +76,9 @@ class GaussianMixture(BaseMixture):
         plausible tail.
     weight_prior : float
         Imaginary rows for each component's weight: (n_k + a) / (n + K a).
+    fixed : str, list of str or dict, optional
+        Any of "weights", "means" and "covariances", to hold at their starting values. A dict such
+        as {"means": [0, 2]} holds them for those components only.
     n_jobs : int, optional
         Threads; by default all that the process may use. It never changes the result.
     device : str, optional
@@ -91,6 +105,8 @@ class GaussianMixture(BaseMixture):
         Only if X had column names.
     """
 
+    _stream: Stream | None = None
+
     def __init__(
         self,
         n_components: int = 1,
@@ -111,6 +127,7 @@ class GaussianMixture(BaseMixture):
         accelerate: bool = True,
         noise: bool | Literal["auto"] = "auto",
         weight_prior: float = 0.0,
+        fixed: str | Collection[str] | Mapping[str, Any] | None = None,
         n_jobs: int | None = None,
         device: str | None = None,
     ) -> None:
@@ -131,6 +148,7 @@ class GaussianMixture(BaseMixture):
         self.accelerate = accelerate
         self.noise = noise
         self.weight_prior = weight_prior
+        self.fixed = fixed
         self.n_jobs = n_jobs
         self.device = device
 
@@ -157,9 +175,7 @@ class GaussianMixture(BaseMixture):
             parameters.float_array(means, (count, d), "means"),
             layouts.definite_matrices(covariances, covariance_type, count, d, "covariance"),
         )
-        model.n_features_in_ = d
-        model._adopt(mixture, count)
-        model._record_climb(Status.CONVERGED, [], 1.0)
+        model._adopt_parameters(mixture)
         return model
 
     def fit(
@@ -177,14 +193,36 @@ class GaussianMixture(BaseMixture):
         parameters.check_parameters(self)
         resuming = self.warm_start and self.__sklearn_is_fitted__() and init_labels is None
         with unchanged_on_failure(self):
-            engine = self._open_for_fitting(X, sample_weight, reset=not resuming)
-            rng = parameters.generator(self.random_state)
-            shape = self._family.matrix_shape(self.n_components, engine.n_columns)
-            survey = Survey(engine, shape, rng)
+            survey, rng = self._survey(X, sample_weight, reset=not resuming)
             self._fit_survey(survey, rng, init_labels, resuming)
         if self.reg_covar == "auto":
             warn_about_data(self, survey, self.n_components, self._family.is_diagonal)
         self._warn_if_unconverged()
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """Learn from one more batch of a stream, by one step of online EM.
+
+        The first batch is fitted in full, so it should show every cluster. Shuffle the rows.
+        """
+        parameters.check_parameters(self)
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, sample_weight=sample_weight)._begin_stream(X, sample_weight)
+        self._check_resumable()
+        if self._stream is None:
+            self._begin_stream(X, sample_weight)
+        assert self._stream is not None
+        learner = self._learner(self._stream.guards)
+        with naming_cells(self):
+            batch = open_engine(self, X, sample_weight, reset=False)
+            stream, fit = streaming.step(learner, self._stream, self._density(), batch)
+        check_not_singular(fit.status)
+        self._adopt(fit.mixture, self.n_components)
+        self._record_climb(Status.CONVERGED, fit.trace, batch.extent.total_weight)
+        self._stream, self._n_rows = (
+            stream,
+            stream.moments.counts.sum() / (stream.guards.row_weight or 1.0),
+        )
         return self
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
@@ -202,7 +240,7 @@ class GaussianMixture(BaseMixture):
     @property
     def n_parameters_(self) -> int:
         count, d = np.shape(self.means_)
-        return n_parameters(self._family, count, d, self._noise is not None, None)
+        return n_parameters(self._family, count, d, self._noise is not None, self._fixed_mask())
 
     def _n_parameters(self) -> int:
         """Private in scikit-learn, but its users call it for want of `n_parameters_`."""
@@ -215,18 +253,43 @@ class GaussianMixture(BaseMixture):
             return evidence(engine, mixture, self.n_parameters_, classified)
 
     def _settings(self) -> Settings:
-        return Settings(
-            int(self.n_components),
-            self._family,
-            self.tol,
-            None if self.reg_covar == "auto" else float(self.reg_covar),
-            int(self.max_iter),
-            self.n_init,
-            self.init_params,
-            self.accelerate,
-            "auto" if self.noise == "auto" else bool(self.noise),
-            float(self.weight_prior),
+        noise: Any = "auto" if self.noise == "auto" else bool(self.noise)
+        own = {
+            "noise": noise,
+            "weight_prior": float(self.weight_prior),
+            "fixed": self._fixed_mask(),
+        }
+        return replace(super()._settings(), **own)
+
+    def _learner(self, guards: Guards) -> Learner:
+        """EM that carries on from the fitted model."""
+        return Learner(
+            self._family, guards, self._noise, float(self.weight_prior), self._fixed_mask()
         )
+
+    def _fixed_mask(self) -> Array | None:
+        """(K, 3): which weights, means and covariances are held."""
+        if self.fixed is None:
+            return None
+        chosen = [self.fixed] if isinstance(self.fixed, str) else self.fixed
+        mask = np.zeros((self.n_components, len(_FIXABLE)), bool)
+        for name in chosen:
+            parameters.check(type(self).__name__, "fixed", name, parameters.one_of(*_FIXABLE))
+            components = chosen[name] if isinstance(chosen, Mapping) else True
+            try:
+                mask[components, _FIXABLE.index(name)] = True
+            except IndexError:
+                raise ValueError(
+                    f"fixed[{name!r}] must be True or components in 0..{self.n_components - 1}, "
+                    f"not {components!r}."
+                ) from None
+        held = mask[:, COVARIANCE]
+        if EQUAL in self._family and held.any() and not held.all():
+            raise ValueError(
+                f"With covariance_type={self.covariance_type!r} the components share part of their "
+                "covariance, so fix all the covariances or none."
+            )
+        return mask
 
     def _given(self, engine: Engine, init_labels: Any) -> Given:
         count, d = self.n_components, engine.n_columns
@@ -244,6 +307,16 @@ class GaussianMixture(BaseMixture):
             given = given._replace(covariances=layouts.inverses(precisions))
         return given
 
+    def _begin_stream(self, X: Any, sample_weight: Any) -> Self:
+        """Take the guards from this batch. A model given by its parameters weighs one batch."""
+        engine, mixture = open_engine(self, X, sample_weight, reset=False), self._density()
+        check_fittable(self, engine, 1, self._family)
+        survey = Survey(engine, mixture.shape, parameters.generator(self.random_state))
+        known = self._n_rows * survey.row_weight
+        moments = mixture.moments(known if known < np.inf else survey.extent.total_weight)
+        self._stream = Stream(moments, survey.guards(self._settings().reg_covar, self._family))
+        return self
+
     def _earlier_fit(self) -> Fit:
         self._check_resumable()
         mixture, previous = self._density(), getattr(self, "lower_bound_", -np.inf)
@@ -258,15 +331,24 @@ class GaussianMixture(BaseMixture):
         resuming: bool = False,
     ) -> Self:
         given = self._given(survey.engine, init_labels)
+        if self.fixed and given.is_empty and not resuming:
+            raise ValueError(
+                "fixed holds parameters at their starting values, so give a start: weights_init, "
+                "means_init, precisions_init or init_labels."
+            )
         with watching_climbs(self.verbose, self.verbose_interval) as watch:
             procedure = Procedure(survey, self._settings(), rng, watch)
             fit = procedure.resume(self._earlier_fit()) if resuming else procedure.fit(given)
-        return self._adopt_fit(fit, survey)
+        return self._adopt_fit(fit, survey.extent.total_weight, survey.row_weight)
 
-    def _adopt_fit(self, fit: Fit, survey: Survey) -> Self:
+    def _adopt_fit(self, fit: Fit, total_weight: float, row_weight: float) -> Self:
         check_not_singular(fit.status)
-        self.n_features_in_ = survey.engine.n_columns
-        self._adopt(fit.mixture, fit.n_components)
-        self._n_rows = survey.extent.total_weight / survey.row_weight
-        self._record_climb(fit.status, fit.trace, survey.extent.total_weight)
+        self._adopt_parameters(fit.mixture)
+        self._n_rows = total_weight / row_weight
+        self._record_climb(fit.status, fit.trace, total_weight)
         return self
+
+    def _adopt_parameters(self, mixture: Mixture) -> None:
+        self.n_features_in_, self._stream = mixture.shape[2], None
+        self._adopt(mixture, self.n_components)
+        self._record_climb(Status.CONVERGED, [], 1.0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ def open_engine(
     estimator: Any, X: Any, sample_weight: Any = None, *, reset: bool, min_rows: int = 1
 ) -> Engine:
     """Check X against the estimator's columns, or with `reset` record them."""
-    values = _host_values(estimator, X, reset, min_rows)
+    values = host_values(estimator, X, reset=reset, min_rows=min_rows)
     return CpuEngine(values, row_weights(sample_weight, len(values)), estimator.n_jobs)
 
 
@@ -62,6 +63,24 @@ def share_columns(owner: Any, part: Any) -> None:
             setattr(part, name, getattr(owner, name))
 
 
+def column_positions(estimator: Any, columns: Any) -> Array:
+    """Columns given by name or by position."""
+    names, d = list(getattr(estimator, "feature_names_in_", ())), estimator.n_features_in_
+    positions = []
+    for column in [columns] if isinstance(columns, str | Integral) else columns:
+        if isinstance(column, Integral) and -d <= int(column) < d:
+            positions.append(int(column) % d)
+        elif column in names:
+            positions.append(names.index(column))
+        else:
+            raise ValueError(
+                f"The model has no column {column!r}. It has {names or f'0..{d - 1}'}."
+            )
+    if not positions or len(set(positions)) < len(positions):
+        raise ValueError("Name at least one column, and none of them twice.")
+    return np.array(positions)
+
+
 def column_names(estimator: Any, columns: Any) -> str:
     """Such as "column 3" or "columns 'a', 'b'"."""
     names = getattr(estimator, "feature_names_in_", None)
@@ -82,9 +101,10 @@ def naming_cells(estimator: Any) -> Iterator[None]:
         ) from None
 
 
-def _host_values(estimator: Any, X: Any, reset: bool, min_rows: int) -> Array:
+def host_values(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Array:
+    """X as a numeric array in host memory, copied only if it has to be."""
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.result_type(X.dtype, np.float32), copy=False).filled(np.nan)
+        X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32), copy=False), np.nan)
     values = X
     # Numeric arrays stay as they are, memory maps above all: the engine converts block by block.
     ready = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "biuf"

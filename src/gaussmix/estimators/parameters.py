@@ -50,6 +50,9 @@ NOT_NEGATIVE = Allowed(
 POSITIVE = Allowed(
     "a float in the range (0.0, inf)", lambda value: NOT_NEGATIVE.accepts(value) and value > 0
 )
+FRACTION = Allowed(
+    "a float in the range (0, 1)", lambda value: POSITIVE.accepts(value) and value < 1
+)
 COVARIANCE_TYPE = one_of(*ALIASES, *NAMES)
 
 # A name means the same in every estimator, unless that estimator says otherwise.

@@ -11,8 +11,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
+from gaussmix.engines.base import Engine
 from gaussmix.estimators import parameters
-from gaussmix.estimators.base import check_fittable, unchanged_on_failure, warn_about_data
+from gaussmix.estimators.base import (
+    AcceptsBlanks,
+    check_fittable,
+    unchanged_on_failure,
+    warn_about_data,
+)
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import open_engine, share_columns
 from gaussmix.estimators.progress import progress_bar
@@ -37,6 +43,10 @@ class SearchLimitWarning(UserWarning):
     """The best model has the most components tried, so more might be better still."""
 
 
+class NoSoundModel(ValueError):
+    """Every cell of a search is degenerate or has too few rows."""
+
+
 def _one_or_several(allowed: parameters.Allowed) -> parameters.Allowed:
     def accepts(values: Any) -> bool:
         listed = isinstance(values, list | tuple | range | np.ndarray | set)
@@ -53,7 +63,7 @@ def _of_the_best(name: str) -> Callable[..., Any]:
     return functools.wraps(getattr(GaussianMixture, name))(method)
 
 
-class GaussianMixtureSearch(DensityMixin, BaseEstimator):
+class GaussianMixtureSearch(AcceptsBlanks, DensityMixin, BaseEstimator):
     """Fit a grid of sizes and covariance families, and then act as the best model.
 
     Parameters
@@ -116,7 +126,7 @@ class GaussianMixtureSearch(DensityMixin, BaseEstimator):
             engine = open_engine(self, X, sample_weight, reset=True, min_rows=2)
             check_fittable(self, engine, self._sizes[0], Family.named("diag"))
             rng = parameters.generator(self.random_state)
-            survey = Survey(engine, self._largest_shape(engine.n_rows, engine.n_columns), rng)
+            survey = Survey(engine, self._largest_shape(engine), rng)
             best = self._fit_survey(survey, rng).best_estimator_
         share_columns(self, best)
         if self.reg_covar == "auto":
@@ -146,17 +156,16 @@ class GaussianMixtureSearch(DensityMixin, BaseEstimator):
     icl = _of_the_best("icl")
     is_outlier = _of_the_best("is_outlier")
     impute = _of_the_best("impute")
+    marginal = _of_the_best("marginal")
+    conditional = _of_the_best("conditional")
+    cdf = _of_the_best("cdf")
+    ppf = _of_the_best("ppf")
 
     def __getattr__(self, name: str) -> Any:
         best = vars(self).get("best_estimator_")
         if best is None or name.startswith("_") or not name.endswith("_"):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(best, name)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
     @property
     def _sizes(self) -> list[int]:
@@ -175,7 +184,8 @@ class GaussianMixtureSearch(DensityMixin, BaseEstimator):
     def _limit_note(self) -> str:
         return f"The best model has the most components tried, {self._sizes[-1]}: try more."
 
-    def _largest_shape(self, n_rows: int, d: int) -> tuple[int, int, int]:
+    def _largest_shape(self, engine: Engine) -> tuple[int, int, int]:
+        n_rows, d = engine.extent.n_rows, engine.n_columns
         families = [
             f for f in map(Family.named, self._names) if f.total_rows_needed(d) <= 2 * n_rows
         ]
@@ -199,7 +209,7 @@ class GaussianMixtureSearch(DensityMixin, BaseEstimator):
             )
             winner = selection.run()
         if winner is None:
-            raise ValueError(
+            raise NoSoundModel(
                 "No model in the grid can be fitted: each is degenerate or has too few rows. "
                 "Include fewer components or simpler covariance types."
             )
@@ -210,8 +220,38 @@ class GaussianMixtureSearch(DensityMixin, BaseEstimator):
         fit = selection.verdicts[winner].fit
         assert fit is not None
         best.set_params(n_components=size, covariance_type=name)
-        self.best_estimator_ = best._adopt_fit(fit, survey)
+        self.best_estimator_ = best._adopt_fit(fit, survey.extent.total_weight, survey.row_weight)
         return self
+
+
+def fit_or_search(
+    owner: Any,
+    n_components: Any,
+    covariance_type: str,
+    engine: Engine,
+    survey_for: Callable[[tuple[int, int, int]], Survey],
+    rng: np.random.Generator,
+    verbose: int = 0,
+) -> GaussianMixture:
+    """The mixture inside another estimator, with that one's options. "auto" calls for a search."""
+    shared = ("reg_covar", "noise", "random_state", "n_jobs", "device")
+    options: dict[str, Any] = {name: getattr(owner, name) for name in shared} | {"verbose": verbose}
+    if isinstance(n_components, Integral) and covariance_type != "auto":
+        model = GaussianMixture(int(n_components), covariance_type=covariance_type, **options)
+        shape = model._family.matrix_shape(int(n_components), engine.n_columns)
+        parameters.check_model_size(shape)
+        return model._fit_survey(survey_for(shape), rng)
+    search = GaussianMixtureSearch(**options)
+    if n_components != "auto":
+        search.set_params(n_components=n_components)
+    if covariance_type != "auto":
+        search.set_params(covariance_types=covariance_type)
+    try:
+        return search._fit_survey(survey_for(search._largest_shape(engine)), rng).best_estimator_
+    except NoSoundModel:  # Few rows: what was asked for stands, and the guards make it fit.
+        size = search._sizes[0]
+        kind = "diag" if covariance_type == "auto" else covariance_type
+        return fit_or_search(owner, min(size, engine.extent.n_rows), kind, engine, survey_for, rng)
 
 
 def _listed(values: Any) -> list[Any]:

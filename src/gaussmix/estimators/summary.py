@@ -25,12 +25,17 @@ def feature_names(estimator: Any) -> list[str]:
     return list(getattr(estimator, "feature_names_in_", default))
 
 
+def decimals_for(spread: float, digits: int = 3) -> int:
+    """The decimal places that show so many digits of a spread."""
+    return max(0, digits - 1 - math.floor(math.log10(spread))) if spread > 0 else digits
+
+
+def number(value: float, decimals: int) -> str:
+    return f"{value:.5g}" if decimals > 8 or abs(value) >= 1e15 else f"{value:z,.{decimals}f}"
+
+
 def mean_and_sd(mean: float, sd: float) -> str:
-    """Both to the decimal place that shows three digits of the sd."""
-    decimals = 2 - math.floor(math.log10(sd)) if sd > 0 else 2
-    if decimals > 8 or abs(mean) >= 1e15:
-        return f"{mean:.6g} ± {sd:.3g}"
-    return f"{mean:z,.{max(decimals, 0)}f} ± {sd:,.{max(decimals, 0)}f}"
+    return " ± ".join(number(value, decimals_for(sd)) for value in (mean, sd))
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -44,7 +49,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(lines)
 
 
-def describe_mixture(estimator: Any, clusters: Mixture) -> Summary:
+def describe_mixture(estimator: Any, clusters: Mixture, names: Sequence[str]) -> Summary:
     count = len(clusters.weights)
     heading = (
         f"{type(estimator).__name__}: {count} component{'s' * (count > 1)}, "
@@ -62,7 +67,7 @@ def describe_mixture(estimator: Any, clusters: Mixture) -> Summary:
             ["cluster", *map(str, shown)],
             ["weight", *(f"{clusters.weights[k]:.3f}" for k in shown)],
         ]
-        for j, name in enumerate(feature_names(estimator)):
+        for j, name in enumerate(names):
             rows.append([name, *(mean_and_sd(clusters.means[k, j], sds[k, j]) for k in shown)])
         tables.append(aligned(rows))
     return Summary("\n\n".join([heading, *tables]))

@@ -1,6 +1,5 @@
 """The one iteration loop: a pass, an update, and the decision to leap, retreat or stop."""
 
-import functools
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple

@@ -57,9 +57,7 @@ class Explorer:
         count = min(len(remote.weights) // SMALLEST_CLUSTER, n_components)
         centres = space.centres(space.seeds(count, self.rng, trials=3), max_passes=10)
         groups = kmeans.cells(rows, centres, metric, clusters.shape[1] == 1)
-        scale = survey.extent.total_weight / fit.moments.counts.sum()
-        counts, means, scatters = fit.moments
-        known = Moments(counts * scale, means, scatters * scale)
+        known = fit.moments.scaled_to(survey.extent.total_weight)
         return merged(Moments.joined(known, groups), n_components, survey.floors)[0]
 
     def whole(self, family: Family) -> Moments:

@@ -73,6 +73,12 @@ class Learner:
     def fit(self, engine: Engine, start: Start, stop: Stop) -> Fit:
         return self.fit_each(engine, [start], stop)[0]
 
+    def update(self, moments: Moments, mixture: Mixture) -> Fit:
+        """One M-step from `mixture`. Both arguments include the noise, if there is any."""
+        rule = self._rule(mixture.covariances, False)
+        climb = Climb(maximise, rule, mixture.copy(), Stop(0, accelerate=False), start=moments)
+        return self.outcome(climb, 1.0)
+
     def finish(
         self,
         engine: Engine,
@@ -178,11 +184,9 @@ class Learner:
             axes = np.linalg.eigh(matrices[:n_clusters].sum(axis=0))[1].T[None].copy()
         elif family.turns_axes:
             axes = np.tile(np.eye(d), (count, 1, 1))
-        least = (
-            rows * self.guards.row_weight
-            for rows in (family.rows_needed(d), family.total_rows_needed(d))
-        )
-        shrinkage = Shrinkage(*least, np.zeros(count), held, np.zeros(count), np.zeros(d))
+        each, overall = family.rows_needed(d), family.total_rows_needed(d)
+        row, zeros = self.guards.row_weight, np.zeros
+        shrinkage = Shrinkage(each * row, overall * row, zeros(count), held, zeros(count), zeros(d))
         estimate = estimator_for(family.turns_axes)
         return Rule(family, estimate, axes, self.guards, shrinkage, self.weight_prior, fixed)
 

@@ -8,17 +8,15 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from gaussmix.engines.base import Engine
-from gaussmix.fitting import kmeans, outliers, starts
+from gaussmix.fitting import outliers, starts
 from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.explorer import Explorer
-from gaussmix.fitting.kmeans import Space
 from gaussmix.fitting.learner import Fit, Learner, Start, Watch, fit_together
-from gaussmix.fitting.outliers import SMALLEST_CLUSTER, Remote
+from gaussmix.fitting.outliers import SMALLEST_CLUSTER
 from gaussmix.fitting.starts import Given
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.criteria import Evidence
 from gaussmix.model.families import Family
-from gaussmix.model.merging import merged
 from gaussmix.model.statistics import Array, Moments
 
 _FIRST_NOISE_SHARE = 0.01

@@ -16,18 +16,13 @@ from gaussmix.fitting.splitting import with_splits
 from gaussmix.fitting.starts import Given
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.criteria import Evidence
-from gaussmix.model.families import Family
+from gaussmix.model.families import IDENTITY, Family
 from gaussmix.model.merging import merged
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Moments
 
-import os, json
-
-T = dict(
-    brief=8, borrow=2, lenders=2, margin=25.0, most=6, extra=4, rounds=2, down=1, turns=2
-) | json.loads(os.environ.get("T", "{}"))
-
 OK, TOO_FEW_ROWS, DEGENERATE = "ok", "too few rows", "degenerate"
+_CONTENTION, _MOST_CONTENDERS = 25.0, 6  # how far behind, and how many, get the whole search
 _CHEAP_ROWS = 20_000  # Up to here, every cell is climbed to its optimum.
 
 
@@ -122,12 +117,12 @@ class Selection:
         if size == 1:
             self._try([(cell, explorer.whole(general)) for cell in cells], explorer.short)
             return
-        common = [explorer.start(general, size, turn) for turn in range(T["turns"])]
-        common.append(explorer.start(Family(1, 0, general.orientation), size, 3))
+        common = [explorer.start(general, size, turn) for turn in range(2)]
+        common.append(explorer.start(general._replace(shape=IDENTITY), size, 3))
         smaller = [cell for cell in self.fits if cell.n_components == size - 1]
-        for cell in self._ranked(smaller)[: T["lenders"]]:
+        for cell in self._ranked(smaller)[:2]:
             common += self._grown(self.fits[cell], general)
-        brief = explorer.short._replace(max_passes=T["brief"])
+        brief = explorer.short._replace(max_passes=15)
         self._try([(cell, start) for cell in cells for start in common], brief)
         self._try([(cell, self.fits[cell]) for cell in cells], explorer.short)
         self._borrow(cells, cells)
@@ -140,7 +135,7 @@ class Selection:
         splits = self.explorer.splitter.splits(fit)[:most]
         return [with_splits(fit.moments, [split])[0] for split in splits]
 
-    def _borrow(self, cells: list[Cell], lenders: list[Cell], most: int | None = None) -> None:
+    def _borrow(self, cells: list[Cell], lenders: list[Cell], most: int = 3) -> None:
         """Start each cell from the best fits of the families nearest to its own."""
         tasks = []
         ranked = self._ranked(lenders)
@@ -151,16 +146,14 @@ class Selection:
                 if other != cell and other.n_components == cell.n_components
             ]
             others.sort(key=lambda other: sum(map(int.__ne__, cell.family, other.family)))
-            for other in others[: most or T["borrow"]]:
+            for other in others[:most]:
                 tasks.append((cell, self._moments(self.fits[other], cell.family)))
         self._try(tasks, self.explorer.short)
 
     def _deepen(self) -> None:
         """Work down from each larger K, and then give the contenders the whole search."""
         explorer = self.explorer
-        for size in sorted({cell.n_components for cell in self.cells}, reverse=True)[
-            : -1 if T["down"] else 0
-        ]:
+        for size in sorted({cell.n_components for cell in self.cells}, reverse=True)[:-1]:
             tasks = [
                 (cell, merged(larger.moments, size - 1, self.survey.floors)[0])
                 for cell in self.cells
@@ -170,14 +163,14 @@ class Selection:
             ]
             self._try(tasks, explorer.short)
         deepened: set[Cell] = set()
-        for _ in range(T["rounds"]):
+        for _ in range(2):
             ranked = self._ranked(self.cells)
             near = (
-                self._rough_score(ranked[0]) + T["margin"] * self.survey.row_weight if ranked else 0
+                self._rough_score(ranked[0]) + _CONTENTION * self.survey.row_weight if ranked else 0
             )
             contenders = [
                 cell
-                for cell in ranked[: T["most"]]
+                for cell in ranked[:_MOST_CONTENDERS]
                 if cell not in deepened and cell.n_components > 1 and self._rough_score(cell) < near
             ]
             deepened.update(contenders)
@@ -185,13 +178,13 @@ class Selection:
                 [
                     (cell, explorer.start(cell.family, cell.n_components, turn))
                     for cell in contenders
-                    for turn in range(T["extra"])
+                    for turn in range(N_STARTS)
                 ],
                 explorer.short,
             )
             for cell in contenders:
                 self.fits[cell] = explorer.repair(self.learners[cell.family], self.fits[cell])
-            self._borrow(ranked[: 3 * T["most"]], contenders, most=T["most"])
+            self._borrow(ranked[: 3 * _MOST_CONTENDERS], contenders, most=_MOST_CONTENDERS)
 
     def _try(self, tasks: Sequence[tuple[Cell, Start]], stop: Stop) -> None:
         """Climb on the sample, and keep each cell's best fit."""

@@ -104,12 +104,17 @@ class Survey:
         return Guards(ridge, RELATIVE_RIDGE, self.floors, order, self.row_weight)
 
     def of_part(
-        self, engine: Engine, shape: tuple[int, ...], floors: Array | float = 0.0
+        self,
+        engine: Engine,
+        shape: tuple[int, ...],
+        rng: np.random.Generator,
+        floors: Array | float = 0.0,
     ) -> "Survey":
-        """For some of the rows. Parts share the whole's guards, so their densities compare."""
-        part = Survey(engine, shape, self._rng)
+        """For some rows like these. Parts share the whole's guards, so their densities compare."""
+        part = Survey(engine, shape, rng)
         part.floors, part.row_weight = np.maximum(self.floors, floors), self.row_weight
-        part.null_ridge = self.null_ridge
+        if shape[1] == shape[2]:
+            part.null_ridge = self.null_ridge
         return part
 
     def noise(self, share: float) -> Mixture:

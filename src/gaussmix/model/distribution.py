@@ -1,9 +1,13 @@
 """A mixture as a probability distribution."""
 
-import numpy as np
+from typing import NamedTuple, Self
 
+import numpy as np
+from scipy.special import ndtr, ndtri, softmax
+
+from gaussmix._jit import compiled
 from gaussmix.model.mixture import Mixture
-from gaussmix.model.statistics import Array
+from gaussmix.model.statistics import Array, diagonals
 
 
 def draw(mixture: Mixture, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -20,3 +24,111 @@ def draw(mixture: Mixture, size: int, rng: np.random.Generator) -> tuple[Array, 
                 rows[members] = rows[members] @ np.linalg.cholesky(covariance).T
     rows += means[labels]
     return rows, labels
+
+
+def marginal(mixture: Mixture, columns: Array) -> Mixture:
+    weights, means, covariances = mixture[:3]
+    rows = columns if covariances.shape[1] > 1 and len(columns) else [0]
+    return Mixture.of(weights, means[:, columns], covariances[:, rows][:, :, columns])
+
+
+class Regression(NamedTuple):
+    """Under each component, the targets are linear in the given columns, plus Gaussian error."""
+
+    inputs: Mixture  # the marginal of the given columns
+    means: Array  # (K, targets)
+    slopes: Array  # (K, given, targets)
+    residuals: Array  # (K, targets, targets), or their diagonals
+
+    @classmethod
+    def of(cls, mixture: Mixture, given: Array, targets: Array) -> Self:
+        inputs, (_, means, residuals, *_) = marginal(mixture, given), marginal(mixture, targets)
+        if mixture.shape[1] == 1 or not len(given):
+            return cls(inputs, means, np.zeros((len(means), len(given), len(targets))), residuals)
+        whitened = inputs.whiteners @ mixture.covariances[:, given][:, :, targets]
+        explained = whitened.swapaxes(1, 2) @ whitened
+        residuals = residuals - (explained + explained.swapaxes(1, 2)) / 2
+        return cls(inputs, means, inputs.whiteners.swapaxes(1, 2) @ whitened, residuals)
+
+    def given(self, point: Array) -> Mixture:
+        """The targets' mixture where the given columns have these values."""
+        scores = self.inputs.constants - self.inputs.distances_from(point) / 2
+        means = self.means + np.einsum("kg,kgt->kt", point - self.inputs.means, self.slopes)
+        return Mixture.of(softmax(scores), means, self.residuals)
+
+    def mean_and_sd(self, rows: Array, shares: Array, with_sd: bool) -> Array:
+        """(1 or 2, n, targets), from the rows and their responsibilities under `inputs`."""
+        out = np.empty((1 + with_sd, len(rows), self.means.shape[1]))
+        slopes = np.ascontiguousarray(self.slopes.swapaxes(1, 2))
+        variances = np.array(diagonals(self.residuals), order="C")
+        _mix_regressions(
+            np.require(rows, float, ("C", "W")),
+            shares,
+            self.inputs.means,
+            self.means,
+            slopes,
+            variances,
+            out,
+        )
+        return out
+
+
+@compiled
+def _mix_regressions(
+    rows: Array,
+    shares: Array,
+    origins: Array,
+    means: Array,
+    slopes: Array,
+    variances: Array,
+    out: Array,
+) -> None:
+    n_components, n_targets, n_given = slopes.shape
+    predictions = np.empty(n_components)
+    for i in range(len(rows)):
+        for t in range(n_targets):
+            mean = variance = 0.0
+            for k in range(n_components):
+                prediction = means[k, t]
+                for g in range(n_given):
+                    prediction += slopes[k, t, g] * (rows[i, g] - origins[k, g])
+                predictions[k] = prediction
+                mean += shares[i, k] * prediction
+            out[0, i, t] = mean
+            if len(out) > 1:
+                for k in range(n_components):
+                    variance += shares[i, k] * (variances[k, t] + (predictions[k] - mean) ** 2)
+                out[1, i, t] = np.sqrt(variance)
+
+
+def cdf(mixture: Mixture, x: Array) -> Array:
+    """Of a mixture with one column."""
+    result = np.zeros(x.shape)
+    for weight, mean, scale in zip(
+        mixture.weights, mixture.means.flat, mixture.whiteners.flat, strict=True
+    ):
+        result += weight * ndtr((x - mean) * scale)
+    return np.minimum(result, 1.0)
+
+
+def ppf(mixture: Mixture, q: Array) -> Array:
+    """The inverse of `cdf`, by bisection between the components' own quantiles."""
+    upper = q > 0.5
+    result, mirrored = np.empty(q.shape), mixture._replace(means=-mixture.means)
+    # The upper half is the mirror image's lower half, where the probabilities keep their digits.
+    result[~upper], result[upper] = (
+        _lower_ppf(mixture, q[~upper]),
+        -_lower_ppf(mirrored, 1 - q[upper]),
+    )
+    return result
+
+
+def _lower_ppf(mixture: Mixture, q: Array) -> Array:
+    z, low, high = ndtri(q), np.full(q.shape, np.inf), np.full(q.shape, -np.inf)
+    for mean, scale in zip(mixture.means.flat, mixture.whiteners.flat, strict=True):
+        low, high = np.minimum(low, mean + z / scale), np.maximum(high, mean + z / scale)
+    for _ in range(64):
+        middle = (low + high) / 2
+        below = cdf(mixture, middle) < q
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    return high

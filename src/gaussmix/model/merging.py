@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaussmix._jit import compiled, leaf
+from gaussmix._jit import compiled, leaf, variable
 from gaussmix.model.linalg import cholesky
 from gaussmix.model.statistics import Array, Moments, diagonals
 
@@ -14,7 +14,7 @@ def merged(
 ) -> tuple[Moments, float]:
     """Merge down to `n_components`, never within a group. Also the likelihood lost, estimated."""
     work = Moments(*(field.copy() for field in moments))
-    count, height, d = work.scatters.shape
+    count, height, _ = work.scatters.shape
     if count <= n_components:
         return work, 0.0
     # A few imaginary rows keep the determinant of a small cell meaningful.
@@ -46,7 +46,7 @@ def _merge(
         partners[i] = -1
     total = 0.0
     for _ in range(n_merges):
-        cheapest = np.int64(-1)
+        cheapest = variable(-1)
         for i in range(count):
             if alive[i] and partners[i] < 0:
                 for j in range(count):
@@ -54,7 +54,7 @@ def _merge(
                     gaps[j] = _gap(moments, i, j, pooled, strength) if eligible else np.inf
                 costs[i] = np.inf
                 for _ in range(_NEIGHBOURS):
-                    j = np.int64(0)  # A literal would compile the callees twice.
+                    j = variable(0)
                     for other in range(count):
                         j = other if gaps[other] < gaps[j] else j
                     if gaps[j] == np.inf:

@@ -79,7 +79,7 @@ def regularise(
 @leaf
 def above_floors(whitener: Array, floors: Array) -> bool:
     """Whether each column meets its floor even given all the others."""
-    for j in range(len(floors)):
+    for j in range(len(floors)):  # noqa: SIM110 (Numba has no generator expressions)
         if not _precision(whitener, j) * floors[j] <= 1:
             return False
     return True
@@ -146,7 +146,7 @@ def spurious_spikes(mixture: Mixture, floors: Array) -> Array:
     sharpness = mixture.sharpness()
     own_limits = 100 * RELATIVE_RIDGE * diagonals(mixture.covariances)
     collapsed = sharpness * np.maximum(1.01 * floors, own_limits) > 1
-    spurious = collapsed.any(axis=1)
+    spurious = np.asarray(collapsed.any(axis=1))
     d = len(floors)
     for k in np.flatnonzero(spurious):
         inside = mixture.distances_from(mixture.means[k]) < d + 6 * np.sqrt(2 * d) + 4

@@ -64,6 +64,10 @@ class Moments(NamedTuple):
     def take(self, components: Any) -> "Moments":
         return Moments(*(np.ascontiguousarray(field[components]) for field in self))
 
+    def scaled_to(self, total_weight: float) -> "Moments":
+        factor = total_weight / self.counts.sum()
+        return Moments(self.counts * factor, self.means, self.scatters * factor)
+
     def diagonal(self) -> "Moments":
         return self._replace(scatters=diagonals(self.scatters)[:, None].copy())
 

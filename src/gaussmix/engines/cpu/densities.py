@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix._jit import helper, leaf
+from gaussmix._jit import helper, leaf, variable
 from gaussmix.engines.cpu import simd
 from gaussmix.engines.cpu.simd import STRIP_BYTES, if_greater, load_strip, store
 from gaussmix.engines.cpu.tiles import scratch, tile_length
@@ -46,7 +46,7 @@ def new_tile(mixture: Mixture, n_rows: int) -> Tile:
         length,
         scratch(d, length, means),
         scratch(n_components, length, means),
-        scratch(np.int64(2), length, means),
+        scratch(variable(2), length, means),
         scratch(n_components, d, means),
         n_tied,
         scratch(d if n_tied else 0, length, means),

@@ -134,13 +134,20 @@ class CpuEngine(Engine):
     def reweighted(self, factors: Array) -> "CpuEngine":
         return self.holding(self.values, self.weights * factors if len(self.weights) else factors)
 
+    def subset(self, mask: Array) -> "CpuEngine":
+        if isinstance(self.values, np.memmap):
+            return self.reweighted(mask)
+        rows = np.flatnonzero(mask)
+        weights = self.weights[rows] if len(self.weights) else None
+        return CpuEngine(self.values.take(rows, axis=0), weights, self.n_jobs)
+
     def holding(self, values: Array, weights: Array) -> "CpuEngine":
         return CpuEngine(values, weights, self.n_jobs)
 
     def resolution(self) -> float:
         return float32_resolution(self.extent) if self._used_float32 else 0.0
 
-    def is_small(self, shape: tuple[int, ...], blocks: int = 2) -> bool:
+    def is_small(self, shape: tuple[int, ...], blocks: float = 2) -> bool:
         """Whether a pass is less work than this many of the smallest blocks."""
         work = self.n_rows * _work_per_row(shape)
         return work < blocks * _SMALLEST_BLOCK and self.values.size <= _MOST_BLOCK_CELLS

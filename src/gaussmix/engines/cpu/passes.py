@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix._jit import compiled
+from gaussmix._jit import compiled, variable
 from gaussmix.engines.base import Output
 from gaussmix.engines.cpu import blanks as blank_cells
 from gaussmix.engines.cpu import densities, sums, tiles
@@ -113,7 +113,7 @@ def evaluate(
 @compiled
 def widen_range(rows: Rows, lowest: Array, highest: Array) -> bool:
     """Widen each column's range to cover the rows that have weight. True if any cell is blank."""
-    values, length = rows.values, np.int64(256)
+    values, length = rows.values, variable(256)
     columns = scratch(values.shape[1] + 1, length, lowest.reshape(1, -1))
     any_blank = False
     for start in range(0, len(values), length):

@@ -1,0 +1,254 @@
+"""One mixture per class, joined by Bayes' rule."""
+
+import functools
+import operator
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from gaussmix.engines.base import Engine
+from gaussmix.estimators import parameters
+from gaussmix.estimators.base import AcceptsBlanks, check_fittable, unchanged_on_failure
+from gaussmix.estimators.gaussian import GaussianMixture
+from gaussmix.estimators.inputs import naming_cells, open_engine, share_columns
+from gaussmix.estimators.progress import progress_bar
+from gaussmix.estimators.search import fit_or_search
+from gaussmix.estimators.summary import Summary
+from gaussmix.fitting import classes
+from gaussmix.fitting.learner import Learner
+from gaussmix.fitting.survey import Survey
+from gaussmix.model.families import Family
+from gaussmix.model.statistics import Array
+
+_AUTO = parameters.one_of("auto")
+_SIZE, _TYPE = parameters.integer(1) | _AUTO, parameters.COVARIANCE_TYPE | _AUTO
+
+
+def _or_by_class(allowed: parameters.Allowed) -> parameters.Allowed:
+    return allowed | parameters.Allowed(
+        "a dict of them by class",
+        lambda value: isinstance(value, Mapping) and all(map(allowed.accepts, value.values())),
+    )
+
+
+class GaussianMixtureClassifier(AcceptsBlanks, ClassifierMixin, BaseEstimator):
+    """A classifier that models each class's density as a Gaussian mixture.
+
+    Parameters
+    ----------
+    n_components : int, "auto", or a dict of them by class
+        "auto" chooses among 1..9 by BIC. A class never gets more components than it has rows.
+    covariance_type : str, "auto", or a dict of them by class
+        "auto" chooses among the 14 families by BIC.
+    priors : "uniform", array of shape (C,) or dict by class, optional
+        The classes' frequencies by default.
+    unlabelled : label, optional
+        The value of y, such as -1, that marks a row of unknown class. Those rows are learned from
+        too, by semi-supervised EM.
+    reg_covar, noise, random_state, verbose, n_jobs, device
+        As in `GaussianMixture`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (C,)
+    priors_ : array of shape (C,)
+    estimators_ : list of GaussianMixture
+        One for each class, in the order of `classes_`.
+    """
+
+    def __init__(
+        self,
+        n_components: int | Literal["auto"] | Mapping[Any, Any] = "auto",
+        *,
+        covariance_type: str | Mapping[Any, str] = "auto",
+        priors: Any = None,
+        unlabelled: Any = None,
+        reg_covar: float | Literal["auto"] = "auto",
+        noise: bool | Literal["auto"] = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.priors = priors
+        self.unlabelled = unlabelled
+        self.reg_covar = reg_covar
+        self.noise = noise
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X, of shape (n, d), and their labels y. Weights are frequencies."""
+        parameters.check_parameters(
+            self, n_components=_or_by_class(_SIZE), covariance_type=_or_by_class(_TYPE)
+        )
+        with unchanged_on_failure(self):
+            engine = open_engine(self, X, sample_weight, reset=True)
+            codes = self._encode(y, engine)
+            check_fittable(self, engine, 1, Family.named("diag"))
+            rng = parameters.generator(self.random_state)
+            survey = Survey(engine, (1, 1, engine.n_columns), rng)
+            parts = [engine.subset(codes == code) for code in range(len(self.classes_))]
+            parts = self._keep_classes_with_weight(parts)
+            totals = np.array([part.extent.total_weight for part in parts])
+            self.priors_ = self._chosen_priors(totals)
+            self._fit_classes(survey, parts, rng)
+            if self.unlabelled is not None and (unknown := codes < 0).any():
+                self._learn_from_unlabelled(survey, parts, engine.subset(unknown), rng)
+        for estimator in self.estimators_:
+            share_columns(self, estimator)
+            estimator._warn_if_unconverged()
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Each row's most probable class."""
+        engine, scores = self._log_joint(X)
+        return engine.look_up(self.classes_, scores.argmax(0))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The log of each class's posterior probability, of shape (n, C)."""
+        engine, scores = self._log_joint(X)
+        return classes.log_posteriors(engine, scores)[0].T
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's posterior probability, of shape (n, C)."""
+        engine, scores = self._log_joint(X)
+        return engine.namespace.exp(classes.log_posteriors(engine, scores)[0]).T
+
+    def score_samples(self, X: Any) -> Any:
+        """The log-density of each row, over all the classes."""
+        return classes.log_posteriors(*self._log_joint(X))[1]
+
+    def is_outlier(self, X: Any, rate: float = 0.001) -> Any:
+        """Which rows fit no class. At most `rate` of the new rows from a class are flagged."""
+        check_is_fitted(self)
+        return functools.reduce(operator.and_, (e.is_outlier(X, rate) for e in self.estimators_))
+
+    def summary(self) -> Summary:
+        """Each class's prior and mixture."""
+        check_is_fitted(self)
+        described = zip(self.classes_, self.priors_, self.estimators_, strict=True)
+        return Summary(
+            "\n\n".join(f"Class {name}, prior {p:.3f}\n{e.summary()}" for name, p, e in described)
+        )
+
+    def _log_joint(self, X: Any) -> tuple[Engine, Any]:
+        check_is_fitted(self)
+        with naming_cells(self):
+            engine = open_engine(self, X, reset=False)
+            densities = [estimator._density() for estimator in self.estimators_]
+            return engine, classes.log_joint(engine, densities, self.priors_)
+
+    def _encode(self, y: Any, engine: Engine) -> Any:
+        """Set `classes_`, and return each row's position in it, or -1 if it is unlabelled."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        y = column_or_1d(engine.on_host(y), warn=True)
+        if len(y) != engine.n_rows:
+            raise ValueError(f"X has {engine.n_rows} rows, but y has {len(y)} labels.")
+        known = np.ones(len(y), bool)
+        if self.unlabelled is not None:
+            known = ~pd.isna(y) if pd.isna(self.unlabelled) else y != self.unlabelled
+        if (blank := pd.isna(y) & known).any():
+            raise ValueError(
+                f"Input y contains NaN: row {blank.argmax()} has no label. "
+                "To learn from such rows, pass unlabelled=np.nan."
+            )
+        codes = np.full(len(y), -1, np.int32)
+        codes[known], names = pd.factorize(y[known], sort=True)
+        if not len(names):
+            raise ValueError("Every row of y is unlabelled.")
+        self.classes_ = np.array(names.tolist()) if known.sum() < len(y) else names
+        if self.classes_.dtype.kind == "f":
+            check_classification_targets(self.classes_)
+        return codes
+
+    def _keep_classes_with_weight(self, parts: list[Engine]) -> list[Engine]:
+        present = [part.extent.n_rows > 0 for part in parts]
+        self.classes_ = self.classes_[present]
+        return [part for part, kept in zip(parts, present, strict=True) if kept]
+
+    def _by_class(self, name: str) -> list[Any]:
+        value, names = getattr(self, name), self.classes_.tolist()
+        if not isinstance(value, Mapping):
+            return [value] * len(names)
+        if missing := [label for label in names if label not in value]:
+            raise ValueError(f"{name} has no entry for class {missing[0]!r}.")
+        return [value[label] for label in names]
+
+    def _chosen_priors(self, totals: Array) -> Array:
+        if self.priors is None:
+            return totals / totals.sum()
+        if isinstance(self.priors, str):
+            parameters.check(
+                type(self).__name__, "priors", self.priors, parameters.one_of("uniform")
+            )
+            return np.full(len(totals), 1 / len(totals))
+        given = self._by_class("priors") if isinstance(self.priors, Mapping) else self.priors
+        return parameters.proportions(given, len(totals), "priors")
+
+    def _fit_classes(self, survey: Survey, parts: list[Engine], rng: np.random.Generator) -> None:
+        plans = zip(self._by_class("n_components"), self._by_class("covariance_type"), strict=True)
+        floors = classes.floors_by_class(survey, parts, rng)
+        self.estimators_: list[GaussianMixture] = []
+        with progress_bar("Fitting", bool(self.verbose)) as report:
+            for code, (size, kind) in enumerate(plans):
+                name, part = self.classes_.tolist()[code], parts[code]
+                report(code, len(parts), f"class {code + 1} of {len(parts)}")
+                size = size if size == "auto" else min(size, part.extent.n_rows)
+                look = functools.partial(survey.of_part, part, rng=rng, floors=floors[code])
+                try:
+                    check_fittable(self, part, 1, Family.named("diag"))
+                    self.estimators_.append(fit_or_search(self, size, kind, part, look, rng))
+                except ValueError as error:
+                    raise ValueError(f"In class {name!r}: {error}") from None
+
+    def _learn_from_unlabelled(
+        self, survey: Survey, parts: list[Engine], unknown: Engine, rng: np.random.Generator
+    ) -> None:
+        """Cluster all the rows, let the labelled ones name the clusters, and then run EM."""
+        sizes, kinds = self._by_class("n_components"), self._by_class("covariance_type")
+        chosen = "auto" not in sizes
+        whole = fit_or_search(
+            self,
+            min(sum(sizes), survey.extent.n_rows)
+            if chosen
+            else range(len(parts), 6 * len(parts) + 1),
+            kinds[0] if len(set(kinds)) == 1 else "auto",
+            survey.engine,
+            functools.partial(survey.of_part, survey.engine, rng=rng),
+            rng,
+        )
+        owners = classes.owners(
+            whole._clusters(),
+            parts,
+            [1 if size == "auto" else size for size in sizes],
+            [estimator._density() for estimator in self.estimators_],
+        )
+        learners, starts = [], []
+        for code, (estimator, kind) in enumerate(zip(self.estimators_, kinds, strict=True)):
+            if (own := owners == code).any():
+                kind = whole.covariance_type if kind == "auto" else kind
+                estimator.set_params(n_components=int(own.sum()), covariance_type=kind)
+            start = whole._clusters().take(own) if own.any() else estimator._clusters()
+            family = estimator._family
+            guards = survey.guards(estimator._settings().reg_covar, family)
+            learners.append(Learner(family, guards, whole._noise))
+            starts.append(start.moments(survey.extent.total_weight))
+        fixed = None if self.priors is None else self.priors_
+        fits, self.priors_, totals = classes.fit_with_unlabelled(
+            survey, learners, starts, parts, unknown, fixed
+        )
+        for estimator, fit, total in zip(self.estimators_, fits, totals, strict=True):
+            estimator._adopt_fit(fit, total, survey.row_weight)

@@ -1,0 +1,45 @@
+"""Naming clusters after known classes."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from gaussmix.model.statistics import Array
+
+
+def match_labels(y_true: Any, y_pred: Any) -> Array:
+    """Rename clusters to classes, one to one, so that as many rows as possible agree.
+
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n,)
+        Labels of any type.
+
+    Returns
+    -------
+    array of shape (n,)
+        `y_pred` in the terms of `y_true`. Each cluster left without a class gets a name of its
+        own: the next integers for numeric classes, and otherwise text such as "cluster 3".
+    """
+    y_true, y_pred = np.asarray(y_true), np.asarray(y_pred)
+    if y_true.ndim != 1 or y_true.shape != y_pred.shape:
+        raise ValueError(
+            f"y_true and y_pred must be vectors of one length, not {y_true.shape} and {y_pred.shape}."
+        )
+    classes, truth = np.unique(y_true, return_inverse=True)
+    clusters, found = np.unique(y_pred, return_inverse=True)
+    table = np.bincount(found * len(classes) + truth, minlength=len(clusters) * len(classes))
+    matched, partners = linear_sum_assignment(
+        table.reshape(len(clusters), len(classes)), maximize=True
+    )
+    spare = np.setdiff1d(np.arange(len(clusters)), matched)
+    names = classes[partners]
+    if len(spare) and classes.dtype.kind in "biuf":
+        names = np.append(names, int(np.nanmax(classes)) + 1 + np.arange(len(spare)))
+    elif len(spare):
+        prefix = "cluster "
+        while any(str(name).startswith(prefix) for name in classes):
+            prefix = "extra " + prefix
+        names = np.append(names, [f"{prefix}{cluster}" for cluster in clusters[spare]])
+    return names[np.argsort(np.append(matched, spare))][found]

@@ -1,0 +1,148 @@
+"""Regression by conditioning one joint mixture of the inputs and the targets."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from gaussmix.engines.base import Output
+from gaussmix.engines.cpu.engine import CpuEngine
+from gaussmix.engines.threads import map_in_threads
+from gaussmix.estimators import parameters
+from gaussmix.estimators.base import AcceptsBlanks, check_fittable, unchanged_on_failure
+from gaussmix.estimators.gaussian import GaussianMixture
+from gaussmix.estimators.inputs import host_values, naming_cells, open_engine
+from gaussmix.estimators.search import fit_or_search
+from gaussmix.estimators.summary import Summary, describe_mixture, feature_names
+from gaussmix.fitting.survey import Survey
+from gaussmix.model import distribution
+from gaussmix.model.families import Family
+from gaussmix.model.statistics import Array
+
+_BLOCK_CELLS = 2**19
+
+
+class GaussianMixtureRegressor(AcceptsBlanks, MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """Predict targets as their mean given the inputs, under a mixture fitted to both.
+
+    Parameters
+    ----------
+    n_components : int or "auto"
+        "auto" chooses among 1..9 by BIC.
+    covariance_type : str or "auto"
+        "auto" chooses among the 14 families by BIC.
+    reg_covar, noise, random_state, verbose, n_jobs, device
+        As in `GaussianMixture`. Predictions come from the clusters, never from the noise.
+
+    Attributes
+    ----------
+    mixture_ : GaussianMixture
+        Over the columns of X followed by the targets.
+    n_outputs_ : int
+    """
+
+    def __init__(
+        self,
+        n_components: int | Literal["auto"] = "auto",
+        *,
+        covariance_type: str = "full",
+        reg_covar: float | Literal["auto"] = "auto",
+        noise: bool | Literal["auto"] = "auto",
+        random_state: Any = None,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.reg_covar = reg_covar
+        self.noise = noise
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows X, of shape (n, d), and targets y, of shape (n,) or (n, t)."""
+        auto = parameters.one_of("auto")
+        parameters.check_parameters(
+            self,
+            n_components=parameters.integer(1) | auto,
+            covariance_type=parameters.COVARIANCE_TYPE | auto,
+        )
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        with unchanged_on_failure(self):
+            inputs = host_values(self, X, reset=True, min_rows=2)
+            targets = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+            if len(targets) != len(inputs):
+                raise ValueError(f"X has {len(inputs)} rows, but y has {len(targets)}.")
+            joint = GaussianMixture(n_jobs=self.n_jobs, device=self.device)
+            engine = open_engine(
+                joint, np.column_stack([inputs, targets]), sample_weight, reset=True
+            )
+            least = 1 if self.n_components == "auto" else self.n_components
+            check_fittable(self, engine, least, Family.named("diag"))
+            rng = parameters.generator(self.random_state)
+            self.mixture_ = fit_or_search(
+                self,
+                self.n_components,
+                self.covariance_type,
+                engine,
+                lambda shape: Survey(engine, shape, rng),
+                rng,
+                self.verbose,
+            )
+        self._flat_target = targets.ndim == 1
+        self.n_outputs_ = engine.n_columns - self.n_features_in_
+        self.mixture_._warn_if_unconverged()
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The targets' conditional means, and on request their conditional sds, shaped like y."""
+        check_is_fitted(self)
+        values = host_values(self, X, reset=False)
+        with naming_cells(self):
+            any_blank = CpuEngine(values, n_jobs=self.n_jobs).extent.any_blank
+        results = np.empty((1 + return_std, len(values), self.n_outputs_))
+        if not any_blank:
+            results[:] = self._conditional(values, np.arange(values.shape[1]), return_std)
+        else:
+            seen = ~np.isnan(values)
+            patterns, groups, counts = np.unique(
+                seen, axis=0, return_inverse=True, return_counts=True
+            )
+            members = np.split(np.argsort(groups.ravel(), kind="stable"), np.cumsum(counts)[:-1])
+            for pattern, rows in zip(patterns, members, strict=True):
+                observed = values[np.ix_(rows, pattern)]
+                results[:, rows] = self._conditional(observed, np.flatnonzero(pattern), return_std)
+        shaped = results[..., 0] if self._flat_target else results
+        return (shaped[0], shaped[1]) if return_std else shaped[0]
+
+    def summary(self) -> Summary:
+        """The joint mixture of the inputs and the targets."""
+        check_is_fitted(self)
+        targets = ["y"] if self._flat_target else [f"y{t}" for t in range(self.n_outputs_)]
+        return describe_mixture(
+            self.mixture_, self.mixture_._clusters(), feature_names(self) + targets
+        )
+
+    def _conditional(self, values: Array, given: Array, with_sd: bool) -> Array:
+        mixture = self.mixture_._clusters()
+        targets = np.arange(self.n_features_in_, mixture.shape[2])
+        regression = distribution.Regression.of(mixture, given, targets)
+        step = max(1, _BLOCK_CELLS // (mixture.shape[0] * len(targets) + len(given)))
+
+        def block(start: int) -> Array:
+            rows = np.asarray(values[start : start + step], np.float64)
+            shares = np.tile(mixture.weights, (len(rows), 1))
+            if len(given):
+                shares = CpuEngine(rows).evaluate(regression.inputs, Output.RESPONSIBILITIES)
+            return regression.mean_and_sd(rows, shares, with_sd)
+
+        return np.concatenate(
+            map_in_threads(block, range(0, len(values), step), self.n_jobs), axis=1
+        )

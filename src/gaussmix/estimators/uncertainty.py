@@ -1,0 +1,217 @@
+"""How sure a fit is: bootstrap intervals for its parameters, and a test of its size."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from gaussmix.estimators import layouts, parameters
+from gaussmix.estimators.base import check_fittable
+from gaussmix.estimators.gaussian import GaussianMixture
+from gaussmix.estimators.inputs import open_engine, row_weights
+from gaussmix.estimators.progress import progress_bar
+from gaussmix.estimators.summary import Summary, aligned, decimals_for, feature_names, number
+from gaussmix.fitting import resampling
+from gaussmix.fitting.learner import Learner
+from gaussmix.fitting.survey import Survey
+from gaussmix.model.statistics import Array, diagonals
+
+
+class Parameters(NamedTuple):
+    """Arrays shaped like `weights_`, `means_` and `covariances_`, perhaps with a leading axis."""
+
+    weights: Array
+    means: Array
+    covariances: Array
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """The parameters of a model refitted to resamples of its rows.
+
+    Attributes
+    ----------
+    model : GaussianMixture
+    replicates : Parameters
+        With a leading axis over the replicates. Components are in the model's order.
+    """
+
+    model: GaussianMixture
+    replicates: Parameters
+
+    @property
+    def standard_errors(self) -> Parameters:
+        return Parameters(*(values.std(axis=0, ddof=1) for values in self.replicates))
+
+    def intervals(self, level: float = 0.95) -> Parameters:
+        """Percentile intervals, with a leading axis of two: the lower and the upper ends."""
+        parameters.check("intervals", "level", level, parameters.FRACTION)
+        ends = (1 - level) / 2, (1 + level) / 2
+        return Parameters(
+            *(np.quantile(v, ends, axis=0, method="weibull") for v in self.replicates)
+        )
+
+    def table(self, level: float = 0.95) -> pd.DataFrame:
+        """One row for each weight, mean and variance.
+
+        The columns are cluster, parameter, column, estimate, standard_error, lower and upper.
+        """
+        model, names = self.model, feature_names(self.model)
+        estimates = Parameters(model.weights_, model.means_, model.covariances_)
+        ends = (Parameters(*end) for end in zip(*self.intervals(level), strict=True))
+        labels = [
+            ("weight", ""),
+            *((kind, name) for kind in ("mean", "variance") for name in names),
+        ]
+        table = pd.DataFrame(
+            [(k, *label) for k in range(len(model.weights_)) for label in labels],
+            columns=["cluster", "parameter", "column"],
+        )
+        columns = "estimate", "standard_error", "lower", "upper"
+        for column, values in zip(columns, (estimates, self.standard_errors, *ends), strict=True):
+            matrices = layouts.from_public(
+                values.covariances, model.covariance_type, *model.means_.shape
+            )
+            table[column] = np.column_stack(
+                [values.weights, values.means, diagonals(matrices)]
+            ).ravel()
+        return table
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """`table` as text."""
+        rows = [["cluster, parameter", "estimate", "standard error", "lower", "upper"]]
+        for k, kind, name, *figures in self.table(level).itertuples(index=False):
+            decimals = decimals_for(figures[1], digits=2)
+            rows.append([f"{k} {kind} {name}", *(number(figure, decimals) for figure in figures)])
+        heading = (
+            f"{100 * level:g}% intervals from {len(self.replicates.weights)} bootstrap replicates"
+        )
+        return Summary(f"{heading}\n\n{aligned(rows)}")
+
+
+@dataclass(frozen=True)
+class LikelihoodRatioTest:
+    """A test of `n_components` against one more. A small p-value speaks for the larger model.
+
+    Attributes
+    ----------
+    statistic : float
+        Twice the gain in log-likelihood.
+    replicates : array
+        The statistic on tables drawn from the smaller model.
+    """
+
+    n_components: int
+    statistic: float
+    replicates: Array
+
+    @property
+    def p_value(self) -> float:
+        return float(1 + (self.replicates >= self.statistic).sum()) / (1 + len(self.replicates))
+
+    def summary(self) -> Summary:
+        """The result as a line of text."""
+        return Summary(
+            f"K = {self.n_components} against {self.n_components + 1}: likelihood ratio "
+            f"{self.statistic:.2f}, p = {self.p_value:.3g} ({len(self.replicates)} replicates)"
+        )
+
+
+def bootstrap(
+    model: Any,
+    X: Any,
+    n_replicates: int = 999,
+    *,
+    sample_weight: Any = None,
+    random_state: Any = None,
+    verbose: int = 0,
+) -> Bootstrap:
+    """Refit a model to resamples of the rows X, by reweighting them.
+
+    Parameters
+    ----------
+    model : fitted GaussianMixture or GaussianMixtureSearch
+    X, sample_weight
+        What the model was fitted to.
+    random_state : optional
+        The model's by default.
+    verbose : int
+        1 shows a progress bar on standard error.
+    """
+    model, survey, learner, rng = _prepare(model, X, n_replicates, sample_weight, random_state)
+    weights = row_weights(survey.engine.on_host(sample_weight), survey.engine.n_rows)
+    refit = functools.partial(
+        resampling.refit_reweighted, survey, learner, model._settings(), model._clusters(), weights
+    )
+    with progress_bar("Bootstrap", bool(verbose)) as report:
+        found = resampling.replicate(refit, n_replicates, rng, model.n_jobs, report)
+    fits = [
+        (m.weights, m.means, layouts.to_public(m.covariances, model.covariance_type))
+        for m in found
+        if m
+    ]
+    if len(fits) < max(2, 0.9 * n_replicates):
+        raise ValueError(
+            f"Only {len(fits)} of {n_replicates} resamples could be fitted. Use reg_covar='auto'."
+        )
+    return Bootstrap(model, Parameters(*map(np.array, zip(*fits, strict=True))))
+
+
+def likelihood_ratio_test(
+    model: Any,
+    X: Any,
+    n_replicates: int = 999,
+    *,
+    sample_weight: Any = None,
+    random_state: Any = None,
+    verbose: int = 0,
+) -> LikelihoodRatioTest:
+    """Test the model's K against K + 1, on tables simulated from it (McLachlan, 1987).
+
+    The parameters are those of `bootstrap`.
+    """
+    model, survey, learner, rng = _prepare(model, X, n_replicates, sample_weight, random_state)
+    if model.fixed:
+        raise ValueError("The test adds a component, so it cannot hold parameters fixed.")
+    check_fittable(model, survey.engine, model.n_components + 1, model._family)
+    settings, clusters, density = model._settings(), model._clusters(), model._density()
+    blanks = np.isnan(survey.rows[0]) if survey.extent.any_blank else None
+
+    def under_the_null(stream: np.random.Generator) -> float:
+        table = resampling.simulated(survey, density, blanks, stream)
+        return resampling.likelihood_ratio(table, learner, settings, clusters, stream)
+
+    statistic = resampling.likelihood_ratio(survey, learner, settings, clusters, rng)
+    with progress_bar("Testing", bool(verbose)) as report:
+        found = np.array(
+            resampling.replicate(under_the_null, n_replicates, rng, model.n_jobs, report)
+        )
+    return LikelihoodRatioTest(model.n_components, statistic, found[~np.isnan(found)])
+
+
+def _prepare(
+    model: Any, X: Any, n_replicates: int, sample_weight: Any, random_state: Any
+) -> tuple[GaussianMixture, Survey, Learner, np.random.Generator]:
+    check_is_fitted(model)
+    model = getattr(model, "best_estimator_", model)
+    if not isinstance(model, GaussianMixture):
+        raise TypeError(
+            "The bootstrap takes a GaussianMixture or a GaussianMixtureSearch, "
+            f"not a {type(model).__name__}."
+        )
+    parameters.check("the bootstrap", "n_replicates", n_replicates, parameters.integer(2))
+    engine = open_engine(model, X, sample_weight, reset=False)
+    check_fittable(model, engine, model.n_components, model._family)
+    rng = parameters.generator(model.random_state if random_state is None else random_state)
+    survey = Survey(
+        engine, model._family.matrix_shape(model.n_components + 1, engine.n_columns), rng
+    )
+    return (
+        model,
+        survey,
+        model._learner(survey.guards(model._settings().reg_covar, model._family)),
+        rng,
+    )
