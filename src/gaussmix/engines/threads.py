@@ -28,7 +28,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """None obeys the limits set for native libraries; negative numbers count back from all cores."""
+    """None obeys the limits set for native libraries; -1 is all cores, -2 all but one."""
     if n_jobs is not None:
         return n_jobs if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs)
     limits = [pool.num_threads for pool in _native_pools().lib_controllers if pool.num_threads]

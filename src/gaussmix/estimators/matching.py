@@ -25,7 +25,7 @@ def match_labels(y_true: Any, y_pred: Any) -> Array:
     y_true, y_pred = np.asarray(y_true), np.asarray(y_pred)
     if y_true.ndim != 1 or y_true.shape != y_pred.shape:
         raise ValueError(
-            f"y_true and y_pred must be vectors of one length, not {y_true.shape} and {y_pred.shape}."
+            f"The labels must be vectors of one length, not {y_true.shape} and {y_pred.shape}."
         )
     classes, truth = np.unique(y_true, return_inverse=True)
     clusters, found = np.unique(y_pred, return_inverse=True)

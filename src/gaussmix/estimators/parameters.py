@@ -126,7 +126,8 @@ def proportions(value: Any, count: int, name: str = "weights") -> Array:
         )
     if abs(weights.sum() - 1) > 1e-6:
         raise ValueError(
-            f"The parameter {name!r} should be normalized, but got sum({name}) = {weights.sum():.5f}"
+            f"The parameter {name!r} should be normalized, "
+            f"but got sum({name}) = {weights.sum():.5f}"
         )
     return weights
 

@@ -1,4 +1,4 @@
-"""The search for the best optimum on a sample: several short starts, then split-and-merge repair."""
+"""The search for the best optimum on a sample: short starts, then split-and-merge repair."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
@@ -49,7 +49,7 @@ class Explorer:
         return self._loosened(learner, fit)
 
     def with_rare_clusters(self, fit: Fit, remote: Remote, n_components: int) -> Moments:
-        """A start on all the rows, in which groups of remote ones compete with the fit's clusters."""
+        """A start on all the rows, in which groups of remote ones compete with the clusters."""
         survey, clusters = self.survey, fit.clusters
         rows = survey.engine.holding(remote.values, remote.weights)
         metric = clusters.take([clusters.weights.argmax()])
@@ -173,7 +173,7 @@ class Explorer:
 
     @property
     def _squared_steps(self) -> Array:
-        """Added to the metrics' variances, or a yes/no column would look like two tight clusters."""
+        """Added to the variances, or a yes/no column would look like two tight clusters."""
         return 2 * np.pi * self.survey.floors
 
     def _space(self, covariance: Array) -> Space:

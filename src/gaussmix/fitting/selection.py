@@ -90,7 +90,7 @@ class Selection:
         return extent.n_rows >= count and rows >= max(needed, 2 * count - 1)
 
     def _prepare(self) -> None:
-        """Settle once whether there is noise, on a model large enough to give rare clusters room."""
+        """Settle once whether there is noise, on a model with room for rare clusters."""
         survey, settings = self.survey, self.settings
         noise, keep = None, None
         if settings.noise is not False:

@@ -15,7 +15,7 @@ _NULL_VARIANCE = 1e-6
 
 
 def sample_size(n_rows: int, shape: tuple[int, ...]) -> int:
-    """Enough rows to see each component's shape, and few enough to search on for a few passes' cost."""
+    """Enough rows to see each component's shape, and few enough to cost only some passes."""
     n_components, height, _ = shape
     size = max(4096, min(n_rows // 16, 16384), 16 * n_components * (height + 2))
     return size if 2 * size < n_rows else n_rows

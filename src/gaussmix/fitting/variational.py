@@ -131,7 +131,7 @@ class VariationalProcedure:
         )
 
     def _settle(self, learner: VariationalLearner, start: Moments) -> Moments:
-        """Merge, delete and split while the bound rises: on the sample, and then on all the rows."""
+        """Merge, delete and split while the bound rises: on the sample, then on all the rows."""
         survey, short = self.survey, self.explorer.short
         stages = [(self.explorer.sample, short)]
         if survey.is_sampled:

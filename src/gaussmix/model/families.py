@@ -15,7 +15,8 @@ from gaussmix.model.linalg import add_multiple, assign, dot
 from gaussmix.model.statistics import Array
 
 IDENTITY, EQUAL, VARIES = range(3)
-NAMES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")  # fmt: skip
+_DIAGONAL_NAMES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI")
+NAMES = (*_DIAGONAL_NAMES, "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
 ALIASES = {"spherical": "VII", "diag": "VVI", "tied": "EEE", "full": "VVV"}
 
 # Every inner step raises the likelihood and the next M-step resumes from the same axes, so these
