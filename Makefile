@@ -1,12 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+GPU_BIN := .venv-gpu/bin
+GPU_READY := .venv-gpu/.ready
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-gpu lint bench bench-gpu
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(GPU_READY): pyproject.toml
+	$(PYTHON) -m venv .venv-gpu
+	$(GPU_BIN)/pip install --quiet --editable ".[gpu]" torch==2.13.0 "triton==3.7.*" pytest
 	touch $@
 
 demo: $(READY)
@@ -19,6 +26,13 @@ lint: $(READY)
 
 test: lint
 	$(BIN)/pytest
+
+# On a card if there is one, or else in Triton's interpreter.
+test-gpu: $(GPU_READY)
+	$(GPU_BIN)/pytest tests/gpu
+
+bench-gpu: $(GPU_READY)
+	$(GPU_BIN)/python -m benchmarks.gpu
 
 # ONLY names the benchmarks to run, for example: make bench ONLY="iteration scoring"
 bench: $(READY)

@@ -8,10 +8,12 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gaussmix.engines.base import Engine
+from gaussmix.engines.cuda import on_host
 from gaussmix.estimators import parameters
 from gaussmix.estimators.base import AcceptsBlanks, check_fittable, unchanged_on_failure
 from gaussmix.estimators.gaussian import GaussianMixture
@@ -123,6 +125,11 @@ class GaussianMixtureClassifier(AcceptsBlanks, ClassifierMixin, BaseEstimator):
         """Each class's posterior probability, of shape (n, C)."""
         engine, scores = self._log_joint(X)
         return engine.namespace.exp(classes.log_posteriors(engine, scores)[0]).T
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose class is predicted rightly."""
+        predicted = on_host(self.predict(X))
+        return accuracy_score(on_host(y), predicted, sample_weight=on_host(sample_weight))
 
     def score_samples(self, X: Any) -> Any:
         """The log-density of each row, over all the classes."""

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from gaussmix.engines.base import LARGEST_VALUE, Engine, UnusableCell
 from gaussmix.engines.cpu.engine import CpuEngine
+from gaussmix.engines.cuda import cuda_engine, is_on_gpu, on_host
 from gaussmix.model.statistics import Array
 
 
@@ -17,14 +18,20 @@ def open_engine(
     estimator: Any, X: Any, sample_weight: Any = None, *, reset: bool, min_rows: int = 1
 ) -> Engine:
     """Check X against the estimator's columns, or with `reset` record them."""
-    values = host_values(estimator, X, reset=reset, min_rows=min_rows)
-    return CpuEngine(values, row_weights(sample_weight, len(values)), estimator.n_jobs)
+    if is_on_gpu(X) and estimator.device != "cpu":
+        # A stand-in that takes no memory gets the same checks of shape as host data.
+        host_values(estimator, np.broadcast_to(0.0, X.shape), reset=reset, min_rows=min_rows)
+        values, engine = X, cuda_engine
+    else:
+        values = host_values(estimator, X, reset=reset, min_rows=min_rows)
+        engine = cuda_engine if estimator.device == "cuda" else CpuEngine
+    return engine(values, row_weights(sample_weight, len(values)), estimator.n_jobs)
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
         return None
-    weights = np.asarray(sample_weight, np.float64)
+    weights = np.asarray(on_host(sample_weight), np.float64)
     weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
@@ -44,7 +51,7 @@ def start_labels(labels: Any, n_rows: int, n_components: int) -> Array | None:
     """Labels of any type as 0..K − 1 in sorted order, keeping -1 for a row without one."""
     if labels is None:
         return None
-    labels = np.asarray(labels)
+    labels = np.asarray(on_host(labels))
     if labels.shape != (n_rows,):
         raise ValueError(f"init_labels should have the shape {(n_rows,)}, but got {labels.shape}")
     names, codes = np.unique(labels, return_inverse=True)
@@ -105,7 +112,7 @@ def host_values(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Ar
     """X as a numeric array in host memory, copied only if it has to be."""
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32), copy=False), np.nan)
-    values = X
+    values = X = on_host(X)
     # Numeric arrays stay as they are, memory maps above all: the engine converts block by block.
     ready = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "biuf"
     if not (ready and len(X) >= min_rows and X.shape[1]):

@@ -72,7 +72,7 @@ _SHARED = {
     "weight_prior": NOT_NEGATIVE,
     "n_jobs": NONE
     | Allowed("a non-zero int", lambda value: isinstance(value, Integral) and value != 0),
-    "device": NONE | one_of("cpu"),
+    "device": NONE | one_of("cpu", "cuda"),
     "random_state": NONE
     | integer(0)
     | Allowed(

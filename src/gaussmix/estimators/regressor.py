@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from gaussmix.engines.base import Output
 from gaussmix.engines.cpu.engine import CpuEngine
+from gaussmix.engines.cuda import on_host
 from gaussmix.engines.threads import map_in_threads
 from gaussmix.estimators import parameters
 from gaussmix.estimators.base import AcceptsBlanks, check_fittable, unchanged_on_failure
@@ -77,7 +78,7 @@ class GaussianMixtureRegressor(AcceptsBlanks, MultiOutputMixin, RegressorMixin, 
             )
         with unchanged_on_failure(self):
             inputs = host_values(self, X, reset=True, min_rows=2)
-            targets = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+            targets = check_array(on_host(y), ensure_2d=False, dtype=np.float64, input_name="y")
             if len(targets) != len(inputs):
                 raise ValueError(f"X has {len(inputs)} rows, but y has {len(targets)}.")
             joint = GaussianMixture(n_jobs=self.n_jobs, device=self.device)

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from gaussmix._jit import Specialised
-from gaussmix.engines import threads
+from gaussmix.engines import picking, threads
 from gaussmix.engines.base import LARGEST_VALUE, Engine, Extent, Output, Picked, UnusableCell
 from gaussmix.engines.cpu import passes
 from gaussmix.engines.cpu.tiles import Rows
@@ -104,32 +104,18 @@ class CpuEngine(Engine):
         return float(sum(scores)), float(sum(weights))
 
     def sample(self, size: int, rng: np.random.Generator) -> Picked:
-        if self.extent.n_rows <= size:
-            return self._pick(np.flatnonzero(self._weights_of(slice(0, self.n_rows))))
-        spacing = self.extent.total_weight / size
-        if not len(self.weights):
-            picked = self._pick(np.sort(rng.choice(self.n_rows, size, replace=False)))
-            return picked._replace(weights=picked.weights * spacing)
-        drawn = [
-            block.start + np.flatnonzero(rng.random(len(weights)) * spacing < weights)
-            for block in self._blocks(0)
-            for weights in [self.weights[block]]
-        ]
-        picked = self._pick(np.concatenate(drawn))
-        return picked._replace(weights=np.maximum(picked.weights, spacing))
+        weights = self.weights if len(self.weights) else None
+        positions, weights = picking.sample(self.extent, weights, size, rng)
+        return self._pick(positions)._replace(weights=weights)
 
     def remote_rows(self, mixture: Mixture, limits: Array, most: int) -> Picked:
-        def remotest(positions: Array, remoteness: Array) -> tuple[Array, Array]:
-            order = np.argsort(-remoteness, kind="stable")[:most]
-            return positions[order], remoteness[order]
-
         def in_block(block: slice) -> tuple[Array, Array]:
             remoteness = self._evaluate(block, mixture, Output.REMOTENESS, limits)[:, 0]
             found = np.flatnonzero((remoteness > 1) & (self._weights_of(block) > 0))
-            return remotest(block.start + found, remoteness[found])
+            return picking.remotest([(block.start + found, remoteness[found])], most)
 
         found = self._map(in_block, _work_per_row(mixture.shape) / 2)
-        return self._pick(remotest(*map(np.concatenate, zip(*found, strict=True)))[0])
+        return self._pick(picking.remotest(found, most)[0])
 
     def reweighted(self, factors: Array) -> "CpuEngine":
         return self.holding(self.values, self.weights * factors if len(self.weights) else factors)

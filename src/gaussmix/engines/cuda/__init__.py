@@ -1,0 +1,43 @@
+"""The door to the GPU engine. It imports PyTorch and Triton only when they are needed."""
+
+from typing import Any
+
+import numpy as np
+
+from gaussmix.engines.base import Engine
+from gaussmix.model.statistics import Array
+
+_DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
+
+
+def is_on_gpu(array: Any) -> bool:
+    locate = getattr(array, "__dlpack_device__", None)
+    return locate is not None and locate()[0] in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
+
+
+def on_host(array: Any) -> Any:
+    """A NumPy copy of a GPU array; anything else as it is."""
+    if not is_on_gpu(array):
+        return array
+    tensor = _rows_module().as_tensor(array).cpu()
+    is_exotic = tensor.is_floating_point() and tensor.element_size() < 4
+    return np.asarray(tensor.float() if is_exotic else tensor)
+
+
+def cuda_engine(values: Any, weights: Array | None, n_jobs: int | None) -> Engine:
+    """An engine for a GPU array where it lies, or for a NumPy array on the current card."""
+    rows = _rows_module().Rows(values)
+    from gaussmix.engines.cuda.engine import CudaEngine
+
+    return CudaEngine(rows, weights, n_jobs)
+
+
+def _rows_module() -> Any:
+    try:
+        from gaussmix.engines.cuda import rows
+    except ModuleNotFoundError as error:
+        raise RuntimeError(
+            f"Working on a GPU needs PyTorch and Triton, but {error.name!r} is not installed. "
+            "Run: pip install 'gaussmix[gpu]'"
+        ) from None
+    return rows
