@@ -73,8 +73,8 @@ def describe_mixture(estimator: Any, clusters: Mixture, names: Sequence[str]) ->
     return Summary("\n\n".join([heading, *tables]))
 
 
-def describe_ranking(results: Any, criterion: str, most: int = 6) -> str:
-    """The top of a search's results. Families that coincide are shown once."""
+def ranking_rows(results: Any, criterion: str, most: int) -> list[list[str]]:
+    """A header and the top of a search's results. Families that coincide are shown once."""
     sound = results[results["status"] == "ok"]
     top = sound.drop_duplicates(["n_components", "n_parameters", "log_likelihood"]).head(most)
     rows = [
@@ -85,7 +85,11 @@ def describe_ranking(results: Any, criterion: str, most: int = 6) -> str:
         behind = row[criterion] - top[criterion].iloc[0]
         cells = map(format, (*figures, behind), (",.2f", ",.0f", ",.2f", ",.2f"))
         rows.append([str(rank), str(row["n_components"]), row["covariance_type"], *cells])
+    return rows
+
+
+def describe_ranking(results: Any, criterion: str, most: int = 6) -> str:
     heading = f"Best of {len(results)} models by {criterion.upper()} (lower is better)"
-    if len(sound) < len(results):
-        heading += f"; {len(results) - len(sound)} were degenerate or had too few rows"
-    return f"{heading}\n\n{aligned(rows)}"
+    if unsound := (results["status"] != "ok").sum():
+        heading += f"; {unsound} were degenerate or had too few rows"
+    return f"{heading}\n\n{aligned(ranking_rows(results, criterion, most))}"

@@ -1,0 +1,120 @@
+"""Any estimator's Gaussians as one flat list, read from its public attributes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gaussmix.estimators import layouts
+from gaussmix.estimators.gaussian import GaussianMixture
+from gaussmix.model.statistics import Array, dense, diagonals
+
+
+def is_classifier(model: Any) -> bool:
+    return hasattr(model, "estimators_")
+
+
+def is_regressor(model: Any) -> bool:
+    return hasattr(model, "n_outputs_")
+
+
+def is_search(model: Any) -> bool:
+    return hasattr(model, "results_")
+
+
+def core(model: Any) -> Any:
+    """The mixture that was fitted, inside any wrapper. Its units may not be the user's."""
+    for wrapped in ("estimator_", "best_estimator_", "mixture_"):
+        model = getattr(model, wrapped, model)
+    return model
+
+
+def is_variational(model: Any) -> bool:
+    return hasattr(core(model), "mean_precision_")
+
+
+def covariance_type(model: Any) -> str:
+    return core(model).covariance_type
+
+
+class Components(NamedTuple):
+    """Covariances need only be semi-definite, as they are after a projection."""
+
+    weights: Array  # (K,)
+    means: Array  # (K, d)
+    covariances: Array  # (K, d, d), or (K, 1, d) if diagonal
+    groups: Array  # (K,): the cluster or the class that each stands for
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        if is_classifier(model):
+            parts = [cls.of(estimator) for estimator in model.estimators_]
+            any_full = any(part.covariances.shape[1] > 1 for part in parts)
+            return cls(
+                np.concatenate([p * c.weights for p, c in zip(model.priors_, parts, strict=True)]),
+                np.concatenate([c.means for c in parts]),
+                np.concatenate(
+                    [dense(c.covariances) if any_full else c.covariances for c in parts]
+                ),
+                np.repeat(np.arange(len(parts)), [len(c.weights) for c in parts]),
+            )
+        means, matrices = np.asarray(model.means_), np.asarray(model.covariances_)
+        if matrices.ndim < 3:
+            matrices = layouts.from_public(matrices, covariance_type(model), *means.shape)
+        kept = np.flatnonzero(_in_use(model))
+        return cls(np.asarray(model.weights_)[kept], means[kept], matrices[kept], kept)
+
+    @property
+    def sds(self) -> Array:
+        return np.sqrt(np.maximum(diagonals(self.covariances), 0))
+
+    def blocks(self, columns: Sequence[int]) -> Array:
+        """The covariances of some columns, as whole matrices."""
+        rows = columns if self.covariances.shape[1] > 1 else [0]
+        return dense(self.covariances[:, :, list(columns)][:, list(rows)])
+
+    def marginal(self, columns: Sequence[int]) -> GaussianMixture:
+        weights = self.weights / self.weights.sum()
+        blocks = _definite(self.blocks(columns))
+        return GaussianMixture.from_parameters(weights, self.means[:, list(columns)], blocks)
+
+    def pooled(self) -> Self:
+        """One Gaussian for each group, with its mean and its variances."""
+        groups = np.unique(self.groups)
+        members = self.groups == groups[:, None]
+        weights = members @ self.weights
+        shares = members * self.weights / np.maximum(weights, 1e-300)[:, None]
+        means = shares @ self.means
+        offsets = self.means - members.T @ means
+        return type(self)(weights, means, (shares @ (self.sds**2 + offsets**2))[:, None], groups)
+
+    def most_telling(self, count: int) -> list[int]:
+        """The columns that best separate the components, chosen in turn by Wilks' lambda."""
+        offsets = self.means - self.weights @ self.means
+
+        def separation(columns: list[int]) -> float:
+            within = _definite(np.tensordot(self.weights, self.blocks(columns), 1))
+            between = (self.weights * offsets[:, columns].T) @ offsets[:, columns]
+            gain = np.linalg.slogdet(within + between)[1] - np.linalg.slogdet(within)[1]
+            return round(gain, 6)  # so that ties go to the earlier column
+
+        chosen: list[int] = []
+        others = list(range(self.means.shape[1]))
+        while others and len(chosen) < count:
+            chosen.append(max(others, key=lambda column: separation([*chosen, column])))
+            others.remove(chosen[-1])
+        return sorted(chosen)
+
+
+def _in_use(model: Any) -> Array:
+    """The variational mixture keeps a slot for each component that it has emptied."""
+    if not is_variational(model):
+        return np.asarray(model.weights_) > 0
+    rows = core(model).mean_precision_ - core(model).mean_precision_prior_
+    return rows >= min(0.5, rows.max())
+
+
+def _definite(matrices: Array) -> Array:
+    variances = matrices.diagonal(axis1=-2, axis2=-1)
+    extra = np.where(variances > 0, 1e-6 * variances, 1e-12)
+    return matrices + extra[..., None] * np.eye(matrices.shape[-1])

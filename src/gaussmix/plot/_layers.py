@@ -1,0 +1,132 @@
+"""What several plots draw: rows, ellipses, and the legend that explains them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Ellipse
+from scipy.special import chdtri
+
+from gaussmix.estimators import parameters
+from gaussmix.model.statistics import Array
+from gaussmix.plot._components import is_classifier
+from gaussmix.plot._scene import Rows, Scene
+from gaussmix.plot._style import INK, Entry, Style, colour, key, label_axes, marker, shadow
+
+OUTLIER: Style = {"marker": "x", "color": INK, "markersize": 5, "linestyle": "none"}
+OFF_SCALE: Style = OUTLIER | {"marker": "*", "markersize": 8, "markeredgewidth": 0}
+_MOST_KEYS = 12
+_MOST_VECTOR_POINTS = 2000
+
+
+def radius(probability: float, dimensions: int = 2) -> float:
+    """The Mahalanobis distance within which a Gaussian has this probability."""
+    parameters.check("the plot", "probability", probability, parameters.FRACTION)
+    return float(np.sqrt(chdtri(dimensions, 1 - probability)))
+
+
+def frame(ax: Axes, scene: Scene, columns: Sequence[int], reach: float = 2.5) -> Array:
+    """Label and limit each axis. Returns the limits, as a row per column."""
+    limits = np.array([scene.limits(column, reach) for column in columns])
+    ax.set(**{f"{axis}lim": tuple(ends) for axis, ends in zip("xyz", limits, strict=False)})
+    label_axes(ax, *(scene.names[column] for column in columns))
+    return limits
+
+
+def dot_style(rows: Rows, scale: float = 1.0) -> Style:
+    """Smaller and fainter dots, the more of them there are. Test rows are hollow."""
+    count = len(rows.drawn)
+    crowding = np.log10(max(count, 1))
+    solid = {
+        "linestyle": "none",
+        "markersize": scale * np.interp(crowding, [2, 3, 4.3], [5, 3.4, 1.6]),
+        "alpha": np.interp(crowding, [2, 3, 4.3], [0.85, 0.7, 0.4]),
+        "markeredgewidth": 0,
+        "rasterized": count > _MOST_VECTOR_POINTS,
+    }
+    return solid | _fill_style(rows)
+
+
+def _fill_style(rows: Rows) -> Style:
+    return {"markerfacecolor": "none", "markeredgewidth": 0.9} if rows.name == "test" else {}
+
+
+def draw_rows(
+    ax: Axes, scene: Scene, columns: Sequence[int], limits: Array, scale: float = 1.0
+) -> list[Entry]:
+    """Rows in their groups' colours and shapes, hollow for a test. Returns the outliers' keys."""
+    for part in scene.parts:
+        points, groups = part.sample(columns)
+        present, sizes = np.unique(groups, return_counts=True)
+        for group in present[np.argsort(-sizes)]:  # The small groups end on top.
+            shade = shadow(colour(group)) if part.name == "test" else colour(group)
+            dots = dot_style(part, scale)
+            ax.plot(*points[groups == group].T, color=shade, marker=marker(group), **dots)
+    return draw_outliers(ax, outliers(scene, columns), limits)
+
+
+def outliers(scene: Scene, columns: Sequence[int]) -> Array:
+    return np.vstack([part.sample(columns, outlying=True)[0] for part in scene.parts])
+
+
+def draw_outliers(ax: Axes, points: Array, limits: Array) -> list[Entry]:
+    """One that lies beyond the frame is pinned to its edge."""
+    points = points[~np.isnan(points).any(axis=1)]
+    pinned = points.clip(*limits.T)
+    beyond = (pinned != points).any(axis=1)
+    kinds = [("outlier", OUTLIER, ~beyond), ("outlier, off the scale", OFF_SCALE, beyond)]
+    return [
+        (ax.plot(*pinned[chosen].T, clip_on=False, in_layout=False, zorder=4, **style)[0], words)
+        for words, style, chosen in kinds
+        if chosen.any()
+    ]
+
+
+def draw_ellipses(
+    ax: Axes, scene: Scene, columns: Sequence[int], probability: float, numbered: bool = True
+) -> Entry:
+    components, reach = scene.components, radius(probability)
+    centres = components.means[:, list(columns)]
+    numbered = numbered and not is_classifier(scene.model) and len(centres) <= 30
+    for group, centre, block in zip(
+        components.groups, centres, components.blocks(columns), strict=True
+    ):
+        variances, directions = np.linalg.eigh(block)
+        width, height = 2 * reach * np.sqrt(variances.clip(0))
+        angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
+        outline = {"fill": False, "edgecolor": colour(group), "linewidth": 1.4, "zorder": 3}
+        ax.add_artist(Ellipse(centre, width, height, angle=angle, **outline))
+        if numbered:
+            disc = {"boxstyle": "circle,pad=0.2", "fc": "white", "ec": colour(group), "alpha": 0.85}
+            ax.annotate(
+                str(group), centre, ha="center", va="center", size=8, color=INK, bbox=disc, zorder=5
+            )
+    return key(f"{100 * probability:g}% ellipse", linestyle="-", linewidth=1.4)
+
+
+def group_keys(scene: Scene) -> list[Entry]:
+    seen = [part.groups[part.drawn] for part in scene.parts]
+    groups = np.unique(np.concatenate([scene.components.groups, *seen]))
+    entries = [
+        key(scene.group_name(group), color=colour(group), marker=marker(group))
+        for group in groups[:_MOST_KEYS]
+    ]
+    return entries + [key(f"and {len(groups) - _MOST_KEYS} more")] * (len(groups) > _MOST_KEYS)
+
+
+def row_keys(scene: Scene, columns: list[int]) -> list[Entry]:
+    """Which rows are which, how many agree with their labels, and how many are out of sight."""
+    entries = []
+    if len(scene.parts) > 1:
+        entries += [key(_scored(p, p.name), marker="o", **_fill_style(p)) for p in scene.parts]
+    elif scene.parts[0].accuracy is not None:
+        entries.append(key(_scored(scene.parts[0], "labels")))
+    total = sum(len(part.values) for part in scene.parts)
+    points = np.vstack([outliers(scene, columns), *(p.sample(columns)[0] for p in scene.parts)])
+    if (drawn := int((~np.isnan(points).any(axis=1)).sum())) < total:
+        entries.append(key(f"{drawn:,} of {total:,} rows drawn"))
+    return entries
+
+
+def _scored(rows: Rows, name: str) -> str:
+    return name if rows.accuracy is None else f"{name}: {rows.accuracy:.1%} right"

@@ -1,0 +1,80 @@
+"""Choosing the plots that suit a model."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gaussmix.plot._clusters import MOST_PAIRED, clusters, histogram, pairs
+from gaussmix.plot._components import is_classifier, is_regressor, is_search
+from gaussmix.plot._maps import decision_regions, density
+from gaussmix.plot._regression import regression
+from gaussmix.plot._scene import Names, Pair, check_fitted, column_names
+from gaussmix.plot._scores import criteria
+from gaussmix.plot._style import lay_out
+
+
+class Panel(NamedTuple):
+    draw: Callable[..., Axes]  # takes `ax`
+    caption: str
+    size: tuple[float, float] = (7.2, 4.6)
+
+
+def overview(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    test: Pair | None = None,
+    names: Names = None,
+    figure: Figure | None = None,
+) -> Figure:
+    """One figure of the plots that best suit the model and its number of columns.
+
+    The parameters are those of `clusters`. The figure is made without pyplot, so it needs no
+    display and no closing. To see it in a window, pass an empty `figure=pyplot.figure()`.
+    """
+    return compose(panels(model, X, y, test, names)[:2], figure)
+
+
+def panels(model: Any, X: Any, y: Any, test: Pair | None, names: Names) -> list[Panel]:
+    """The most telling first."""
+    check_fitted(model)
+    d = len(column_names(model, X, y, names))
+    found = []
+
+    def add(plot: Callable[..., Axes], caption: str, *size: Any, **options: Any) -> None:
+        found.append(Panel(partial(plot, model, X, y, names=names, **options), caption, *size))
+
+    if is_regressor(model):
+        add(regression, "The predictions beside the observed values.", test=test)
+    if d == 1:
+        add(histogram, "The rows' histogram, with each fitted component and their sum.")
+    elif d == 2:
+        if is_classifier(model) or (y is not None and not is_regressor(model)):
+            add(decision_regions, "Where each group is the most probable one.", test=test)
+        add(clusters, "The rows, with an ellipse that holds 95% of each component.", test=test)
+    else:
+        count = min(d, MOST_PAIRED)
+        which = "columns" if d == count else f"the {count} most telling of the {d} columns"
+        caption = f"Each pair of {which}, with an ellipse that holds 95% of each component."
+        add(pairs, caption, (2.4 + 1.4 * count, 1.8 + 1.3 * count), test=test)
+    if is_search(model):
+        caption = "Every model tried, by its number of components and its covariance family."
+        found.insert(1, Panel(partial(criteria, model), caption))
+    if d == 2:
+        add(density, "The fitted density: darker is more typical.")
+    return found
+
+
+def compose(chosen: list[Panel], figure: Figure | None = None) -> Figure:
+    """Side by side, each at its own size."""
+    widths, heights = zip(*(panel.size for panel in chosen), strict=True)
+    figure = lay_out(figure or Figure())
+    figure.set_size_inches(sum(widths), max(heights))
+    parts = figure.subfigures(1, len(chosen), squeeze=False, width_ratios=widths)
+    for panel, part in zip(chosen, parts.flat, strict=True):
+        panel.draw(ax=part.add_subplot())
+    return figure

@@ -1,0 +1,124 @@
+"""The report's tables, as plain text in cells."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gaussmix.estimators.summary import decimals_for, mean_and_sd, number, ranking_rows
+from gaussmix.plot._components import covariance_type, is_classifier
+from gaussmix.plot._scene import NO_LABEL, Rows, Scene
+from gaussmix.plot._scores import criterion_of
+from gaussmix.plot._style import colour, tint
+
+MOST_OUTLIERS = 100
+_MOST_RANKED = 10
+_WIDEST_LISTED = 8
+_MARKED = "#fdeab8"
+
+
+class Cell(NamedTuple):
+    text: str
+    background: str | None = None
+    swatch: str | None = None
+
+
+class Table(NamedTuple):
+    header: list[Cell]
+    rows: list[list[Cell]]
+
+    @classmethod
+    def of(cls, header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> "Table":
+        cells = [[c if isinstance(c, Cell) else Cell(str(c)) for c in r] for r in [header, *rows]]
+        return cls(cells[0], cells[1:])
+
+
+def columns(scene: Scene) -> Table:
+    rows = []
+    for name, cells in zip(scene.names, scene.parts[0].values.T, strict=True):
+        seen = cells[~np.isnan(cells)]
+        figures = np.quantile(seen, [0, 0.5, 1]) if len(seen) else [np.nan] * 3
+        rows.append([name, f"{len(cells) - len(seen):,}", *map(_value, figures)])
+    return Table.of(["column", "blanks", "lowest", "median", "highest"], rows)
+
+
+def ranking(search: Any) -> Table:
+    header, best, *others = ranking_rows(search.results_, criterion_of(search), _MOST_RANKED)
+    return Table.of(header, [[Cell(text, _MARKED) for text in best], *others])
+
+
+def profiles(scene: Scene) -> Table:
+    """Each group's mean and sd by column, tinted by how far the mean is from the overall one."""
+    pooled = scene.components.pooled()
+    weights, means, _, groups = pooled
+    offsets = means - weights @ means
+    spreads = np.sqrt(weights @ (pooled.sds**2 + offsets**2))
+    scores = offsets / np.where(spreads > 0, spreads, 1)
+    counts = np.bincount(scene.parts[0].predicted, minlength=groups.max() + 1)[groups]
+    rows: list[list[Any]] = [
+        ["share", *(f"{weight:.1%}" for weight in weights)],
+        ["rows assigned", *(f"{count:,}" for count in counts)],
+    ]
+    if is_classifier(scene.model):
+        fits = [scene.model.estimators_[group] for group in groups]
+        rows.append(["components", *(f"{len(m.weights_)}, {covariance_type(m)}" for m in fits)])
+    for j, name in enumerate(scene.names):
+        figures = zip(means[:, j], pooled.sds[:, j], scores[:, j], strict=True)
+        rows.append([name, *(Cell(mean_and_sd(m, sd), _heat(z)) for m, sd, z in figures)])
+    return Table.of(["", *(_group(scene, group) for group in groups)], rows)
+
+
+def confusion(scene: Scene, rows: Rows) -> Table:
+    """A row for each label, and a column for each group that rows were put in."""
+    groups = scene.components.pooled().groups
+    labelled = rows.groups != NO_LABEL
+    counts = pd.crosstab(rows.groups[labelled], rows.predicted[labelled])
+    body = [
+        [
+            scene.labels[truth],
+            *(Cell(f"{n:,}", _MARKED if group == truth else None) for group, n in found.items()),
+        ]
+        for truth, found in counts.reindex(columns=groups, fill_value=0).iterrows()
+    ]
+    return Table.of([scene.label_name or "label", *(_group(scene, g) for g in groups)], body)
+
+
+def intervals(bootstrap: Any) -> Table:
+    rows = []
+    for cluster, kind, name, *figures in bootstrap.table().itertuples(index=False):
+        decimals = decimals_for(figures[1], digits=2)
+        first = Cell(f"cluster {cluster}", swatch=colour(cluster)) if kind == "weight" else ""
+        words = f"{kind} of {name}" if kind != "weight" else kind
+        rows.append([first, words, *(number(figure, decimals) for figure in figures)])
+    return Table.of(["", "parameter", "estimate", "standard error", "lower", "upper"], rows)
+
+
+def outliers(scene: Scene, rows: Rows, row_labels: Sequence[Any]) -> Table:
+    """The least probable first, each with the cell that is farthest from every component."""
+    flagged = np.flatnonzero(rows.outlying)
+    scores = np.asarray(scene.model.score_samples(scene.as_input(rows.values[flagged])))
+    means, sds = scene.components.means, np.maximum(scene.components.sds, 1e-100)
+    listed = scene.names if len(scene.names) <= _WIDEST_LISTED else []
+    body = []
+    for position in np.argsort(scores, kind="stable")[:MOST_OUTLIERS]:
+        values = rows.values[row := flagged[position]]
+        distances = np.nan_to_num(np.abs(values - means) / sds)
+        odd = distances[np.linalg.norm(distances, axis=1).argmin()].argmax()
+        cells = [Cell(_value(v), _MARKED if j == odd else None) for j, v in enumerate(values)]
+        shown = cells if listed else [scene.names[odd], cells[odd]]
+        body.append([row_labels[row], *shown, number(scores[position], 1)])
+    return Table.of(["row", *(listed or ["most unusual column", "its value"]), "log-density"], body)
+
+
+def _group(scene: Scene, group: int) -> Cell:
+    name = scene.group_name(group) if is_classifier(scene.model) else f"cluster {group}"
+    return Cell(name, swatch=colour(group))
+
+
+def _heat(score: float) -> str:
+    return tint("#d6604d" if score > 0 else "#4393c3", 0.45 * min(abs(score) / 1.5, 1))
+
+
+def _value(cell: float) -> str:
+    return "" if np.isnan(cell) else f"{cell:,.0f}" if 1e5 <= abs(cell) < 1e15 else f"{cell:,.6g}"
