@@ -18,7 +18,6 @@ ARRAY_API = {
     "test_gaussian_mixture_array_api_compliance",
     "test_gaussian_mixture_raises_where_array_api_not_implemented",
 }
-CHANGED_DEFAULTS = {}
 
 
 def pytest_collection_modifyitems(items):
@@ -28,5 +27,3 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.skip(reason="calls private methods"))
         elif name in ARRAY_API:
             item.add_marker(pytest.mark.skip(reason="needs scikit-learn's array API dispatch"))
-        elif name in CHANGED_DEFAULTS:
-            item.add_marker(pytest.mark.xfail(reason=CHANGED_DEFAULTS[name]))

@@ -277,7 +277,7 @@ class GaussianMixture(BaseMixture):
             parameters.check(type(self).__name__, "fixed", name, parameters.one_of(*_FIXABLE))
             components = chosen[name] if isinstance(chosen, Mapping) else True
             try:
-                mask[components, _FIXABLE.index(name)] = True
+                mask[slice(None) if components is True else components, _FIXABLE.index(name)] = True
             except IndexError:
                 raise ValueError(
                     f"fixed[{name!r}] must be True or components in 0..{self.n_components - 1}, "
@@ -330,14 +330,14 @@ class GaussianMixture(BaseMixture):
         init_labels: Any = None,
         resuming: bool = False,
     ) -> Self:
-        given = self._given(survey.engine, init_labels)
+        given, settings = self._given(survey.engine, init_labels), self._settings()
         if self.fixed and given.is_empty and not resuming:
             raise ValueError(
                 "fixed holds parameters at their starting values, so give a start: weights_init, "
                 "means_init, precisions_init or init_labels."
             )
         with watching_climbs(self.verbose, self.verbose_interval) as watch:
-            procedure = Procedure(survey, self._settings(), rng, watch)
+            procedure = Procedure(survey, settings, rng, watch)
             fit = procedure.resume(self._earlier_fit()) if resuming else procedure.fit(given)
         return self._adopt_fit(fit, survey.extent.total_weight, survey.row_weight)
 

@@ -261,7 +261,7 @@ def _listed(values: Any) -> list[Any]:
 def _ranking(verdicts: dict[tuple[int, str], Verdict], criterion: str) -> pd.DataFrame:
     rows = [
         (*key, *(getattr(found, column, np.nan) for column in _COLUMNS[2:]), status)
-        for key, (status, _, found) in verdicts.items()
+        for key, (status, _, found, _) in verdicts.items()
     ]
     score = _COLUMNS.index(criterion)
     rows.sort(key=lambda row: (row[-1] != OK, row[score] if row[-1] == OK else 0))

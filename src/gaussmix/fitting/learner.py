@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gaussmix.engines.base import Engine
 from gaussmix.fitting import climb as loop
 from gaussmix.fitting.climb import Climb, Status, Stop
+from gaussmix.fitting.survey import Survey
 from gaussmix.model import regularisation
 from gaussmix.model.families import EQUAL, Family
 from gaussmix.model.mixture import Mixture
@@ -66,6 +67,12 @@ class Learner:
     noise: Mixture | None = None
     weight_prior: float = 0.0
     fixed: Array | None = None  # (K, 3), as in `Rule`; needs a start that is not `Moments`
+    repeats: Engine | None = None  # as in `Survey`
+
+    @classmethod
+    def on(cls, survey: Survey, family: Family, reg_covar: float | None, **options: Any) -> Self:
+        repeats = survey.repeats if reg_covar is None else None
+        return cls(family, survey.guards(reg_covar, family), repeats=repeats, **options)
 
     def fit_each(self, engine: Engine, starts: Sequence[Start], stop: Stop) -> list[Fit]:
         return fit_together(engine, [(self, start) for start in starts], stop)
@@ -135,7 +142,10 @@ class Learner:
         if fit.status == Status.SINGULAR or not self.guards.row_weight:
             return None
         clusters = fit.clusters
-        found = np.flatnonzero(regularisation.spurious_spikes(clusters, self.guards.floors))
+        repeated = 0.0 if self.repeats is None else self.repeats.statistics(clusters).counts
+        found = np.flatnonzero(
+            regularisation.spurious_spikes(clusters, self.guards.floors, repeated)
+        )
         found = found[fit.spikes[found] == 0]
         if not len(found):
             return None

@@ -60,12 +60,13 @@ class Procedure:
         self.survey, self.settings, self.rng, self.watch = survey, settings, rng, watch
         self.engine = survey.engine
         self.stop = settings.stop(self.survey)
-        self.learner = Learner(
+        self.learner = Learner.on(
+            survey,
             settings.family,
-            self.survey.guards(settings.reg_covar, settings.family),
-            self.survey.noise(_FIRST_NOISE_SHARE) if settings.noise is True else None,
-            settings.weight_prior,
-            settings.fixed,
+            settings.reg_covar,
+            noise=survey.noise(_FIRST_NOISE_SHARE) if settings.noise is True else None,
+            weight_prior=settings.weight_prior,
+            fixed=settings.fixed,
         )
 
     def fit(self, given: Given) -> Fit:
@@ -74,7 +75,7 @@ class Procedure:
         for _ in range(0 if given.is_complete else self.settings.n_init - 1):
             rival = self._attempt(given)
             best = rival if rival.objective > best.objective + self.stop.gap else best
-        return starts.in_canonical_order(best, self.survey) if given.is_empty else best
+        return starts.in_canonical_order(best) if given.is_empty else best
 
     def resume(self, earlier: Fit) -> Fit:
         """Carry on from an earlier fit, or start afresh if the data have moved away from it."""

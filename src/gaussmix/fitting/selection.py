@@ -35,6 +35,7 @@ class Verdict(NamedTuple):
     status: str
     fit: Fit | None = None
     evidence: Evidence | None = None
+    overstated: float = 0.0  # nats
 
 
 def evidence(engine: Engine, mixture: Mixture, n_parameters: int, classified: bool) -> Evidence:
@@ -79,7 +80,10 @@ class Selection:
         self._judge_all()
         if self.survey.is_sampled:
             self._look_for_rare_clusters()
-        return self._polish_the_winner()
+        winner = self._polish_the_winner()
+        if winner is not None:
+            self._discredit_those_ahead_of(winner)
+        return winner
 
     def _has_enough_rows(self, cell: Cell) -> bool:
         (count, family), d, extent = cell, self.survey.engine.n_columns, self.survey.extent
@@ -107,7 +111,7 @@ class Selection:
         self.explorer.strict = True
         families = {cell.family for cell in self.cells}
         self.learners = {
-            f: Learner(f, survey.guards(settings.reg_covar, f), noise) for f in families
+            f: Learner.on(survey, f, settings.reg_covar, noise=noise) for f in families
         }
 
     def _explore(self, cells: list[Cell]) -> None:
@@ -246,7 +250,7 @@ class Selection:
 
     def _hope(self, cell: Cell) -> float:
         """A generous guess at what more climbing could gain: many times the last passes' gain."""
-        _, fit, found = self.verdicts[cell]
+        _, fit, found, _ = self.verdicts[cell]
         if fit is None or found is None or fit.status != Status.OUT_OF_PASSES:
             return -np.inf
         return 4 * max(found.log_likelihood - fit.trace[len(fit.trace) // 2], self.stop.gap)
@@ -265,11 +269,15 @@ class Selection:
             return
         status = DEGENERATE if self.explorer.is_degenerate(self.learners[cell.family], fit) else OK
         found = evidence(self.survey.engine, fit.mixture, self._n_parameters(cell), True)
-        self.verdicts[cell] = Verdict(status, fit, found)
+        overstated = (
+            self.survey.overstatement(fit.clusters) if self.settings.reg_covar is None else 0.0
+        )
+        self.verdicts[cell] = Verdict(status, fit, found, overstated)
 
     def _score(self, cell: Cell) -> float:
-        status, _, found = self.verdicts[cell]
-        return getattr(found, self.criterion) if status == OK else np.inf
+        """The criterion, without what the cell gained by sitting on rounded values."""
+        status, _, found, overstated = self.verdicts[cell]
+        return getattr(found, self.criterion) + 2 * overstated if status == OK else np.inf
 
     def _look_for_rare_clusters(self) -> None:
         """Offer the next K the rows that the winner leaves unexplained, while that helps."""
@@ -290,12 +298,19 @@ class Selection:
             if not self._score(cell) < self._score(best):
                 return
 
+    def _discredit_those_ahead_of(self, winner: Cell) -> None:
+        """A cell that lost despite a better criterion owes it to spikes on rounded values."""
+        best = getattr(self.verdicts[winner].evidence, self.criterion)
+        for cell, verdict in self.verdicts.items():
+            if verdict.status == OK and getattr(verdict.evidence, self.criterion) < best:
+                self.verdicts[cell] = verdict._replace(status=DEGENERATE)
+
     def _polish_the_winner(self) -> Cell | None:
         polished: set[Cell] = set()
         while (best := min(self.cells, key=self._score)) not in polished:
             if self._score(best) == np.inf:
                 return None
             fit = self.learners[best.family].finish(self.survey.engine, self.fits[best], self.stop)
-            self._record(best, starts.in_canonical_order(fit, self.survey))
+            self._record(best, starts.in_canonical_order(fit))
             polished.add(best)
         return best if self._score(best) < np.inf else None

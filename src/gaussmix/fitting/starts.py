@@ -10,7 +10,6 @@ from gaussmix.fitting import kmeans
 from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.explorer import SHORT_PASSES, Explorer
 from gaussmix.fitting.learner import Fit, Learner, Start
-from gaussmix.fitting.survey import Survey
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, Moments, dense, diagonals
 
@@ -123,8 +122,10 @@ def has_twins(mixture: Mixture) -> bool:
     return False
 
 
-def in_canonical_order(fit: Fit, survey: Survey) -> Fit:
+def in_canonical_order(fit: Fit) -> Fit:
     """By the first column's mean, then the next where those agree to a thousandth of an sd."""
-    means = fit.moments.means
-    keys = np.round((means - means.min(axis=0)) / survey.centre_and_scale[1], 3)
-    return fit.reordered(np.lexsort(keys.T[::-1]))
+    if fit.status == Status.SINGULAR:
+        return fit
+    weights, means, covariances = fit.clusters[:3]
+    keys = (means - means.min(axis=0)) / np.sqrt(weights @ diagonals(covariances))
+    return fit.reordered(np.lexsort(keys.round(3).T[::-1]))

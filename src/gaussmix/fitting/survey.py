@@ -12,6 +12,7 @@ from gaussmix.model.statistics import Array
 
 # The variance, relative to the columns', of a direction in which the rows do not vary at all.
 _NULL_VARIANCE = 1e-6
+_MANY_COPIES = 5
 
 
 def sample_size(n_rows: int, shape: tuple[int, ...]) -> int:
@@ -122,6 +123,47 @@ class Survey:
         lowest, highest = self.extent.lowest, self.extent.highest
         variances = np.maximum(((highest - lowest) / 2) ** 2, self.floors)
         return Mixture.of(np.array([share]), (lowest + highest)[None] / 2, variances[None, None])
+
+    def overstatement(self, mixture: Mixture) -> float:
+        """How much of the log-likelihood comes of reading rounded values as exact.
+
+        A narrow component centred on a recorded value gives the values that the column can take
+        probabilities (density × step) that add up to more than one.
+        """
+        sharpness = mixture.sharpness() * self.floors  # 1 at the floor
+        coarse = (sharpness.max(axis=0) > 0.2) & ~self.constant_columns
+        if not coarse.any():
+            return 0.0
+        step, lowest = np.sqrt(2 * np.pi * self.floors[coarse]), self.extent.lowest[coarse]
+        means, last = (
+            (mixture.means[:, coarse] - lowest) / step,
+            (self.extent.highest[coarse] - lowest) / step,
+        )
+        levels = means.round() + np.arange(-3, 4)[:, None, None]
+        chances = np.sqrt(sharpness[:, coarse]) * np.exp(
+            -np.pi * sharpness[:, coarse] * (levels - means) ** 2
+        )
+        mass = chances.sum(axis=0, where=(levels >= 0) & (levels < last + 0.5))
+        return float(
+            self.extent.total_weight * mixture.weights @ np.log(np.maximum(mass, 1)).sum(axis=1)
+        )
+
+    @cached_property
+    def repeats(self) -> Engine | None:
+        """The sampled rows that occur far more often than most, weighted by their share."""
+        values, weights = self.rows
+        mixer = np.sqrt(np.arange(2, 2 + values.shape[1])) / self.centre_and_scale[1]
+        keys = np.einsum("nj,j->n", values, mixer)
+        _, first, groups = np.unique(keys, return_index=True, return_inverse=True, equal_nan=False)
+        totals = np.bincount(groups, weights)
+        if totals.max() < _MANY_COPIES * self.row_weight:
+            return None
+        often = totals >= _MANY_COPIES * max(self.row_weight, np.median(totals))
+        return (
+            self.engine.holding(values[first[often]], totals[often] / totals.sum())
+            if often.any()
+            else None
+        )
 
     def count_distinct_rows(self, enough: int) -> int:
         """Of the sample; any count from `enough` up may be returned as `enough`."""

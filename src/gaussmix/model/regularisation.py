@@ -138,14 +138,16 @@ def penalty(shrinkage: Shrinkage, mixture: Mixture) -> float:
     return total
 
 
-def spurious_spikes(mixture: Mixture, floors: Array) -> Array:
+def spurious_spikes(mixture: Mixture, floors: Array, repeated: Array | float) -> Array:
     """Which components have collapsed, on repeated values, inside wider ones with many more rows.
 
-    An isolated point mass is not spurious, nor is one that holds a large share of the rows.
+    `repeated` is the part of each weight that comes from rows with many copies. An isolated point
+    mass is not spurious, nor is one that holds a large share of the rows.
     """
     sharpness = mixture.sharpness()
     own_limits = 100 * RELATIVE_RIDGE * diagonals(mixture.covariances)
     collapsed = sharpness * np.maximum(1.01 * floors, own_limits) > 1
+    collapsed |= (2 * repeated > mixture.weights)[:, None]
     spurious = np.asarray(collapsed.any(axis=1))
     d = len(floors)
     for k in np.flatnonzero(spurious):

@@ -1,0 +1,119 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gaussmix import GaussianMixtureClassifier, match_labels
+from tests.generators import with_blanks
+from tests.hard_inputs import groups, three
+from tests.reference import REFERENCE, data_set, needs_reference, split_rows
+
+
+def classifier(size=1, **options):
+    return GaussianMixtureClassifier(
+        size, **{"covariance_type": "full", "random_state": 0} | options
+    )
+
+
+def two_class(part):
+    table = np.loadtxt(REFERENCE / f"tutorial/two_class/{part}.txt")
+    return table[:, :2], table[:, 2].astype(int)
+
+
+@needs_reference
+def test_the_two_class_task():
+    model = classifier(4).fit(*two_class("train"))
+    assert model.score(*two_class("train")) >= 0.983
+    assert model.score(*two_class("dev")) >= 0.975
+    chosen = GaussianMixtureClassifier(random_state=0).fit(*two_class("train"))
+    assert [mixture.n_components for mixture in chosen.estimators_] == [4, 4]
+
+
+@needs_reference
+@pytest.mark.parametrize(("name", "most_wrong"), [("wdbc", 13), ("banknote", 1)])
+def test_real_data_by_default(name, most_wrong):
+    (X, y, _), (train, test) = data_set(name), split_rows(f"data/{name}_split.csv")
+    model = GaussianMixtureClassifier(random_state=0).fit(X.iloc[train], y.iloc[train])
+    assert (model.predict(X.iloc[test]) != y.iloc[test]).sum() <= most_wrong
+
+
+@needs_reference
+@pytest.mark.parametrize("options", [{"size": 4}, {"size": "auto", "covariance_type": "auto"}])
+def test_unlabelled_rows_help(options):
+    X, y = two_class("train")
+    scores = []
+    for seed in range(1, 4):
+        rng = np.random.default_rng(seed)
+        known = np.concatenate([rng.choice(np.flatnonzero(y == c), 10, False) for c in (1, 2)])
+        few = np.full(len(y), -1)
+        few[known] = y[known]
+        alone = classifier(**options).fit(X[known], y[known])
+        helped = classifier(unlabelled=-1, **options).fit(X, few)
+        scores.append([model.score(*two_class("dev")) for model in (alone, helped)])
+    assert all(helped > max(alone, 0.95) for alone, helped in scores)
+
+
+def test_unlabelled_rows_may_be_blank_and_sharpen_the_priors():
+    X, y = three(0)
+    names = pd.Series(np.array(["a", "b", "c"])[y]).where(np.arange(len(y)) < 30)
+    model = classifier(unlabelled=np.nan).fit(X, names)
+    assert_array_equal(model.classes_, ["a", "b", "c"])
+    assert_allclose(model.priors_, np.bincount(y) / len(y), atol=1e-3)
+    with pytest.raises(ValueError, match="row 30 has no label"):
+        classifier().fit(X, names)
+
+
+def test_the_posterior_is_bayes_rule():
+    X, y = groups(0, [[0, 0], [2, 0]], [900, 100])
+    model = classifier(priors={0: 0.3, 1: 0.7}).fit(with_blanks(X, 0.1), y)
+    joint = np.exp([mixture.score_samples(X) for mixture in model.estimators_]).T * [0.3, 0.7]
+    assert_allclose(model.predict_proba(X), joint / joint.sum(axis=1, keepdims=True))
+    assert_allclose(model.score_samples(X), np.log(joint.sum(axis=1)))
+    assert_allclose(classifier(priors="uniform").fit(X, y).priors_, 0.5)
+
+
+def test_priors_default_to_the_frequencies():
+    model = classifier().fit(*groups(0, [[0, 0], [0, 2]], [4750, 250]))
+    assert model.score(*groups(1, [[0, 0], [0, 2]], [9500, 500])) > 0.955
+
+
+def test_far_rows_get_finite_posteriors_and_a_flag():
+    model = classifier().fit(*groups(0, [[0, 0], [0, 20]], 500))
+    far = groups(1, [[0, 80]], 100)[0]
+    assert_allclose(model.predict_proba(far).sum(axis=1), 1)
+    assert (model.predict(far) == 1).all()
+    assert_array_equal(model.is_outlier([[0, 80], [0, 10], [0, 20], [0, 0]]), [1, 1, 0, 0])
+
+
+@pytest.mark.parametrize("options", [{"size": 3}, {"size": "auto", "covariance_type": "auto"}])
+@pytest.mark.parametrize("n_rows", [1, 2, 5])
+def test_a_class_with_very_few_rows_is_recognised(n_rows, options):
+    centres = [[0, 0, 0], [10, 0, 0], [0, 12, 0]]
+    model = classifier(**options).fit(*groups(0, centres, [200, 200, n_rows]))
+    assert model.score(*groups(1, centres, 100)) > 0.97
+
+
+def test_options_by_class_and_any_label_type():
+    X, y = three(0)
+    names = np.array(["x", "yes", "z"], object)[y]
+    sizes, kinds = {"x": 2, "yes": 1, "z": "auto"}, {"x": "diag", "yes": "VEV", "z": "auto"}
+    model = classifier(sizes, covariance_type=kinds).fit(X, names)
+    assert [m.n_components for m in model.estimators_] == [2, 1, 1]
+    assert model.score(X, names) == 1
+    assert "Class yes" in model.summary()
+    with pytest.raises(ValueError, match="no entry for class 'z'"):
+        classifier({"x": 1, "yes": 1}).fit(X, names)
+
+
+@pytest.mark.parametrize(
+    ("truth", "found", "expected"),
+    [
+        ("aabbb", [1, 1, 0, 0, 1], list("aabba")),
+        ("aabbcc", [5, 5, 5, 7, 7, 7], list("aaaccc")),
+        ("aaabb", [0, 0, 3, 1, 1], ["a", "a", "cluster 3", "b", "b"]),
+        ([1, 1, 1, 4, 4], [2, 2, 0, 1, 1], [1, 1, 5, 4, 4]),
+        ("aaabbaa", [0, 0, 0, 0, 0, 1, 1], list("bbbbbaa")),  # Greedy matching gets only three.
+    ],
+)
+def test_match_labels(truth, found, expected):
+    assert match_labels(list(truth), found).tolist() == expected

@@ -1,0 +1,138 @@
+"""The default fit gives the answer that an expert would get by hand."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
+
+from gaussmix import GaussianMixture
+from tests.generators import clusters, uneven_mixture
+from tests.hard_inputs import CHECKS, agreement, groups, three
+from tests.reference import EXAMPLES, needs_reference, split_rows
+
+TYPES = ["full", "tied", "diag", "spherical"]
+
+
+def total(model, X):
+    return model.score(X) * len(X)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("name", CHECKS)
+def test_hard_input(name, seed):
+    CHECKS[name](GaussianMixture, seed)
+
+
+def test_the_search_does_as_well_as_a_start_from_the_true_labels():
+    found = 0
+    for seed in range(20):
+        X, y = uneven_mixture(seed)
+        truth = GaussianMixture(y.max() + 1).fit(X, init_labels=y)
+        found += total(GaussianMixture(y.max() + 1, random_state=0).fit(X), X) > total(truth, X) - 1
+    assert found >= 19
+
+
+@needs_reference
+def test_height_and_weight_reach_the_best_optimum_from_every_seed():
+    train, _ = split_rows("tutorial/height_weight_split.csv")
+    X = pd.read_csv(EXAMPLES / "height_weight.csv").iloc[train, 1:]
+    for seed in range(30):
+        assert total(GaussianMixture(2, random_state=seed).fit(X), X) == pytest.approx(
+            -449.42, abs=0.02
+        )
+
+
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("seed", range(4))
+def test_the_default_stop_is_near_the_optimum_and_the_climb_never_falls(seed, kind):
+    X, _ = clusters(seed, 3000, 2, 4, kind, spread=3)
+    options = {"covariance_type": kind, "init_params": "kmeans", "random_state": seed}
+    model = GaussianMixture(4, warm_start=True, **options).fit(X)
+    assert np.diff(model.lower_bounds_).min() > -1e-12
+    reached = total(model, X)
+    assert total(model.set_params(tol=1e-13).fit(X), X) - reached < 0.1
+
+
+def test_acceleration_saves_most_of_the_passes():
+    X, _ = groups(0, [[0], [2], [4]], [2000, 1500, 1000])
+    start = {"means_init": [[-1], [1], [5]], "max_iter": 20_000}
+    fast, plain = (GaussianMixture(3, accelerate=flag, **start).fit(X) for flag in (True, False))
+    assert total(fast, X) > total(plain, X) - 0.1
+    assert fast.n_iter_ < plain.n_iter_ / 5
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_shrinkage_keeps_the_climb_monotone_on_few_rows(seed):
+    X, _ = clusters(seed, 40, 4, 3, spread=3)
+    model = GaussianMixture(5, init_params="random_from_data", random_state=seed).fit(X)
+    assert np.diff(model.lower_bounds_).min() > -1e-10
+
+
+@pytest.mark.parametrize("start", [{"means_init": np.zeros((3, 3))}, {"init_params": "random"}])
+def test_a_symmetric_start_is_left(start):
+    X, y = three(0)
+    twins = {"weights_init": np.full(3, 1 / 3), "precisions_init": np.tile(np.eye(3), (3, 1, 1))}
+    options = start | twins if "means_init" in start else start
+    assert agreement(GaussianMixture(3, random_state=0, **options).fit(X), X, y) > 0.99
+
+
+def test_textbook_mode_admits_that_it_is_stuck_at_a_symmetric_start():
+    twins = {
+        "weights_init": [0.5, 0.5],
+        "means_init": [[0], [0]],
+        "precisions_init": [[[1]], [[1]]],
+    }
+    with pytest.warns(ConvergenceWarning):
+        model = GaussianMixture(2, reg_covar=0, accelerate=False, **twins).fit(three(0)[0][:, :1])
+    assert not model.converged_
+
+
+def test_seeds_agree_on_the_numbering():
+    X, _ = clusters(3, 2000, 3, 5, spread=15)
+    first, *others = (GaussianMixture(5, random_state=seed).fit_predict(X) for seed in range(4))
+    for labels in others:
+        assert_array_equal(labels, first)
+
+
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("seed", range(3))
+def test_units_change_no_label(seed, kind):
+    X, _ = clusters(seed, 600, 3, 3, kind, spread=5)
+    rng = np.random.default_rng(seed)
+    scale = 10.0 ** rng.uniform(-8, 8, 1 if kind == "spherical" else 3)
+    model = GaussianMixture(3, covariance_type=kind, random_state=0)
+    assert_array_equal(model.fit_predict((X + rng.normal(0, 1e4, 3)) * scale), model.fit_predict(X))
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_healthy_data_give_plain_maximum_likelihood(kind):
+    X, y = clusters(5, 900, 4, 3, kind)
+    plain = GaussianMixture(3, covariance_type=kind, reg_covar=0, tol=1e-12, accelerate=False)
+    model = GaussianMixture(3, covariance_type=kind, random_state=0).fit(X.round(1))
+    assert total(model, X.round(1)) == pytest.approx(
+        total(plain.fit(X.round(1), init_labels=y), X.round(1)), abs=0.01
+    )
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_wide_data_generalise_in_every_type(kind):
+    centres = [[0] * 60, [2] * 60]
+    model = GaussianMixture(2, covariance_type=kind, random_state=0).fit(groups(0, centres, 20)[0])
+    assert model.score(groups(1, centres, 50)[0]) > -110
+
+
+def test_a_cluster_too_rare_for_the_sample_is_found():
+    X, y = groups(0, [[0, 0, 0], [9, 0, 0], [0, 12, 0]], [120_000, 80_000, 25])
+    model = GaussianMixture(3, random_state=0).fit(X)
+    assert_allclose(np.sort(model.weights_) * len(X), [25, 80_000, 120_000], atol=3)
+    assert agreement(model, X, y) > 0.999
+
+
+def test_weights_that_sum_to_one_give_the_same_fit_as_counts():
+    X, _ = three(0)
+    counted, shared = (
+        GaussianMixture(3, random_state=0).fit(X, sample_weight=np.full(len(X), weight))
+        for weight in (1, 1 / len(X))
+    )
+    assert_allclose(shared.covariances_, counted.covariances_, atol=1e-8)
