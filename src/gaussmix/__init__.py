@@ -11,9 +11,11 @@ if TYPE_CHECKING:
     )
     from gaussmix.estimators.gaussian import GaussianMixture as GaussianMixture
     from gaussmix.estimators.matching import match_labels as match_labels
+    from gaussmix.estimators.model_files import load as load
     from gaussmix.estimators.regressor import GaussianMixtureRegressor as GaussianMixtureRegressor
     from gaussmix.estimators.search import GaussianMixtureSearch as GaussianMixtureSearch
     from gaussmix.estimators.search import SearchLimitWarning as SearchLimitWarning
+    from gaussmix.estimators.transformed import TransformedMixture as TransformedMixture
     from gaussmix.estimators.uncertainty import bootstrap as bootstrap
     from gaussmix.estimators.uncertainty import likelihood_ratio_test as likelihood_ratio_test
 
@@ -26,8 +28,10 @@ _HOMES = {
     "GaussianMixtureRegressor": "estimators.regressor",
     "GaussianMixtureSearch": "estimators.search",
     "SearchLimitWarning": "estimators.search",
+    "TransformedMixture": "estimators.transformed",
     "bootstrap": "estimators.uncertainty",
     "likelihood_ratio_test": "estimators.uncertainty",
+    "load": "estimators.model_files",
     "match_labels": "estimators.matching",
 }
 __all__ = list(_HOMES)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from gaussmix.io import TableError, atomic_write, read_table, write_table
+from gaussmix.io import FileError, atomic_write, read_table, write_table
 
 SOURCE = 'code,x,note\n01,1.50,"a, b"\n02,NA,\n03,-2e3,NA\n'
 ADDED = {"cluster": [0, 1, 0], "outlier": np.array([False, True, False])}
@@ -57,14 +57,14 @@ def test_never_over_an_input(read, tmp_path):
     (tmp_path / "soft.csv").symlink_to(table.path)
     (tmp_path / "hard.csv").hardlink_to(table.path)
     for name in "data.csv", "soft.csv", "hard.csv":
-        with pytest.raises(TableError, match="would replace the input"):
+        with pytest.raises(FileError, match="would replace the input"):
             write_table(tmp_path / name, ADDED, table)
     assert table.path.read_text() == SOURCE
 
 
 @pytest.mark.parametrize(("name", "message"), [("no/a.csv", "no folder"), ("a.doc", "use .csv")])
 def test_bad_destinations(tmp_path, name, message):
-    with pytest.raises(TableError, match=message):
+    with pytest.raises(FileError, match=message):
         write_table(tmp_path / name, ADDED)
 
 

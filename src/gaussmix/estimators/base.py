@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from gaussmix.engines.base import Engine, Output
 from gaussmix.estimators import layouts, parameters
 from gaussmix.estimators.inputs import column_names, column_positions, naming_cells, open_engine
+from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.summary import Summary, describe_mixture, feature_names
 from gaussmix.fitting.climb import Status
 from gaussmix.fitting.procedure import Settings
@@ -39,7 +40,7 @@ class AcceptsBlanks:
         return tags
 
 
-class BaseMixture(AcceptsBlanks, DensityMixin, BaseEstimator):
+class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
     """Scoring reads the public attributes on each call, so assigning to them takes effect."""
 
     n_components: int

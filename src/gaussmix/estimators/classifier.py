@@ -18,6 +18,7 @@ from gaussmix.estimators import parameters
 from gaussmix.estimators.base import AcceptsBlanks, check_fittable, unchanged_on_failure
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import naming_cells, open_engine, share_columns
+from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.progress import progress_bar
 from gaussmix.estimators.search import fit_or_search
 from gaussmix.estimators.summary import Summary
@@ -38,7 +39,7 @@ def _or_by_class(allowed: parameters.Allowed) -> parameters.Allowed:
     )
 
 
-class GaussianMixtureClassifier(AcceptsBlanks, ClassifierMixin, BaseEstimator):
+class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEstimator):
     """A classifier that models each class's density as a Gaussian mixture.
 
     Parameters

@@ -14,6 +14,7 @@ from gaussmix.estimators import parameters
 from gaussmix.estimators.base import AcceptsBlanks, check_fittable, unchanged_on_failure
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import host_values, naming_cells, open_engine
+from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.search import fit_or_search
 from gaussmix.estimators.summary import Summary, describe_mixture, feature_names
 from gaussmix.fitting.survey import Survey
@@ -24,7 +25,9 @@ from gaussmix.model.statistics import Array
 _BLOCK_CELLS = 2**19
 
 
-class GaussianMixtureRegressor(AcceptsBlanks, MultiOutputMixin, RegressorMixin, BaseEstimator):
+class GaussianMixtureRegressor(
+    Saveable, AcceptsBlanks, MultiOutputMixin, RegressorMixin, BaseEstimator
+):
     """Predict targets as their mean given the inputs, under a mixture fitted to both.
 
     Parameters

@@ -21,6 +21,7 @@ from gaussmix.estimators.base import (
 )
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import open_engine, share_columns
+from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.progress import progress_bar
 from gaussmix.estimators.summary import Summary, describe_ranking
 from gaussmix.fitting.selection import OK, Cell, Selection, Verdict
@@ -63,7 +64,7 @@ def _of_the_best(name: str) -> Callable[..., Any]:
     return functools.wraps(getattr(GaussianMixture, name))(method)
 
 
-class GaussianMixtureSearch(AcceptsBlanks, DensityMixin, BaseEstimator):
+class GaussianMixtureSearch(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
     """Fit a grid of sizes and covariance families, and then act as the best model.
 
     Parameters

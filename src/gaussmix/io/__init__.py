@@ -1,6 +1,6 @@
 """Tables in and out."""
 
-from gaussmix.io._atomic import atomic_write, check_output
+from gaussmix._files import FileError, atomic_write, check_output
 from gaussmix.io._errors import TableError
 from gaussmix.io._read import read_table
 from gaussmix.io._table import Features, Table
@@ -8,6 +8,7 @@ from gaussmix.io._write import output_format, write_table
 
 __all__ = [
     "Features",
+    "FileError",
     "Table",
     "TableError",
     "atomic_write",

@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook
 
-from gaussmix.io._atomic import StrPath
+from gaussmix._files import StrPath
 from gaussmix.io._errors import TableError
 from gaussmix.io._layout import HEAD_ROWS, Rows, find_layout
 from gaussmix.io._table import Table
@@ -99,7 +99,7 @@ def _blame(name: str) -> Iterator[None]:
     try:
         yield
     except TableError as error:
-        raise TableError(f"{name}: {error}") from error
+        raise TableError(f"{name}: {error}", error.options) from error
     except (OSError, EOFError, ValueError, LookupError, *_LIBRARY_ERRORS) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise TableError(f"cannot read {name}: {reason}") from error
@@ -149,11 +149,15 @@ def _to_utf8(data: bytes, encoding: str | None = None) -> bytes:
             or chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data))["encoding"]
         )
         if encoding is None:
-            raise TableError("it is in no known format; if it is text, give its encoding")
+            raise TableError(
+                "it is in no known format; if it is text, give its encoding", ("encoding",)
+            )
         try:
             data = data.decode(encoding).encode()
         except UnicodeError as error:
-            raise TableError(f"it is not {encoding} text; give its encoding") from error
+            raise TableError(
+                f"it is not {encoding} text; give its encoding", ("encoding",)
+            ) from error
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data.removeprefix(codecs.BOM_UTF8).rstrip(b"\x1a") or b"\n"

@@ -200,7 +200,8 @@ class Table:
             row = rows[0]
             raise TableError(
                 f"{self.locate(row, name)}: {self._cell(row, name)} could be {by_point[row]:.15g} "
-                f"or {by_comma[row]:.15g}; give the decimal mark, '.' or ','"
+                f"or {by_comma[row]:.15g}; give the decimal mark, '.' or ','",
+                ("decimal",),
             )
 
     def _reject_strays(self, name: str, rows: pl.Series) -> None:
@@ -208,7 +209,8 @@ class Table:
             more = f" (the first of {len(rows)} such cells)" if len(rows) > 1 else ""
             raise TableError(
                 f"{self.locate(rows[0], name)}: {self._cell(rows[0], name)} is not a finite "
-                f"number{more}; correct or empty the cell, or exclude the column"
+                f"number{more}; correct or empty the cell, or exclude the column",
+                ("exclude",),
             )
 
     def _reject_totals(self, values: pl.DataFrame, clean: list[str]) -> None:
@@ -216,7 +218,8 @@ class Table:
         if self.check_totals and (total := find_total(text, values)):
             raise TableError(
                 f"{self.locate(*total)}: {self._cell(*total)} looks like part of a totals row; "
-                "delete the row, or give the number of footer rows to drop (0 keeps them all)"
+                "delete the row, or give the number of footer rows to drop (0 keeps them all)",
+                ("footer",),
             )
 
 

@@ -81,7 +81,8 @@ def rows_to_cells(rows: Rows, layout: Layout) -> tuple[pl.DataFrame, pl.Series]:
         if count_filled(row[width:]) and not row[0].startswith("#"):
             raise TableError(
                 f"line {line} has {len(row)} cells where {width} are expected; quote cells that "
-                "hold the separator, or give the separator or the header's line"
+                "hold the separator, or give the separator or the header's line",
+                ("separator", "header"),
             )
     padded = [row[:width] + [""] * (width - len(row)) for row in rows.values()]
     cells = pl.DataFrame(padded, schema=dict.fromkeys(layout.names, pl.String), orient="row")
@@ -165,7 +166,8 @@ def _parse_words(
         row = uneven.arg_true()[0]
         raise TableError(
             f"line {first_line + row} has {len(words[row])} cells where {layout.width} are "
-            "expected; write NA for a blank and quote names with spaces, or give the header's line"
+            "expected; write NA for a blank and quote names with spaces, or give the header's line",
+            ("header",),
         )
     cells = pl.DataFrame(
         words.list.get(position, null_on_oob=True).str.strip_chars('"').alias(name)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from gaussmix.io._atomic import StrPath, atomic_write
+from gaussmix._files import StrPath, atomic_write
 from gaussmix.io._errors import TableError
 from gaussmix.io._layout import unused_name
 from gaussmix.io._numbers import NUMBER_PATTERN

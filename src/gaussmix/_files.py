@@ -8,21 +8,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from gaussmix.io._errors import TableError
-
 StrPath = str | os.PathLike[str]
 
 
+class FileError(ValueError):
+    """A file cannot be read or written; the message is one line, fit to show to a user."""
+
+
 def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
-    """Raise `TableError` if `path` is a folder, lacks one, or is any name for one of `inputs`."""
+    """Raise `FileError` if `path` is a folder, lacks one, or is any name for one of `inputs`."""
     target = Path(path)
     if target.is_dir():
-        raise TableError(f"{path} is a folder; give a file name")
+        raise FileError(f"{path} is a folder; give a file name")
     if not target.resolve().parent.is_dir():
-        raise TableError(f"cannot write {path}: there is no folder {target.parent}")
+        raise FileError(f"cannot write {path}: there is no folder {target.parent}")
     for source in map(Path, inputs):
         if target.is_file() and source.exists() and target.samefile(source):
-            raise TableError(f"{path} would replace the input {source}; choose another name")
+            raise FileError(f"{path} would replace the input {source}; choose another name")
 
 
 @contextmanager
@@ -44,6 +46,6 @@ def atomic_write(path: StrPath, inputs: Iterable[StrPath] = ()) -> Iterator[Bina
             shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
-        raise TableError(f"cannot write {path}: {error.strerror or error}") from error
+        raise FileError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         draft.unlink(missing_ok=True)

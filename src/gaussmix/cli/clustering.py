@@ -1,0 +1,121 @@
+"""`gaussmix fit`."""
+
+from typing import Any
+
+import gaussmix
+from gaussmix.cli import data, models, outputs, results
+from gaussmix.cli.data import Rows
+from gaussmix.cli.options import Modelling, Outputs, Reading, Roles
+from gaussmix.cli.results import Section
+from gaussmix.cli.terminal import verbosity
+
+
+def fit(
+    source: str,
+    reading: Reading,
+    roles: Roles,
+    modelling: Modelling,
+    paths: Outputs,
+    *,
+    method: str,
+    criterion: str,
+    holdout: float | None,
+    n_replicates: int | None,
+    as_json: bool,
+) -> None:
+    if n_replicates and method == "dp":
+        raise ValueError("--bootstrap works with --method em only")
+    outputs.check(paths._asdict(), [source], as_json)
+    estimator = models.clusterer(modelling, method, criterion)
+    everything = data.open_training(source, reading, roles)
+    usable = data.informative(everything)
+    train, test = data.split(usable, holdout, modelling.seed, by_class=False)
+    model = models.fitted(estimator, modelling, train)
+
+    sections = [
+        results.data_used(train, test),
+        _clusters(model, as_json),
+        _likelihood(model, train),
+    ]
+    if test:
+        sections.append(_held_out(model, train, test))
+    sections.append(results.outliers(model, usable))
+    if roles.label is not None:
+        sections += _against_labels(model, train, test, train.table.find(roles.label))
+    uncertainty = _resample(model, train, n_replicates) if n_replicates else {}
+    if uncertainty:
+        sections.append(_uncertainty(**uncertainty))
+
+    outputs.write_all(paths, model, everything, train, test, **uncertainty)
+    results.emit(sections, as_json, err=paths.assign == outputs.STANDARD)
+
+
+def _clusters(model: Any, as_json: bool) -> Section:
+    fields = {
+        "n_components": len(model.weights_),
+        "covariance_type": models.core(model).covariance_type,
+        "weights": model.weights_,
+        "means": model.means_,
+    }
+    if as_json:  # After PCA on a wide table they are large, and made only on demand.
+        fields["covariances"] = model.covariances_
+    if model.noise_weight_:
+        fields["noise_weight"] = model.noise_weight_
+    if hasattr(model, "results_"):
+        fields["ranking"] = model.results_.query("status == 'ok'").to_dict("records")
+    return Section(model.summary(), fields)
+
+
+def _likelihood(model: Any, rows: Rows) -> Section:
+    total_weight = len(rows.X) if rows.weights is None else rows.weights.sum()
+    log_likelihood = model.score(rows.X, sample_weight=rows.weights) * total_weight
+    text, fields = f"Log-likelihood {log_likelihood:,.2f}", {"log_likelihood": log_likelihood}
+    for name in ("aic", "bic"):
+        fields[name] = None
+        if hasattr(models.core(model), name):  # A variational fit has no count of parameters.
+            fields[name] = getattr(model, name)(rows.X, rows.weights)
+            text += f"   {name.upper()} {fields[name]:,.2f}"
+    return Section(text, fields)
+
+
+def _held_out(model: Any, train: Rows, test: Rows) -> Section:
+    seen, unseen = (model.score(rows.X, sample_weight=rows.weights) for rows in (train, test))
+    return Section(
+        f"Log-density per row: train {seen:,.3f}, test {unseen:,.3f}",
+        {"n_rows": len(test.X), "train_log_density": seen, "test_log_density": unseen},
+    ).under("holdout")
+
+
+def _against_labels(model: Any, train: Rows, test: Rows | None, column: str) -> list[Section]:
+    """Clusters are named on the training rows alone, so that the test figure is honest."""
+    found, title = model.predict(train.X), f"Against {column}"
+    names = results.cluster_names(found, train.labels)
+    if test is None:
+        return [results.agreement(title, train.labels, found, names).under("train")]
+    return [
+        results.agreement(f"{title}, train", train.labels, found, names).under("train"),
+        results.agreement(f"{title}, test", test.labels, model.predict(test.X), names).under(
+            "test"
+        ),
+    ]
+
+
+def _resample(model: Any, rows: Rows, n_replicates: int) -> dict[str, Any]:
+    mapped = isinstance(model, gaussmix.TransformedMixture)
+    arguments = models.core(model), model.transform(rows.X) if mapped else rows.X, n_replicates
+    keywords: dict[str, Any] = {"sample_weight": rows.weights, "verbose": verbosity()}
+    intervals = gaussmix.bootstrap(*arguments, **keywords)
+    return {
+        "bootstrap": model.in_original_units(intervals) if mapped else intervals,
+        "size_test": gaussmix.likelihood_ratio_test(*arguments, **keywords),
+    }
+
+
+def _uncertainty(bootstrap: Any, size_test: Any) -> Section:
+    return Section(
+        f"{bootstrap.summary()}\n\n{size_test.summary()}",
+        {
+            "bootstrap": bootstrap.table().to_dict("records"),
+            "size_test": {"statistic": size_test.statistic, "p_value": size_test.p_value},
+        },
+    )

@@ -1,0 +1,148 @@
+"""Opening the data: from a file to the rows, labels and weights that a model takes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gaussmix.cli.options import Reading, Roles
+from gaussmix.cli.terminal import counted, listed, note
+from gaussmix.io import Table, TableError, read_table
+
+NO_LABEL = ""
+
+
+class Rows(NamedTuple):
+    """Some rows of a table. The index of X holds their positions in it."""
+
+    table: Table
+    X: pd.DataFrame
+    labels: NDArray[Any] | None = None
+    weights: NDArray[Any] | None = None
+
+    def take(self, mask: Any) -> "Rows":
+        if mask.all():
+            return self
+        return Rows(self.table, *(None if part is None else part[mask] for part in self[1:]))
+
+    def lines(self) -> list[int]:
+        return [self.table.line(row) for row in self.X.index]
+
+    def where(self, most: int = 12) -> str:
+        """Such as "lines 3, 17", for a message."""
+        word = "row" if self.table.lines is None else "line"
+        first = ", ".join(str(self.table.line(row)) for row in self.X.index[:most])
+        more = f" and {len(self.X) - most:,} more" if len(self.X) > most else ""
+        return f"{word}{'s' * (len(self.X) > 1)} {first}{more}"
+
+    def without(self, mask: Any, lack: str) -> "Rows":
+        """Drop some rows, and say which."""
+        if mask.all():
+            raise TableError(f"{self.table.name}: every row has {lack}")
+        if mask.any():
+            found = self.take(mask)
+            note(f"Left out {counted(len(found.X), 'row')} with {lack}: {found.where()}.")
+        return self.take(~mask)
+
+
+def open_table(source: str, reading: Reading) -> Table:
+    if reading.separator in ("tab", r"\t"):  # A tab is hard to type in a shell.
+        reading = reading._replace(separator="\t")
+    table = read_table(source, **reading._asdict())
+    for remark in table.notes:
+        note(f"{table.name}: {remark}")
+    return table
+
+
+def open_training(source: str, reading: Reading, roles: Roles) -> Rows:
+    """All the rows, with the columns in the roles that were asked for."""
+    table = open_table(source, reading)
+    special = [name for name in (roles.label, roles.weights) if name is not None]
+    X, left_out = table.features(
+        _names(table, roles.columns), [*special, *(_names(table, roles.exclude) or ())]
+    )
+    if left_out:
+        note(f"Left out {listed([f'{name} ({why})' for name, why in left_out.items()])}.")
+    labels = None if roles.label is None else labels_of(table, roles.label)
+    weights = None if roles.weights is None else _weights_of(table, roles.weights)
+    return Rows(table, X, labels, weights)
+
+
+def informative(rows: Rows) -> Rows:
+    """The rows that have something to teach a model."""
+    rows = rows.without(rows.X.isna().to_numpy().all(axis=1), "no values")
+    if rows.weights is not None:
+        rows = rows.without(rows.weights == 0, "a weight of 0")
+    return rows
+
+
+def split(rows: Rows, share: float | None, seed: int, by_class: bool) -> tuple[Rows, Rows | None]:
+    """Training rows, and a random share for testing. By class, each keeps a row to train on."""
+    if share is None:
+        return rows, None
+    if not 0 < share < 1:
+        raise ValueError(f"--holdout takes a share between 0 and 1, such as 0.4; not {share:g}")
+    rng, held = np.random.default_rng(seed), np.zeros(len(rows.X), bool)
+    groups = rows.labels if by_class else np.zeros(len(held))
+    for group, members in pd.Series(held).groupby(groups).indices.items():
+        if group != NO_LABEL:
+            count = min(round(share * len(members)), len(members) - 1)
+            held[rng.choice(members, count, replace=False)] = True
+    if not held.any():
+        raise ValueError(f"--holdout {share:g} of {counted(len(held), 'row')} leaves none to test")
+    return rows.take(~held), rows.take(held)
+
+
+def matching_columns(
+    table: Table,
+    names: list[str] | None,
+    count: int,
+    chosen: list[str] | None = None,
+    exclude: tuple[str, ...] = (),
+) -> pd.DataFrame:
+    """A model's `count` columns: by name if both sides have names, and else by position."""
+    if chosen:
+        X = table.features(_names(table, chosen)).frame
+    elif names is not None and (table.has_header or set(names) <= set(table.columns)):
+        X = table.features(names).frame
+    else:
+        X = table.features(exclude=exclude).frame
+        if names is not None and X.shape[1] == count:
+            note(f"{table.name} has no header: taking its columns as {listed(names)}.")
+    if X.shape[1] != count:
+        raise TableError(
+            f"the model takes {counted(count, 'column')}, but {table.name} gives {X.shape[1]}: "
+            f"{listed(list(X.columns))}"
+        )
+    return X.set_axis(range(count) if names is None else names, axis=1)
+
+
+def labels_of(table: Table, column: str) -> NDArray[Any]:
+    labels = table.spelled(column)
+    if (labels == NO_LABEL).all():
+        raise TableError(f"{table.name}: the column {table.find(column)!r} holds no labels")
+    return labels
+
+
+def _weights_of(table: Table, column: str) -> NDArray[Any]:
+    weights = table.features([column]).frame.iloc[:, 0].to_numpy()
+    if len(faulty := np.flatnonzero(~(weights >= 0))):
+        raise TableError(
+            f"{table.locate(faulty[0], table.find(column))}: a weight must be 0 or more, "
+            f"not {table.spelled(column)[faulty[0]]!r}"
+        )
+    return weights
+
+
+def _names(table: Table, given: list[str] | None) -> list[str] | None:
+    """An option may be repeated or hold a list, and a name may itself hold a comma."""
+    if not given:
+        return None
+    whole = {name.casefold() for name in table.columns}
+    return [
+        name
+        for text in given
+        for name in ([text] if text.casefold() in whole else text.split(","))
+        if name.strip()
+    ]

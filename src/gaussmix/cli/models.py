@@ -1,0 +1,80 @@
+"""From options to a fitted estimator, and the few ways in which estimators differ afterwards."""
+
+from typing import Any
+
+import gaussmix
+from gaussmix.cli.data import Rows
+from gaussmix.cli.options import Modelling
+from gaussmix.cli.terminal import counted, verbosity
+from gaussmix.model.families import ALIASES, NAMES
+
+ALL = ["all"]
+_MOST_DP_CLUSTERS = 10
+
+
+def clusterer(options: Modelling, method: str, criterion: str) -> Any:
+    sizes, kinds, shared = options.sizes, _covariance_types(options), _shared(options)
+    if method == "dp":
+        kind = kinds[0] if options.covariance else "full"
+        if len(sizes or ()) > 1 or (options.covariance and len(kinds) > 1) or kind not in ALIASES:
+            raise ValueError(
+                "--method dp takes one -k, the most clusters to allow, and one --covariance of "
+                + ", ".join(ALIASES)
+            )
+        size = sizes[0] if sizes else _MOST_DP_CLUSTERS
+        return gaussmix.BayesianGaussianMixture(size, covariance_type=kind, **shared)
+    if sizes and len(sizes) == len(kinds) == 1 and kinds != ALL:
+        return gaussmix.GaussianMixture(sizes[0], covariance_type=kinds[0], **shared)
+    search = gaussmix.GaussianMixtureSearch(criterion=criterion, **shared)
+    search.set_params(covariance_types="all" if kinds == ALL else kinds)
+    return search.set_params(n_components=sizes) if sizes else search
+
+
+def classifier(options: Modelling, unlabelled: str | None) -> Any:
+    sizes, kinds = options.sizes, _covariance_types(options)
+    if len(sizes or ()) > 1 or len(kinds) > 1:
+        raise ValueError("classify takes one -k and one --covariance; leave them out to search")
+    return gaussmix.GaussianMixtureClassifier(
+        sizes[0] if sizes else "auto",
+        covariance_type="auto" if kinds == ALL else kinds[0],
+        unlabelled=unlabelled,
+        **_shared(options),
+    )
+
+
+def fitted(estimator: Any, options: Modelling, rows: Rows) -> Any:
+    name, needed = rows.table.name, max(2, min(options.sizes or [2]))
+    if len(rows.X) < needed:
+        raise ValueError(f"{name} has {counted(len(rows.X), 'row')} to fit; that needs {needed}")
+    if options.scale or options.pca:
+        estimator = gaussmix.TransformedMixture(estimator, scale=options.scale, pca=options.pca)
+    try:
+        return estimator.fit(rows.X, rows.labels, sample_weight=rows.weights)
+    except ValueError as error:
+        raise ValueError(f"cannot fit {name}: {error}") from error
+
+
+def core(model: Any) -> Any:
+    """The estimator within any scaling, PCA or search."""
+    model = getattr(model, "estimator_", model)
+    return getattr(model, "best_estimator_", model)
+
+
+def column_names(model: Any) -> list[str] | None:
+    return list(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
+
+
+def _shared(options: Modelling) -> dict[str, Any]:
+    return {"random_state": options.seed, "device": options.device, "verbose": verbosity()}
+
+
+def _covariance_types(options: Modelling) -> list[str]:
+    if options.covariance is None:
+        return ["full"] if len(options.sizes or ()) == 1 else ALL
+    known = {name.casefold(): name for name in (*ALIASES, *NAMES, *ALL)}
+    given = [name.strip().casefold() for name in options.covariance.split(",")]
+    if not known.keys() >= set(given):
+        raise ValueError(
+            f"--covariance takes {', '.join(known.values())}; not {options.covariance!r}"
+        )
+    return ALL if "all" in given else [known[name] for name in given]

@@ -1,0 +1,83 @@
+"""Writing the output: checked before the work begins, and each file whole or not at all."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import gaussmix
+from gaussmix.cli.data import Rows
+from gaussmix.cli.options import Outputs
+from gaussmix.cli.terminal import counted, note
+from gaussmix.io import check_output, output_format, write_table
+
+STANDARD = "-"  # input or output
+_TABLES = ("assign", "out")
+_SUFFIXES = {"plot": (".png", ".svg", ".pdf"), "report": (".html", ".htm")}
+
+
+def check(paths: Mapping[str, str | None], inputs: list[str | None], as_json: bool = False) -> None:
+    """Refuse, by the name of its option, any output that cannot be written or would do harm."""
+    if inputs.count(STANDARD) > 1:
+        raise ValueError("only one table can come from standard input")
+    sources = ["/dev/stdin" if name == STANDARD else name for name in inputs if name]
+    taken: dict[Path | str, str] = {STANDARD: "json"} if as_json else {}
+    for option, path in paths.items():
+        if path is None:
+            continue
+        target = path if path == STANDARD else Path(path).resolve()
+        if taken.setdefault(target, option) != option:
+            place = "standard output" if path == STANDARD else path
+            raise ValueError(f"--{taken[target]} and --{option} would both write to {place}")
+        if option in _TABLES:
+            output_format(path)
+        elif path == STANDARD:
+            raise ValueError(f"--{option} needs the name of a file")
+        elif option in _SUFFIXES and Path(path).suffix.lower() not in _SUFFIXES[option]:
+            raise ValueError(f"--{option} writes {' or '.join(_SUFFIXES[option])}; not {path}")
+        check_output(path, sources)
+
+
+def write_all(
+    paths: Outputs, model: Any, everything: Rows, train: Rows, test: Rows | None, **report: Any
+) -> None:
+    """`report` holds what only the report shows."""
+    if paths.model:
+        model.save(paths.model)
+        note(f"Wrote the model to {paths.model}.")
+    if paths.assign:
+        write_results(paths.assign, model, everything)
+
+
+def write_results(path: str, model: Any, rows: Rows) -> None:
+    """Every row and column of the table, followed by what the model says of each row."""
+    if (empty := rows.X.isna().to_numpy().all(axis=1)).any():
+        note(f"No values on {rows.take(empty).where()}: the result there is the overall likeliest.")
+    added = _row_results(model, rows.X)
+    for old, new in write_table(path, added, rows.table).items():
+        note(f"The input's column {old} is now called {new}.")
+    flagged = int(np.sum(added.get("outlier", 0)))
+    wrote(path, counted(len(rows.X), "row") + f" ({counted(flagged, 'outlier')})" * bool(flagged))
+
+
+def wrote(path: str, what: str) -> None:
+    if path != STANDARD:
+        note(f"Wrote {what} to {path}.")
+
+
+def _row_results(model: Any, X: Any) -> dict[str, Any]:
+    if isinstance(model, gaussmix.GaussianMixtureRegressor):
+        means, sds = (values.reshape(len(X), -1) for values in model.predict(X, return_std=True))
+        ends = [f"_{t + 1}" * (model.n_outputs_ > 1) for t in range(model.n_outputs_)]
+        return {
+            name + end: values[:, t]
+            for t, end in enumerate(ends)
+            for name, values in (("prediction", means), ("sd", sds))
+        }
+    return {
+        "class" if hasattr(model, "classes_") else "cluster": model.predict(X),
+        "probability": model.predict_proba(X).max(axis=1),
+        "log_density": model.score_samples(X),
+        "outlier": model.is_outlier(X),
+    }

@@ -1,0 +1,94 @@
+"""What a command prints, as text for people and as fields for --json."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import adjusted_rand_score
+
+from gaussmix import match_labels
+from gaussmix.cli import terminal
+from gaussmix.cli.data import NO_LABEL, Rows
+from gaussmix.cli.terminal import counted, listed
+from gaussmix.estimators.summary import aligned
+
+_MOST_CLASSES_SHOWN = 30
+
+
+class Section(NamedTuple):
+    text: str
+    fields: dict[str, Any]
+
+    def under(self, key: str) -> "Section":
+        return self._replace(fields={key: self.fields})
+
+
+def emit(sections: Iterable[Section], as_json: bool, *, err: bool) -> None:
+    if as_json:
+        fields = {key: value for section in sections for key, value in section.fields.items()}
+        print(json.dumps(fields, allow_nan=False, default=lambda array: array.tolist()))
+    else:
+        terminal.show((section.text for section in sections if section.text), err=err)
+
+
+def data_used(train: Rows, held_out: Rows | None) -> Section:
+    columns = list(train.X.columns)
+    text = f"{train.table.name}: {counted(len(train.X), 'row')}"
+    if held_out:
+        text += f" (and {len(held_out.X):,} held out)"
+    text += f", {counted(len(columns), 'column')}: {listed(columns)}"
+    if train.weights is not None:
+        text += f"\nThe weights add up to {train.weights.sum():,.10g}."
+    if blanks := int(train.X.isna().to_numpy().sum()):
+        text += f"\nThe fit allows for {counted(blanks, 'blank cell')}."
+    return Section(text, {"n_rows": len(train.X), "columns": columns})
+
+
+def outliers(model: Any, rows: Rows) -> Section:
+    if not (flagged := model.is_outlier(rows.X)).any():
+        return Section("", {})
+    return Section(f"{counted(flagged.sum(), 'outlier')}: {rows.take(flagged).where()}", {})
+
+
+def cluster_names(clusters: Any, labels: Any) -> dict[int, str]:
+    """The class that each cluster stands for. A cluster without one is left out."""
+    known = labels != NO_LABEL
+    if not known.any():
+        return {}
+    classes, codes = _coded(labels[known])
+    matched = pd.Series(match_labels(codes, clusters[known])).groupby(clusters[known]).first()
+    return {cluster: classes[code] for cluster, code in matched.items() if code < len(classes)}
+
+
+def agreement(title: str, labels: Any, found: Any, names: dict[int, str] | None = None) -> Section:
+    """How `found` agrees with the labels. It holds classes, or else clusters with these `names`."""
+    known = labels != NO_LABEL
+    if not known.any():
+        return Section(f"{title}: no row has a label", {})
+    (classes, truth), (groups, guess) = _coded(labels[known]), _coded(found[known])
+    counts = np.bincount(truth * len(groups) + guess, minlength=len(classes) * len(groups))
+    counts = counts.reshape(len(classes), len(groups))
+    meanings = groups if names is None else [names.get(group) for group in groups]
+    right = int(counts[np.equal.outer(np.array(classes, object), np.array(meanings, object))].sum())
+    fields: dict[str, Any] = {"accuracy": right / len(truth)}
+    text = f"{title}: accuracy {right / len(truth):.1%} ({right:,} of {len(truth):,})"
+    if names is None:
+        heads = [f"predicted {group}" for group in groups]
+    else:
+        fields["ari"] = adjusted_rand_score(truth, guess)
+        text += f", ARI {fields['ari']:z.3f}"
+        heads = [f"cluster {k}" + (f" = {names[k]}" if k in names else "") for k in groups]
+    fields["confusion"] = {"labels": classes, "predicted": groups, "counts": counts}
+    if len(classes) <= _MOST_CLASSES_SHOWN:
+        body = ([name, *(f"{n:,}" for n in row)] for name, row in zip(classes, counts, strict=True))
+        text += "\n\n" + aligned([["label", *heads], *body])
+    return Section(text, fields)
+
+
+def _coded(values: Any) -> tuple[list[Any], Any]:
+    """The distinct values, with "2" before "10", and each value's position among them."""
+    codes, distinct = pd.factorize(values)
+    order = np.lexsort([distinct.astype(str), pd.to_numeric(distinct, errors="coerce")])
+    return distinct[order].tolist(), np.argsort(order)[codes]

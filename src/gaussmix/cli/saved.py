@@ -1,0 +1,57 @@
+"""`gaussmix predict`, `sample` and `show`: the commands that start from a model file."""
+
+from typing import Any
+
+import numpy as np
+
+import gaussmix
+from gaussmix.cli import data, models, outputs, terminal
+from gaussmix.cli.options import Reading
+from gaussmix.cli.terminal import counted, listed
+from gaussmix.estimators.summary import feature_names
+from gaussmix.io import write_table
+from gaussmix.io._layout import unused_name
+
+
+def predict(
+    path: str,
+    source: str,
+    reading: Reading,
+    columns: list[str] | None,
+    out: str,
+    device: str | None,
+) -> None:
+    outputs.check({"out": out}, [path, source])
+    model = gaussmix.load(path, device=device)
+    table = data.open_table(source, reading)
+    X = data.matching_columns(table, models.column_names(model), model.n_features_in_, columns)
+    outputs.write_results(out, model, data.Rows(table, X))
+
+
+def sample(path: str, count: int, out: str, seed: int) -> None:
+    outputs.check({"out": out}, [path])
+    model, rng = gaussmix.load(path), np.random.default_rng(seed)
+    names = feature_names(model)
+    if hasattr(model, "classes_"):
+        codes = rng.choice(len(model.classes_), count, p=model.priors_)
+        rows, title, groups = np.empty((count, len(names))), "class", model.classes_[codes]
+        for code, mixture in enumerate(model.estimators_):
+            if (members := codes == code).any():
+                rows[members] = _draw(mixture, int(members.sum()), rng)[0]
+    else:
+        title, (rows, groups) = "cluster", _draw(getattr(model, "mixture_", model), count, rng)
+    for target in range(rows.shape[1] - len(names)):  # A regressor's mixture holds them too.
+        names.append(unused_name(f"y{target}", names))
+    write_table(out, dict(zip(names, rows.T, strict=True)) | {unused_name(title, names): groups})
+    outputs.wrote(out, counted(count, "row"))
+
+
+def show(path: str) -> None:
+    model = gaussmix.load(path)
+    names = feature_names(model)
+    terminal.show([f"{path}: {counted(len(names), 'column')}: {listed(names)}", model.summary()])
+
+
+def _draw(mixture: Any, count: int, rng: np.random.Generator) -> Any:
+    models.core(mixture).set_params(random_state=rng)
+    return mixture.sample(count)

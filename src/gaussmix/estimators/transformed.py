@@ -1,0 +1,254 @@
+"""A mixture fitted after scaling or PCA, which takes and reports the original columns."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from gaussmix.engines.cpu.engine import CpuEngine
+from gaussmix.estimators import layouts, parameters
+from gaussmix.estimators.base import (
+    AcceptsBlanks,
+    BaseMixture,
+    check_fittable,
+    unchanged_on_failure,
+)
+from gaussmix.estimators.classifier import GaussianMixtureClassifier
+from gaussmix.estimators.gaussian import GaussianMixture
+from gaussmix.estimators.inputs import host_values, naming_cells, row_weights
+from gaussmix.estimators.model_files import Saveable
+from gaussmix.estimators.search import GaussianMixtureSearch
+from gaussmix.estimators.summary import Summary, describe_mixture, feature_names
+from gaussmix.estimators.uncertainty import Bootstrap, Parameters
+from gaussmix.model.criteria import CRITERIA
+from gaussmix.model.families import Family
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.projection import SCALINGS, Projection
+from gaussmix.model.statistics import Array, dense
+
+INNER_KINDS = (BaseMixture, GaussianMixtureSearch, GaussianMixtureClassifier)
+_INNER = parameters.Allowed(
+    "a gaussmix mixture, search or classifier", lambda value: isinstance(value, INNER_KINDS)
+)
+# What the inner estimator knows that no change of units alters.
+_UNITLESS = {"classes_", "priors_", "weights_", "noise_weight_", "n_components", "n_parameters_"}
+_UNITLESS |= {"converged_", "n_iter_", "criterion"}
+
+
+class TransformedMixture(Saveable, AcceptsBlanks, BaseEstimator):
+    """Fit an estimator after scaling, PCA or both, and use it in the original units.
+
+    Unlike a `Pipeline`, it keeps blanks, can be saved, and gives the density of the original rows.
+    After PCA that has one more variance, for all the directions that are left out.
+
+    Parameters
+    ----------
+    estimator : GaussianMixture, BayesianGaussianMixture, GaussianMixtureSearch or the classifier
+    scale : {"standard", "minmax"}, optional
+    pca : int, optional
+        How many principal axes to keep.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        Fitted to `transform(X)`.
+    means_ : array of shape (K, d)
+    covariances_ : array of shape (K, d, d)
+        Full whatever the family, which holds only for the transformed columns.
+    best_estimator_, results_, estimators_, weights_, classes_, priors_, n_parameters_
+        Those that `estimator_` has, in the original units.
+    """
+
+    covariance_type = "full"
+
+    def __init__(
+        self, estimator: Any = None, *, scale: str | None = None, pca: int | None = None
+    ) -> None:
+        self.estimator = estimator
+        self.scale = scale
+        self.pca = pca
+
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """Learn the map from the rows of X, and then fit the estimator to the mapped rows."""
+        inner = GaussianMixture() if self.estimator is None else self.estimator
+        parameters.check_parameters(
+            self,
+            scale=parameters.one_of(*SCALINGS) | parameters.NONE,
+            pca=parameters.integer(1) | parameters.NONE,
+        )
+        parameters.check(type(self).__name__, "estimator", inner, _INNER)
+        with unchanged_on_failure(self):
+            rows = self._rows(X, reset=True)
+            weights = row_weights(1.0 if sample_weight is None else sample_weight, len(rows))
+            assert weights is not None
+            check_fittable(self, CpuEngine(rows, weights), 1, Family.named("diag"))
+            counted, weights = rows[weights > 0], weights[weights > 0]
+            if self.pca and self.pca > (most := min(rows.shape[1], len(counted) - 1)):
+                raise ValueError(
+                    f"pca={self.pca} is too many: {len(counted)} rows of {rows.shape[1]} columns "
+                    f"have at most {most} principal axes."
+                )
+            self._projection = Projection.of(counted, weights, self.scale, self.pca)
+            self._total_shift = float(weights @ self._projection.log_density_shift(counted))
+            self.estimator_ = clone(inner).fit(self._forward(rows), y, sample_weight=sample_weight)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The rows as `estimator_` sees them. Scaling keeps blanks; PCA fills them in."""
+        return self._forward(self._rows(X))
+
+    def predict(self, X: Any) -> Any:
+        """Each row's most probable component or class."""
+        rows = self.transform(X)
+        return self.estimator_.predict(rows)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's probability of each component or class."""
+        rows = self.transform(X)
+        return self.estimator_.predict_proba(rows)
+
+    def score_samples(self, X: Any) -> Any:
+        """The log-density of each row, in the original units."""
+        rows = self._rows(X)
+        scores = self.estimator_.score_samples(self._forward(rows))
+        return scores + self._projection.log_density_shift(rows)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-density of the rows, or a classifier's accuracy."""
+        if is_classifier(self):
+            rows = self.transform(X)
+            return self.estimator_.score(rows, y, sample_weight)
+        scores = self.score_samples(X)
+        return float(np.average(scores, weights=row_weights(sample_weight, len(scores))))
+
+    def is_outlier(self, X: Any, rate: float = 0.001) -> Any:
+        """Which rows lie beyond every component's tail, or far from the principal axes."""
+        rows = self._rows(X)
+        beyond = self.estimator_.is_outlier(self._forward(rows), rate)
+        return beyond | self._projection.is_remote(rows, rate)
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """As `GaussianMixture.aic`. The map's own parameters are not counted."""
+        return self._criterion("aic", X, sample_weight)
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """As `GaussianMixture.bic`. The map's own parameters are not counted."""
+        return self._criterion("bic", X, sample_weight)
+
+    def icl(self, X: Any, sample_weight: Any = None) -> float:
+        """As `GaussianMixture.icl`. The map's own parameters are not counted."""
+        return self._criterion("icl", X, sample_weight)
+
+    def sample(self, n_samples: int = 1, component: int | None = None) -> tuple[Array, Array]:
+        """As `GaussianMixture.sample`."""
+        check_is_fitted(self)
+        points, labels = self.estimator_.sample(n_samples, component)
+        # Seeded by the draw itself, so it is new and reproducible exactly when the draw is.
+        rng = np.random.default_rng(np.frombuffer(points[0].tobytes(), np.uint32))
+        return self._projection.back_with_residuals(points, rng), labels
+
+    def in_original_units(self, result: Bootstrap) -> Bootstrap:
+        """Convert `bootstrap(self.estimator_, self.transform(X))`. The map is taken as known."""
+        weights, means, covariances = result.replicates
+        matrices = np.array([_full(result.model, each) for each in covariances])
+        projection = self._projection
+        replicates = weights, projection.back(means), projection.covariances_back(matrices)
+        return Bootstrap(self._around(result.model), Parameters(*replicates))
+
+    def summary(self) -> Summary:
+        """The estimator's summary, in the original units."""
+        check_is_fitted(self)
+        steps = [f"{self.scale} scaling"] if self.scale else []
+        steps += [f"PCA to {self.pca} of {self.n_features_in_} dimensions"] if self.pca else []
+        heading = f"Fitted after {' and '.join(steps)}; shown in the original units.\n\n"
+        return Summary(heading * bool(steps) + self._inner_summary())
+
+    @property
+    def means_(self) -> Array:
+        return self._projection.back(self.estimator_.means_)
+
+    @property
+    def covariances_(self) -> Array:
+        return self._projection.covariances_back(self._inner_covariances)
+
+    @property
+    def results_(self) -> pd.DataFrame:
+        results = self.estimator_.results_.copy()
+        results["log_likelihood"] += self._total_shift
+        results[list(CRITERIA)] -= 2 * self._total_shift
+        return results
+
+    @property
+    def best_estimator_(self) -> Self:
+        return self._around(self.estimator_.best_estimator_)
+
+    @property
+    def estimators_(self) -> list[Self]:
+        return [self._around(mixture) for mixture in self.estimator_.estimators_]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _UNITLESS or "estimator_" not in vars(self):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self.estimator_, name)
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(self.estimator or GaussianMixture())
+
+    def _rows(self, X: Any, reset: bool = False) -> Array:
+        if not reset:
+            check_is_fitted(self)
+        rows = np.asarray(host_values(self, X, reset=reset, min_rows=1 + reset), np.float64, "C")
+        with naming_cells(self):
+            _ = CpuEngine(rows).extent  # An infinite cell is named before the map spreads it.
+        return rows
+
+    def _forward(self, rows: Array) -> Any:
+        """With the columns' names while they last, so that messages can use them."""
+        mapped = self._projection.forward(rows)
+        if self._projection.axes or not hasattr(self, "feature_names_in_"):
+            return mapped
+        return pd.DataFrame(mapped, columns=self.feature_names_in_, copy=False)
+
+    def _criterion(self, name: str, X: Any, sample_weight: Any) -> float:
+        rows = self._rows(X)
+        inner = getattr(self.estimator_, name)(self._forward(rows), sample_weight)
+        weights = np.asarray(1.0 if sample_weight is None else sample_weight)
+        return inner - 2 * float((weights * self._projection.log_density_shift(rows)).sum())
+
+    def _around(self, mixture: GaussianMixture) -> Self:
+        """The same map, around a part of `estimator_`."""
+        other = copy.copy(self)
+        other.estimator, other.estimator_ = clone(mixture), mixture
+        return other
+
+    @property
+    def _inner_covariances(self) -> Array:
+        mixture = getattr(self.estimator_, "best_estimator_", self.estimator_)
+        return _full(mixture, mixture.covariances_)
+
+    def _inner_summary(self) -> str:
+        inner = self.estimator_
+        if isinstance(inner, BaseMixture):
+            variances = self._projection.variances_back(self._inner_covariances)
+            clusters = Mixture.of(inner.weights_, self.means_, variances[:, None])
+            return describe_mixture(inner, clusters, feature_names(self))
+        # A search or a classifier describes its parts, so it is lent the converted ones.
+        shown = copy.copy(inner)
+        if isinstance(inner, GaussianMixtureSearch):
+            shown.results_, shown.best_estimator_ = self.results_, _untitled(self.best_estimator_)
+        else:
+            shown.estimators_ = [_untitled(mixture) for mixture in self.estimators_]
+        return shown.summary()
+
+
+def _untitled(part: TransformedMixture) -> Any:
+    """A part whose summary does not announce the map again."""
+    return part.set_params(scale=None, pca=None)
+
+
+def _full(mixture: BaseMixture, covariances: Array) -> Array:
+    return dense(layouts.from_public(covariances, mixture.covariance_type, *mixture.means_.shape))
