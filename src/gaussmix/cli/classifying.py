@@ -54,11 +54,11 @@ def classify(
         title = f"Validation on {test.table.name}" if validate else "Test"
         sections.append(results.agreement(title, test.labels, model.predict(test.X)).under("test"))
 
+    results.emit(sections, as_json, err=outputs.STANDARD in (paths.assign, out))
     outputs.write_all(paths, model, everything, train, test)
     if new and out:
         write_table(out, {label: model.predict(new.X)}, header=new.table.has_header)
         outputs.wrote(out, counted(len(new.X), "label"))
-    results.emit(sections, as_json, err=outputs.STANDARD in (paths.assign, out))
 
 
 def _check_classes(rows: Rows, label: str) -> None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 import gaussmix
 from gaussmix.cli import data, models, outputs, results
 from gaussmix.cli.data import Rows
@@ -34,7 +36,7 @@ def fit(
 
     sections = [
         results.data_used(train, test),
-        _clusters(model, as_json),
+        _clusters(model, train, as_json),
         _likelihood(model, train),
     ]
     if test:
@@ -46,11 +48,11 @@ def fit(
     if uncertainty:
         sections.append(_uncertainty(**uncertainty))
 
-    outputs.write_all(paths, model, everything, train, test, **uncertainty)
     results.emit(sections, as_json, err=paths.assign == outputs.STANDARD)
+    outputs.write_all(paths, model, everything, train, test, **uncertainty)
 
 
-def _clusters(model: Any, as_json: bool) -> Section:
+def _clusters(model: Any, rows: Rows, as_json: bool) -> Section:
     fields = {
         "n_components": len(model.weights_),
         "covariance_type": models.core(model).covariance_type,
@@ -63,7 +65,11 @@ def _clusters(model: Any, as_json: bool) -> Section:
         fields["noise_weight"] = model.noise_weight_
     if hasattr(model, "results_"):
         fields["ranking"] = model.results_.query("status == 'ok'").to_dict("records")
-    return Section(model.summary(), fields)
+    text, count = model.summary(), len(model.weights_)
+    if isinstance(models.core(model), gaussmix.BayesianGaussianMixture):
+        fields["n_clusters"] = len(np.unique(model.predict(rows.X)))
+        text += f"\n\nThe rows fall in {fields['n_clusters']} of the {count} components."
+    return Section(text, fields)
 
 
 def _likelihood(model: Any, rows: Rows) -> Section:
@@ -89,7 +95,7 @@ def _held_out(model: Any, train: Rows, test: Rows) -> Section:
 def _against_labels(model: Any, train: Rows, test: Rows | None, column: str) -> list[Section]:
     """Clusters are named on the training rows alone, so that the test figure is honest."""
     found, title = model.predict(train.X), f"Against {column}"
-    names = results.cluster_names(found, train.labels)
+    names = results.cluster_names(train.labels, found)
     if test is None:
         return [results.agreement(title, train.labels, found, names).under("train")]
     return [

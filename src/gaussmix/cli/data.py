@@ -18,7 +18,7 @@ class Rows(NamedTuple):
 
     table: Table
     X: pd.DataFrame
-    labels: NDArray[Any] | None = None
+    labels: pd.Series | None = None
     weights: NDArray[Any] | None = None
 
     def take(self, mask: Any) -> "Rows":
@@ -26,15 +26,18 @@ class Rows(NamedTuple):
             return self
         return Rows(self.table, *(None if part is None else part[mask] for part in self[1:]))
 
-    def lines(self) -> list[int]:
-        return [self.table.line(row) for row in self.X.index]
+    @property
+    def unit(self) -> str:
+        return "row" if self.table.lines is None else "line"
 
-    def where(self, most: int = 12) -> str:
+    def lines(self) -> NDArray[Any]:
+        """Where each row is in the file, counting from 1."""
+        rows = self.X.index.to_numpy()
+        return rows + 1 if self.table.lines is None else self.table.lines.to_numpy()[rows]
+
+    def where(self) -> str:
         """Such as "lines 3, 17", for a message."""
-        word = "row" if self.table.lines is None else "line"
-        first = ", ".join(str(self.table.line(row)) for row in self.X.index[:most])
-        more = f" and {len(self.X) - most:,} more" if len(self.X) > most else ""
-        return f"{word}{'s' * (len(self.X) > 1)} {first}{more}"
+        return f"{self.unit}{'s' * (len(self.X) > 1)} {listed(self.lines().tolist())}"
 
     def without(self, mask: Any, lack: str) -> "Rows":
         """Drop some rows, and say which."""
@@ -42,7 +45,9 @@ class Rows(NamedTuple):
             raise TableError(f"{self.table.name}: every row has {lack}")
         if mask.any():
             found = self.take(mask)
-            note(f"Left out {counted(len(found.X), 'row')} with {lack}: {found.where()}.")
+            _remark(
+                self.table, f"left out {counted(len(found.X), 'row')} with {lack} ({found.where()})"
+            )
         return self.take(~mask)
 
 
@@ -63,7 +68,8 @@ def open_training(source: str, reading: Reading, roles: Roles) -> Rows:
         _names(table, roles.columns), [*special, *(_names(table, roles.exclude) or ())]
     )
     if left_out:
-        note(f"Left out {listed([f'{name} ({why})' for name, why in left_out.items()])}.")
+        reasons = [f"{name} ({why})" for name, why in left_out.items()]
+        _remark(table, f"left out {listed(reasons)}")
     labels = None if roles.label is None else labels_of(table, roles.label)
     weights = None if roles.weights is None else _weights_of(table, roles.weights)
     return Rows(table, X, labels, weights)
@@ -84,7 +90,7 @@ def split(rows: Rows, share: float | None, seed: int, by_class: bool) -> tuple[R
     if not 0 < share < 1:
         raise ValueError(f"--holdout takes a share between 0 and 1, such as 0.4; not {share:g}")
     rng, held = np.random.default_rng(seed), np.zeros(len(rows.X), bool)
-    groups = rows.labels if by_class else np.zeros(len(held))
+    groups = np.asarray(rows.labels) if by_class else np.zeros(len(held))
     for group, members in pd.Series(held).groupby(groups).indices.items():
         if group != NO_LABEL:
             count = min(round(share * len(members)), len(members) - 1)
@@ -99,7 +105,6 @@ def matching_columns(
     names: list[str] | None,
     count: int,
     chosen: list[str] | None = None,
-    exclude: tuple[str, ...] = (),
 ) -> pd.DataFrame:
     """A model's `count` columns: by name if both sides have names, and else by position."""
     if chosen:
@@ -107,7 +112,7 @@ def matching_columns(
     elif names is not None and (table.has_header or set(names) <= set(table.columns)):
         X = table.features(names).frame
     else:
-        X = table.features(exclude=exclude).frame
+        X = table.features().frame
         if names is not None and X.shape[1] == count:
             note(f"{table.name} has no header: taking its columns as {listed(names)}.")
     if X.shape[1] != count:
@@ -118,11 +123,17 @@ def matching_columns(
     return X.set_axis(range(count) if names is None else names, axis=1)
 
 
-def labels_of(table: Table, column: str) -> NDArray[Any]:
-    labels = table.spelled(column)
+def labels_of(table: Table, column: str) -> pd.Series:
+    labels = pd.Series(table.spelled(column), dtype=object, name=table.find(column))
     if (labels == NO_LABEL).all():
-        raise TableError(f"{table.name}: the column {table.find(column)!r} holds no labels")
+        raise TableError(f"{table.name}: the column {labels.name!r} holds no labels")
     return labels
+
+
+def _remark(table: Table, remark: str) -> None:
+    """Say it now, and keep it for the report."""
+    table.notes.append(remark)
+    note(f"{table.name}: {remark}")
 
 
 def _weights_of(table: Table, column: str) -> NDArray[Any]:

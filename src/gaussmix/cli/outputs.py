@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 import gaussmix
-from gaussmix.cli.data import Rows
+from gaussmix.cli.data import NO_LABEL, Rows
 from gaussmix.cli.options import Outputs
 from gaussmix.cli.terminal import counted, note
-from gaussmix.io import check_output, output_format, write_table
+from gaussmix.io import atomic_write, check_output, output_format, write_table
 
 STANDARD = "-"  # input or output
 _TABLES = ("assign", "out")
@@ -40,14 +40,18 @@ def check(paths: Mapping[str, str | None], inputs: list[str | None], as_json: bo
 
 
 def write_all(
-    paths: Outputs, model: Any, everything: Rows, train: Rows, test: Rows | None, **report: Any
+    paths: Outputs, model: Any, everything: Rows, train: Rows, test: Rows | None, **extras: Any
 ) -> None:
-    """`report` holds what only the report shows."""
+    """`extras` are for the report."""
     if paths.model:
         model.save(paths.model)
-        note(f"Wrote the model to {paths.model}.")
+        wrote(paths.model, "the model")
     if paths.assign:
         write_results(paths.assign, model, everything)
+    if paths.plot:
+        _write_plot(paths.plot, model, train, test)
+    if paths.report:
+        _write_report(paths.report, model, train, test, extras)
 
 
 def write_results(path: str, model: Any, rows: Rows) -> None:
@@ -64,6 +68,40 @@ def write_results(path: str, model: Any, rows: Rows) -> None:
 def wrote(path: str, what: str) -> None:
     if path != STANDARD:
         note(f"Wrote {what} to {path}.")
+
+
+def _write_plot(path: str, model: Any, train: Rows, test: Rows | None) -> None:
+    from gaussmix import plot  # Matplotlib is slow to import.
+
+    figure = plot.overview(model, **_drawn(train, test))
+    with atomic_write(path) as file:
+        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=150)
+    wrote(path, "the figure")
+
+
+def _write_report(
+    path: str, model: Any, train: Rows, test: Rows | None, extras: dict[str, Any]
+) -> None:
+    from gaussmix import plot
+
+    kind = "Classes" if hasattr(model, "classes_") else "Clusters"
+    plot.report(
+        model,
+        path=path,
+        **_drawn(train, test),
+        title=f"{kind} in {Path(train.table.name).name}",
+        notes=[*train.table.notes, f"Rows are numbered by their {train.unit} in the file."],
+        row_labels=np.concatenate([rows.lines() for rows in (train, test) if rows]).tolist(),
+        **extras,
+    )
+    wrote(path, "the report")
+
+
+def _drawn(train: Rows, test: Rows | None) -> dict[str, Any]:
+    def labels(rows: Rows) -> Any:
+        return None if rows.labels is None else rows.labels.mask(rows.labels == NO_LABEL)
+
+    return {"X": train.X, "y": labels(train), "test": test and (test.X, labels(test))}
 
 
 def _row_results(model: Any, X: Any) -> dict[str, Any]:

@@ -47,44 +47,54 @@ def data_used(train: Rows, held_out: Rows | None) -> Section:
 
 
 def outliers(model: Any, rows: Rows) -> Section:
-    if not (flagged := model.is_outlier(rows.X)).any():
-        return Section("", {})
-    return Section(f"{counted(flagged.sum(), 'outlier')}: {rows.take(flagged).where()}", {})
+    flagged = rows.take(model.is_outlier(rows.X))
+    count = len(flagged.X)
+    return Section(f"{counted(count, 'outlier')}: {flagged.where()}" if count else "", {})
 
 
-def cluster_names(clusters: Any, labels: Any) -> dict[int, str]:
+def cluster_names(labels: Any, clusters: Any) -> dict[int, str]:
     """The class that each cluster stands for. A cluster without one is left out."""
-    known = labels != NO_LABEL
+    known = np.asarray(labels != NO_LABEL)
     if not known.any():
         return {}
-    classes, codes = _coded(labels[known])
+    classes, codes = _coded(labels.to_numpy()[known])
     matched = pd.Series(match_labels(codes, clusters[known])).groupby(clusters[known]).first()
     return {cluster: classes[code] for cluster, code in matched.items() if code < len(classes)}
 
 
 def agreement(title: str, labels: Any, found: Any, names: dict[int, str] | None = None) -> Section:
     """How `found` agrees with the labels. It holds classes, or else clusters with these `names`."""
-    known = labels != NO_LABEL
+    known = np.asarray(labels != NO_LABEL)
     if not known.any():
         return Section(f"{title}: no row has a label", {})
-    (classes, truth), (groups, guess) = _coded(labels[known]), _coded(found[known])
+    (classes, truth), (groups, guess) = _coded(labels.to_numpy()[known]), _coded(found[known])
     counts = np.bincount(truth * len(groups) + guess, minlength=len(classes) * len(groups))
     counts = counts.reshape(len(classes), len(groups))
     meanings = groups if names is None else [names.get(group) for group in groups]
     right = int(counts[np.equal.outer(np.array(classes, object), np.array(meanings, object))].sum())
-    fields: dict[str, Any] = {"accuracy": right / len(truth)}
+
     text = f"{title}: accuracy {right / len(truth):.1%} ({right:,} of {len(truth):,})"
-    if names is None:
-        heads = [f"predicted {group}" for group in groups]
-    else:
+    confusion = {"labels": classes, "predicted": groups, "counts": counts}
+    fields: dict[str, Any] = {"accuracy": right / len(truth), "confusion": confusion}
+    if names is not None:
         fields["ari"] = adjusted_rand_score(truth, guess)
         text += f", ARI {fields['ari']:z.3f}"
-        heads = [f"cluster {k}" + (f" = {names[k]}" if k in names else "") for k in groups]
-    fields["confusion"] = {"labels": classes, "predicted": groups, "counts": counts}
     if len(classes) <= _MOST_CLASSES_SHOWN:
-        body = ([name, *(f"{n:,}" for n in row)] for name, row in zip(classes, counts, strict=True))
-        text += "\n\n" + aligned([["label", *heads], *body])
+        text += "\n\n" + _confusion_table(labels.name, names, **confusion)
     return Section(text, fields)
+
+
+def _confusion_table(
+    column: str, names: dict[int, str] | None, labels: Any, predicted: Any, counts: Any
+) -> str:
+    word = "predicted" if names is None else "cluster"
+    rows = [[column, *(f"{word} {group}" for group in predicted)]]
+    rows += [[label, *(f"{n:,}" for n in row)] for label, row in zip(labels, counts, strict=True)]
+    if names is not None:
+        partners = {label: f"cluster {cluster}" for cluster, label in names.items()}
+        last = ["matched to", *(partners.get(label, "none") for label in labels)]
+        rows = [[*row, cell] for row, cell in zip(rows, last, strict=True)]
+    return aligned(rows)
 
 
 def _coded(values: Any) -> tuple[list[Any], Any]:

@@ -13,10 +13,9 @@ _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 def show(sections: Iterable[str], *, err: bool = False) -> None:
     """Print blocks of text apart, each with its first line in bold."""
-    for position, block in enumerate("\n\n".join(sections).split("\n\n")):
-        first, newline, rest = _inert(block).partition("\n")
-        text = "\n" * bool(position) + typer.style(first, bold=True) + newline + rest
-        typer.echo(text, err=err)
+    blocks = [block.partition("\n") for block in _inert("\n\n".join(sections)).split("\n\n")]
+    styled = (typer.style(first, bold=True) + newline + rest for first, newline, rest in blocks)
+    typer.echo("\n\n".join(styled), err=err)
 
 
 def note(message: str) -> None:
