@@ -43,15 +43,20 @@ def test_height_and_weight_reach_the_best_optimum_from_every_seed():
         )
 
 
+@pytest.mark.filterwarnings("ignore:Best performing")
 @pytest.mark.parametrize("kind", TYPES)
 @pytest.mark.parametrize("seed", range(4))
 def test_the_default_stop_is_near_the_optimum_and_the_climb_never_falls(seed, kind):
     X, _ = clusters(seed, 3000, 2, 4, kind, spread=3)
-    options = {"covariance_type": kind, "init_params": "kmeans", "random_state": seed}
-    model = GaussianMixture(4, warm_start=True, **options).fit(X)
+    model = GaussianMixture(4, covariance_type=kind, init_params="kmeans", random_state=seed).fit(X)
     assert np.diff(model.lower_bounds_).min() > -1e-12
-    reached = total(model, X)
-    assert total(model.set_params(tol=1e-13).fit(X), X) - reached < 0.1
+    start = {
+        f"{name}_init": getattr(model, f"{name}_") for name in ("weights", "means", "precisions")
+    }
+    plain = GaussianMixture(
+        4, covariance_type=kind, reg_covar=0, accelerate=False, tol=1e-13, **start
+    )
+    assert total(plain.set_params(max_iter=10_000).fit(X), X) - total(model, X) < 0.1
 
 
 def test_acceleration_saves_most_of_the_passes():

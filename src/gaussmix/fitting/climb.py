@@ -46,7 +46,6 @@ _STATE = np.dtype(
         ("penalty", "f8"),  # of the mixture awaiting its pass
         ("damping", "f8"),
         ("n_passes", "i8"),
-        ("n_accepted", "i8"),
         ("status", "i8"),
         ("leaping", "?"),
         ("has_point", "?"),
@@ -61,7 +60,7 @@ class _Track(NamedTuple):
     statistics: Statistics  # of the pass under that mixture
     image: Moments  # of the last accepted pass
     history: History
-    changes: Array  # of the objective, over the last accepted passes
+    changes: Array  # of the objective, over the last accepted passes, the newest first
     trace: Array  # the objective after each of the latest passes, in a ring
 
 
@@ -88,7 +87,7 @@ class Climb:
         self.trace: list[float] = []
         shape = mixture.shape
         status = Status.RUNNING if stop.max_passes else Status.OUT_OF_PASSES
-        state = (*stop[:3], 0.0, previous, penalty, _FIRST_DAMPING, 0, 0, status, False, False)
+        state = (*stop[:3], 0.0, previous, penalty, _FIRST_DAMPING, 0, status, False, False)
         self._track = _Track(
             np.array([state], _STATE),
             Moments.zeros(shape),
@@ -96,7 +95,7 @@ class Climb:
             Statistics.zeros(shape),
             mixture.moments(1.0) if start is None else Moments(*(field.copy() for field in start)),
             acceleration.new_history(shape, stop.accelerate),
-            np.empty(_WINDOW),
+            np.full(_WINDOW, np.inf),
             np.empty(_PASSES_PER_CALL),
         )
         self._state = self._track.state[0]
@@ -249,13 +248,14 @@ def _advance(update: Any, rule: Any, track: _Track, after_pass: bool) -> None:
 @leaf
 def _has_arrived(state: Any, changes: Array, objective: float, accelerated: bool) -> bool:
     """Record the objective of an accepted pass, and say whether to stop."""
-    change = abs(objective - state.objective)
-    state.objective = objective
-    changes[state.n_accepted % len(changes)] = max(0.0, change - state.resolution)
-    state.n_accepted += 1
-    recent = 0.0 if state.n_accepted >= len(changes) else np.inf
-    for i in range(len(changes)):
+    change, state.objective = abs(objective - state.objective), objective
+    recent = 0.0
+    for i in range(len(changes) - 1, -1, -1):
+        changes[i] = changes[i - 1] if i else max(0.0, change - state.resolution)
         recent += changes[i]
-    # Plain EM can creep along for thousands of passes; leaps cover the same ground in dozens.
-    settled = recent * (50 if accelerated else 1000) < state.gap
-    return settled or change < 1e-5 * state.gap or change < state.change
+    # Damping falls this low only where the objective is flat, and there a lull may be a bottleneck.
+    if state.damping < 1e-3:
+        settled = 1000 * recent < state.gap and changes[0] <= changes[1]
+    else:  # Plain EM can creep along for thousands of passes, where leaps take dozens.
+        settled = (50 if accelerated else 1000) * recent < state.gap or change < 1e-5 * state.gap
+    return settled or change < state.change
