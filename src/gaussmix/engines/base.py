@@ -1,7 +1,7 @@
 """The seam between the mathematics and the rows: what every engine provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -42,10 +42,18 @@ class Picked(NamedTuple):
     weights: Array
 
 
+class Likelihoods(NamedTuple):
+    """Weighted sums over the rows, under one mixture."""
+
+    total: float
+    total_weight: float
+    classified: float  # with each row in its most probable component
+
+
 class UnusableCell(ValueError):
     """A cell is infinite or too large. Callers that know the column's name say more."""
 
-    def __init__(self, row: int, column: int, value: float) -> None:
+    def __init__(self, row: Any, column: int, value: float) -> None:
         super().__init__(row, column, value)
         self.row, self.column, self.value = row, column, value
 
@@ -77,6 +85,18 @@ class Engine(ABC):
     @abstractmethod
     def log_likelihood(self, mixture: Mixture) -> tuple[float, float]:
         """The weighted sum of the rows' log-densities, and the sum of their weights."""
+
+    def likelihoods_of_each(self, mixtures: Sequence[Mixture]) -> list[Likelihoods]:
+        """What the information criteria need. The pass is shared as in `statistics_of_each`."""
+        return [
+            Likelihoods(*self.log_likelihood(mixture), float(hard.log_likelihood[0]))
+            for mixture in mixtures
+            for hard in [self.statistics(mixture, hard=True)]
+        ]
+
+    def by_blocks(self, work: Callable[[Any], Any]) -> Any:
+        """`work(engine)` gives a result per row. Rows not all in memory come a block at a time."""
+        return work(self)
 
     @abstractmethod
     def sample(self, size: int, rng: np.random.Generator) -> Picked:

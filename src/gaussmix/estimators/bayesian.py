@@ -126,7 +126,7 @@ class BayesianGaussianMixture(BaseMixture):
         resuming = self.warm_start and self.__sklearn_is_fitted__() and init_labels is None
         with unchanged_on_failure(self):
             survey, rng = self._survey(X, sample_weight, reset=not resuming)
-            labels = start_labels(init_labels, survey.engine.n_rows, self.n_components)
+            labels = start_labels(init_labels, survey.engine, self.n_components)
             chosen, constant = self._chosen_priors(), _rows_constant(survey)
             with watching_climbs(self.verbose, self.verbose_interval) as watch:
                 procedure = VariationalProcedure(survey, self._settings(), rng, watch)

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,10 +14,18 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gaussmix.engines.base import Engine
 from gaussmix.engines.cuda import on_host
+from gaussmix.engines.dask import is_lazy
 from gaussmix.estimators import parameters
 from gaussmix.estimators.base import AcceptsBlanks, check_fittable, unchanged_on_failure
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.inputs import naming_cells, open_engine, share_columns
+from gaussmix.estimators.inputs import (
+    host_array,
+    lazy,
+    naming_cells,
+    open_engine,
+    row_labels,
+    share_columns,
+)
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.progress import progress_bar
 from gaussmix.estimators.search import fit_or_search
@@ -114,27 +122,30 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
 
     def predict(self, X: Any) -> Any:
         """Each row's most probable class."""
-        engine, scores = self._log_joint(X)
-        return engine.look_up(self.classes_, scores.argmax(0))
+        check_is_fitted(self)
+        names = self.classes_
+        return self._from_log_joint(X, lambda rows, scores: rows.look_up(names, scores.argmax(0)))
 
     def predict_log_proba(self, X: Any) -> Any:
         """The log of each class's posterior probability, of shape (n, C)."""
-        engine, scores = self._log_joint(X)
-        return classes.log_posteriors(engine, scores)[0].T
+        return self._from_log_joint(X, lambda *joint: classes.log_posteriors(*joint)[0].T)
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's posterior probability, of shape (n, C)."""
-        engine, scores = self._log_joint(X)
-        return engine.namespace.exp(classes.log_posteriors(engine, scores)[0]).T
+        return self._from_log_joint(
+            X, lambda rows, scores: rows.namespace.exp(classes.log_posteriors(rows, scores)[0]).T
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows whose class is predicted rightly."""
+        if is_lazy(X):
+            return lazy().accuracy(self, X, y, sample_weight)
         predicted = on_host(self.predict(X))
-        return accuracy_score(on_host(y), predicted, sample_weight=on_host(sample_weight))
+        return accuracy_score(host_array(y), predicted, sample_weight=host_array(sample_weight))
 
     def score_samples(self, X: Any) -> Any:
         """The log-density of each row, over all the classes."""
-        return classes.log_posteriors(*self._log_joint(X))[1]
+        return self._from_log_joint(X, lambda *joint: classes.log_posteriors(*joint)[1])
 
     def is_outlier(self, X: Any, rate: float = 0.001) -> Any:
         """Which rows fit no class. At most `rate` of the new rows from a class are flagged."""
@@ -149,12 +160,13 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
             "\n\n".join(f"Class {name}, prior {p:.3f}\n{e.summary()}" for name, p, e in described)
         )
 
-    def _log_joint(self, X: Any) -> tuple[Engine, Any]:
+    def _from_log_joint(self, X: Any, finish: Callable[[Engine, Any], Any]) -> Any:
         check_is_fitted(self)
+        densities, priors = [estimator._density() for estimator in self.estimators_], self.priors_
         with naming_cells(self):
-            engine = open_engine(self, X, reset=False)
-            densities = [estimator._density() for estimator in self.estimators_]
-            return engine, classes.log_joint(engine, densities, self.priors_)
+            return open_engine(self, X, reset=False).by_blocks(
+                lambda rows: finish(rows, classes.log_joint(rows, densities, priors))
+            )
 
     def _encode(self, y: Any, engine: Engine) -> Any:
         """Set `classes_`, and return each row's position in it, or -1 if it is unlabelled."""
@@ -162,15 +174,15 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        y = column_or_1d(engine.on_host(y), warn=True)
-        if len(y) != engine.n_rows:
+        y, rows, spread = row_labels(engine, y, "y", functools.partial(column_or_1d, warn=True))
+        if len(y) != len(rows):
             raise ValueError(f"X has {engine.n_rows} rows, but y has {len(y)} labels.")
         known = np.ones(len(y), bool)
         if self.unlabelled is not None:
             known = ~pd.isna(y) if pd.isna(self.unlabelled) else y != self.unlabelled
         if (blank := pd.isna(y) & known).any():
             raise ValueError(
-                f"Input y contains NaN: row {blank.argmax()} has no label. "
+                f"Input y contains NaN: row {rows[blank.argmax()]} has no label. "
                 "To learn from such rows, pass unlabelled=np.nan."
             )
         codes = np.full(len(y), -1, np.int32)
@@ -180,7 +192,7 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
         self.classes_ = np.array(names.tolist()) if known.sum() < len(y) else names
         if self.classes_.dtype.kind == "f":
             check_classification_targets(self.classes_)
-        return codes
+        return spread(codes)
 
     def _keep_classes_with_weight(self, parts: list[Engine]) -> list[Engine]:
         present = [part.extent.n_rows > 0 for part in parts]

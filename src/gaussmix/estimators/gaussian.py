@@ -293,7 +293,7 @@ class GaussianMixture(BaseMixture):
 
     def _given(self, engine: Engine, init_labels: Any) -> Given:
         count, d = self.n_components, engine.n_columns
-        given = Given(labels=start_labels(init_labels, engine.n_rows, count))
+        given = Given(labels=start_labels(init_labels, engine, count))
         if self.weights_init is not None:
             given = given._replace(weights=parameters.proportions(self.weights_init, count))
         if self.means_init is not None:

@@ -1,25 +1,35 @@
 """Regression by conditioning one joint mixture of the inputs and the targets."""
 
+import functools
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.engines.base import Output
+from gaussmix.engines.base import Engine, Output
 from gaussmix.engines.cpu.engine import CpuEngine
-from gaussmix.engines.cuda import on_host
+from gaussmix.engines.cpu.mapped import host_engine, side_by_side
+from gaussmix.engines.dask import is_lazy
 from gaussmix.engines.threads import map_in_threads
 from gaussmix.estimators import parameters
 from gaussmix.estimators.base import AcceptsBlanks, check_fittable, unchanged_on_failure
-from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.inputs import host_values, naming_cells, open_engine
+from gaussmix.estimators.inputs import (
+    engine_for_host,
+    float_targets,
+    host_array,
+    host_values,
+    lazy,
+    naming_cells,
+    open_engine,
+)
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.search import fit_or_search
 from gaussmix.estimators.summary import Summary, describe_mixture, feature_names
 from gaussmix.fitting.survey import Survey
 from gaussmix.model import distribution
 from gaussmix.model.families import Family
+from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array
 
 _BLOCK_CELLS = 2**19
@@ -79,15 +89,9 @@ class GaussianMixtureRegressor(
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
+        y = y if is_lazy(y) else float_targets(y)
         with unchanged_on_failure(self):
-            inputs = host_values(self, X, reset=True, min_rows=2)
-            targets = check_array(on_host(y), ensure_2d=False, dtype=np.float64, input_name="y")
-            if len(targets) != len(inputs):
-                raise ValueError(f"X has {len(inputs)} rows, but y has {len(targets)}.")
-            joint = GaussianMixture(n_jobs=self.n_jobs, device=self.device)
-            engine = open_engine(
-                joint, np.column_stack([inputs, targets]), sample_weight, reset=True
-            )
+            engine = self._open_joint(X, y, sample_weight)
             least = 1 if self.n_components == "auto" else self.n_components
             check_fittable(self, engine, least, Family.named("diag"))
             rng = parameters.generator(self.random_state)
@@ -100,7 +104,7 @@ class GaussianMixtureRegressor(
                 rng,
                 self.verbose,
             )
-        self._flat_target = targets.ndim == 1
+        self._flat_target = y.ndim == 1
         self.n_outputs_ = engine.n_columns - self.n_features_in_
         self.mixture_._warn_if_unconverged()
         return self
@@ -108,23 +112,22 @@ class GaussianMixtureRegressor(
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The targets' conditional means, and on request their conditional sds, shaped like y."""
         check_is_fitted(self)
-        values = host_values(self, X, reset=False)
-        with naming_cells(self):
-            any_blank = CpuEngine(values, n_jobs=self.n_jobs).extent.any_blank
-        results = np.empty((1 + return_std, len(values), self.n_outputs_))
-        if not any_blank:
-            results[:] = self._conditional(values, np.arange(values.shape[1]), return_std)
+        if is_lazy(X):
+            engine = open_engine(self, X, reset=False)
         else:
-            seen = ~np.isnan(values)
-            patterns, groups, counts = np.unique(
-                seen, axis=0, return_inverse=True, return_counts=True
+            engine = host_engine(host_values(self, X, reset=False), None, self.n_jobs)
+        with naming_cells(self):
+            results = engine.by_blocks(
+                functools.partial(_predictions, self.mixture_._clusters(), return_std)
             )
-            members = np.split(np.argsort(groups.ravel(), kind="stable"), np.cumsum(counts)[:-1])
-            for pattern, rows in zip(patterns, members, strict=True):
-                observed = values[np.ix_(rows, pattern)]
-                results[:, rows] = self._conditional(observed, np.flatnonzero(pattern), return_std)
         shaped = results[..., 0] if self._flat_target else results
-        return (shaped[0], shaped[1]) if return_std else shaped[0]
+        return (shaped[:, 0], shaped[:, 1]) if return_std else shaped[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of the targets' variance that the predictions explain."""
+        if is_lazy(X):
+            return lazy().explained_share(self, X, y, sample_weight)
+        return super().score(X, host_array(y), host_array(sample_weight))
 
     def summary(self) -> Summary:
         """The joint mixture of the inputs and the targets."""
@@ -134,19 +137,45 @@ class GaussianMixtureRegressor(
             self.mixture_, self.mixture_._clusters(), feature_names(self) + targets
         )
 
-    def _conditional(self, values: Array, given: Array, with_sd: bool) -> Array:
-        mixture = self.mixture_._clusters()
-        targets = np.arange(self.n_features_in_, mixture.shape[2])
-        regression = distribution.Regression.of(mixture, given, targets)
-        step = max(1, _BLOCK_CELLS // (mixture.shape[0] * len(targets) + len(given)))
+    def _open_joint(self, X: Any, y: Any, sample_weight: Any) -> Engine:
+        """The columns of X followed by the targets."""
+        if is_lazy(X):
+            inputs = open_engine(self, X, sample_weight, reset=True, min_rows=2)
+            return lazy().with_targets(inputs, y)
+        values, targets = host_values(self, X, reset=True, min_rows=2), float_targets(y)
+        if len(targets) != len(values):
+            raise ValueError(f"X has {len(values)} rows, but y has {len(targets)}.")
+        return engine_for_host(self, side_by_side(values, targets), sample_weight)
 
-        def block(start: int) -> Array:
-            rows = np.asarray(values[start : start + step], np.float64)
-            shares = np.tile(mixture.weights, (len(rows), 1))
-            if len(given):
-                shares = CpuEngine(rows).evaluate(regression.inputs, Output.RESPONSIBILITIES)
-            return regression.mean_and_sd(rows, shares, with_sd)
 
-        return np.concatenate(
-            map_in_threads(block, range(0, len(values), step), self.n_jobs), axis=1
-        )
+def _predictions(joint: Mixture, with_sd: bool, engine: CpuEngine) -> Array:
+    """(n, 1 or 2, targets): the means, and perhaps the sds, given each row's observed cells."""
+    values, targets = engine.values, np.arange(engine.n_columns, joint.shape[2])
+    results = np.empty((1 + with_sd, len(values), len(targets)))
+    conditional = functools.partial(_conditional, joint, targets, with_sd, engine.n_jobs)
+    if not engine.extent.any_blank:
+        return conditional(values, np.arange(engine.n_columns)).swapaxes(0, 1)
+    seen = ~np.isnan(values)
+    patterns, groups, counts = np.unique(seen, axis=0, return_inverse=True, return_counts=True)
+    members = np.split(np.argsort(groups.ravel(), kind="stable"), np.cumsum(counts)[:-1])
+    for pattern, rows in zip(patterns, members, strict=True):
+        results[:, rows] = conditional(values[np.ix_(rows, pattern)], np.flatnonzero(pattern))
+    return results.swapaxes(0, 1)
+
+
+def _conditional(
+    joint: Mixture, targets: Array, with_sd: bool, n_jobs: int | None, values: Array, given: Array
+) -> Array:
+    regression = distribution.Regression.of(joint, given, targets)
+    step = max(1, _BLOCK_CELLS // (joint.shape[0] * len(targets) + len(given)))
+
+    def block(start: int) -> Array:
+        rows = np.asarray(values[start : start + step], np.float64)
+        shares = np.tile(joint.weights, (len(rows), 1))
+        if len(given):
+            shares = CpuEngine(rows, n_jobs=n_jobs).evaluate(
+                regression.inputs, Output.RESPONSIBILITIES
+            )
+        return regression.mean_and_sd(rows, shares, with_sd)
+
+    return np.concatenate(map_in_threads(block, range(0, len(values), step), n_jobs), axis=1)

@@ -39,11 +39,10 @@ class Verdict(NamedTuple):
 
 
 def evidence(engine: Engine, mixture: Mixture, n_parameters: int, classified: bool) -> Evidence:
-    found = Evidence(*engine.log_likelihood(mixture), n_parameters)
     if not classified:
-        return found
-    hard = engine.statistics(mixture, hard=True).log_likelihood[0]
-    return found._replace(classified_log_likelihood=float(hard))
+        return Evidence(*engine.log_likelihood(mixture), n_parameters)
+    total, weight, hard = engine.likelihoods_of_each([mixture])[0]
+    return Evidence(total, weight, n_parameters, hard)
 
 
 class Selection:
@@ -257,22 +256,20 @@ class Selection:
 
     def _judge(self, tasks: Sequence[tuple[Cell, Start]], stop: Stop) -> None:
         climbs = [(self.learners[cell.family], start) for cell, start in tasks]
-        for (cell, _), fit in zip(
-            tasks, fit_together(self.survey.engine, climbs, stop), strict=True
-        ):
-            self._record(cell, fit)
+        fits = fit_together(self.survey.engine, climbs, stop)
+        self._record({cell: fit for (cell, _), fit in zip(tasks, fits, strict=True)})
 
-    def _record(self, cell: Cell, fit: Fit) -> None:
-        self.fits[cell] = fit
-        if fit.status == Status.SINGULAR:
-            self.verdicts[cell] = Verdict(DEGENERATE)
-            return
-        status = DEGENERATE if self.explorer.is_degenerate(self.learners[cell.family], fit) else OK
-        found = evidence(self.survey.engine, fit.mixture, self._n_parameters(cell), True)
-        overstated = (
-            self.survey.overstatement(fit.clusters) if self.settings.reg_covar is None else 0.0
-        )
-        self.verdicts[cell] = Verdict(status, fit, found, overstated)
+    def _record(self, fits: dict[Cell, Fit]) -> None:
+        self.fits |= fits
+        self.verdicts |= dict.fromkeys(fits, Verdict(DEGENERATE))
+        whole = {cell: fit for cell, fit in fits.items() if fit.status != Status.SINGULAR}
+        scores = self.survey.engine.likelihoods_of_each([fit.mixture for fit in whole.values()])
+        for (cell, fit), (total, weight, hard) in zip(whole.items(), scores, strict=True):
+            sound = not self.explorer.is_degenerate(self.learners[cell.family], fit)
+            found = Evidence(total, weight, self._n_parameters(cell), hard)
+            guarded = self.settings.reg_covar is None
+            overstated = self.survey.overstatement(fit.clusters) if guarded else 0.0
+            self.verdicts[cell] = Verdict(OK if sound else DEGENERATE, fit, found, overstated)
 
     def _score(self, cell: Cell) -> float:
         """The criterion, without what the cell gained by sitting on rounded values."""
@@ -311,6 +308,6 @@ class Selection:
             if self._score(best) == np.inf:
                 return None
             fit = self.learners[best.family].finish(self.survey.engine, self.fits[best], self.stop)
-            self._record(best, starts.in_canonical_order(fit))
+            self._record({best: starts.in_canonical_order(fit)})
             polished.add(best)
         return best if self._score(best) < np.inf else None

@@ -121,8 +121,6 @@ class CpuEngine(Engine):
         return self.holding(self.values, self.weights * factors if len(self.weights) else factors)
 
     def subset(self, mask: Array) -> "CpuEngine":
-        if isinstance(self.values, np.memmap):
-            return self.reweighted(mask)
         rows = np.flatnonzero(mask)
         weights = self.weights[rows] if len(self.weights) else None
         return CpuEngine(self.values.take(rows, axis=0), weights, self.n_jobs)

@@ -1,0 +1,65 @@
+"""`partial_fit`: one pass of online EM comes close to the batch fit."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gaussmix import GaussianMixture, load
+from tests.generators import clusters, with_blanks
+
+X, _ = clusters(1, 200_000, 4, 4)
+BATCHES = np.split(X, 100)
+
+
+def streamed(batches, model=None, **options):
+    model = model or GaussianMixture(4, random_state=0, **options)
+    for batch in batches:
+        model.partial_fit(batch)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("covariance_type", "blanks"), [("full", 0), ("full", 0.2), ("diag", 0), ("VEV", 0)]
+)
+def test_one_pass_ends_within_a_thousandth_of_a_nat_per_row(covariance_type, blanks):
+    rows = with_blanks(X, blanks)
+    batch = GaussianMixture(4, covariance_type=covariance_type, random_state=0).fit(rows)
+    stream = streamed(np.split(rows, 100), covariance_type=covariance_type)
+    assert batch.score(rows) - stream.score(rows) < 1e-3
+
+
+def test_batches_of_one_row_follow_the_first():
+    model = streamed(BATCHES[:1])
+    before = model.score(X)
+    assert streamed(X[2_000:4_000, None], model).score(X) > before
+
+
+def test_a_weight_of_two_is_the_row_twice():
+    weighted = streamed(BATCHES[:2]).partial_fit(BATCHES[2], sample_weight=2)
+    repeated = streamed([*BATCHES[:2], np.tile(BATCHES[2], (2, 1))])
+    assert_allclose(weighted.covariances_, repeated.covariances_, rtol=1e-10)
+
+
+def test_an_offset_costs_no_accuracy():
+    shifted = streamed(batch + 1.7e9 for batch in BATCHES[:20])
+    assert_allclose(shifted.covariances_, streamed(BATCHES[:20]).covariances_, atol=1e-3)
+
+
+def test_a_bad_batch_is_refused_and_changes_nothing():
+    model, bad = streamed(BATCHES[:2]), BATCHES[2].copy()
+    bad[5, 1] = np.inf
+    with pytest.raises(ValueError, match="row 5, column 1 is inf"):
+        model.partial_fit(bad)
+    with pytest.raises(ValueError, match="X has 3 features"):
+        model.partial_fit(BATCHES[2][:, :3])
+    assert_array_equal(streamed(BATCHES[2:4], model).means_, streamed(BATCHES[:4]).means_)
+
+
+@pytest.mark.parametrize("options", [{}, {"noise": True}, {"covariance_type": "VVE"}])
+def test_a_model_saved_in_mid_stream_carries_on_exactly(tmp_path, options):
+    model = streamed(BATCHES[:5], **options)
+    model.save(tmp_path / "model.json")
+    restored = load(tmp_path / "model.json")
+    found, expected = streamed(BATCHES[5:10], restored), streamed(BATCHES[5:10], model)
+    for name in ("weights_", "means_", "covariances_", "noise_weight_"):
+        assert_array_equal(getattr(found, name), getattr(expected, name))
