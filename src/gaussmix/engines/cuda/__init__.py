@@ -11,8 +11,10 @@ _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
 
 
 def is_on_gpu(array: Any) -> bool:
-    locate = getattr(array, "__dlpack_device__", None)
-    return locate is not None and locate()[0] in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
+    try:
+        return array.__dlpack_device__()[0] in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
+    except (AttributeError, TypeError):  # Arrow has the method, but refuses it for text.
+        return False
 
 
 def on_host(array: Any) -> Any:

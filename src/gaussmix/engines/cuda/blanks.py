@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot, pad
 
 from gaussmix.engines.cuda.layout import Components
 from gaussmix.model.mixture import LOG_2PI
@@ -42,13 +43,13 @@ class Completion:
             spreads = (shares @ self._blank.double())[:, None] / self._precisions
             squares = (weighted * self.gaps).sum(dim=1, keepdim=True) + spreads
         else:
-            # A product with one-hot rows scatters in a fixed order, as atomic adds would not.
-            places = torch.eye(self.gaps.shape[2], dtype=shares.dtype, device=shares.device)
-            places = places[self._cells]
-            spreads = torch.einsum(
-                "knab,nbj->knaj", shares[..., None, None] * self._spreads, places
-            )
-            squares = weighted.mT @ self.gaps + places.flatten(0, 1).T @ spreads.flatten(1, 2)
+            # A product with one-hot rows adds in a fixed order, as atomic adds would not.
+            (count, _, d), cells = self.gaps.shape, self._cells
+            lines = shares.new_zeros((count, *cells.shape, d))
+            spreads = shares[..., None, None] * self._spreads
+            lines.scatter_(3, cells[:, None].expand_as(spreads), spreads)
+            places = one_hot(cells.flatten(), d).double()
+            squares = _outer_sums(weighted, self.gaps) + _outer_sums(places, lines.flatten(1, 2))
             squares = (squares + squares.mT) / 2
         return [shares.sum(dim=1), weighted.sum(dim=1), squares]
 
@@ -76,6 +77,14 @@ def completions(values: Tensor, components: Components) -> Iterator[tuple[Tensor
         batch = max(1, _MOST_CELLS // (count * d * n_blanks))
         for positions in (kinds == n_blanks).nonzero()[:, 0].split(batch):
             yield positions, Completion(values[positions], components, precisions)
+
+
+def _outer_sums(a: Tensor, b: Tensor) -> Tensor:
+    """aᵀb, in stretches of rows: a single long, thin product would leave most of the card idle."""
+    n, d = a.shape[-2:]
+    stretch = min(n, max(512, 4 * d))
+    a, b = (pad(rows, (0, 0, 0, -n % stretch)).unflatten(-2, (-1, stretch)) for rows in (a, b))
+    return (a.mT @ b).sum(dim=-3)
 
 
 def _invert(matrices: Tensor) -> tuple[Tensor, Tensor]:

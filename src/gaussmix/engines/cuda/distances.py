@@ -52,7 +52,7 @@ def _full(
     stride: tl.tensor,
     n_components: tl.tensor,
     n: tl.tensor,
-    d: tl.tensor,
+    d: tl.constexpr,
     ROWS: tl.constexpr,
     SIDE: tl.constexpr,
     GROUP: tl.constexpr,
@@ -79,7 +79,7 @@ def _full(
         tl.store(table + k * stride + rows, distances)
 
 
-@triton.jit(do_not_specialize=["n_components", "d"])
+@triton.jit(do_not_specialize=["n_components"])
 def _diagonal(
     columns: tl.tensor,
     means: tl.tensor,
@@ -88,7 +88,7 @@ def _diagonal(
     table: tl.tensor,
     stride: tl.tensor,
     n_components: tl.tensor,
-    d: tl.tensor,
+    d: tl.constexpr,
     ROWS: tl.constexpr,
     GROUP: tl.constexpr,
 ) -> None:

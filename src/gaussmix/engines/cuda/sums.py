@@ -119,7 +119,7 @@ def _add_full(
     length: tl.tensor,
     n_components: tl.tensor,
     n: tl.tensor,
-    d: tl.tensor,
+    d: tl.constexpr,
     ROWS: tl.constexpr,
     SIDE: tl.constexpr,
 ) -> None:
@@ -164,7 +164,7 @@ def _add_diagonal(
     length: tl.tensor,
     n_components: tl.tensor,
     n: tl.tensor,
-    d: tl.tensor,
+    d: tl.constexpr,
     ROWS: tl.constexpr,
     SIDE: tl.constexpr,
 ) -> None:
