@@ -35,9 +35,9 @@ class Space(NamedTuple):
 
     def seeds(self, count: int, rng: np.random.Generator, trials: int) -> Array:
         """The rows that greedy k-means++ picks, each the best of so many trials."""
-        stride = max(1, len(self.points) // max(2048, 16 * count))
+        stride = max(1, len(self.points) // max(2048, min(16 * count, 8192), 4 * count))
         rows = np.arange(len(self.points))
-        if stride > 1:  # Seeding costs count × trials passes of its own.
+        if stride > 1:  # Seeding costs count × trials passes of its own, on one core.
             rows = rng.choice(rows, len(rows) // stride, replace=False)
         columns = np.ascontiguousarray(self.points.T[:, rows])
         chosen = np.empty(count, np.int64)
