@@ -4,7 +4,7 @@ READY := .venv/.ready
 GPU_BIN := .venv-gpu/bin
 GPU_READY := .venv-gpu/.ready
 
-.PHONY: demo test test-gpu lint bench bench-gpu
+.PHONY: demo test test-gpu lint bench bench-gpu gallery
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -37,3 +37,6 @@ bench-gpu: $(GPU_READY)
 # ONLY names the benchmarks to run, for example: make bench ONLY="iteration scoring"
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
+
+gallery: $(READY)
+	$(BIN)/python docs/draw_gallery.py
