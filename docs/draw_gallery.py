@@ -22,7 +22,7 @@ def main() -> None:
         figure.savefig(png, format="png", dpi=min(100, WIDTH / figure.get_figwidth()))
         plt.close(figure)
         # A palette makes the file about a third of the size.
-        image = Image.open(png).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE, kmeans=1)
+        image = Image.open(png).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
         image.save(DOCS / "images" / f"{script.stem}.png", optimize=True)
 
 

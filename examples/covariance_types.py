@@ -16,12 +16,12 @@ kinds = "spherical", "diag", "tied", "full"
 models = [GaussianMixture(2, covariance_type=kind, random_state=0).fit(X) for kind in kinds]
 
 figure, panels = plt.subplot_mosaic(
-    [kinds, ["scores"] * 4], figsize=(11, 6), height_ratios=[1.2, 1], layout="constrained"
+    [kinds, ["scores"] * 4], figsize=(11, 5.4), layout="constrained"
 )
 for kind, model in zip(kinds, models, strict=True):
     print(f"{kind}: BIC {model.bic(X):.1f}")
     ax = plot.clusters(model, X, y, ax=panels[kind])
-    ax.set_title(kind)
+    ax.set(title=kind, aspect="equal", xlim=(-8, 8), ylim=(-6, 7))
     ax.get_legend().remove()
 plot.covariance_types(models, X, y, ax=panels["scores"])
 plt.show()

@@ -5,8 +5,8 @@ import numpy as np
 
 from gaussmix import GaussianMixture
 
-TRUTH = 0.7
-rng = np.random.default_rng(4)
+TRUTH = 0.6
+rng = np.random.default_rng(1)
 heads = rng.random(100) < TRUTH
 readings = rng.normal(20.0 * heads)[:, None]  # near 20 for heads, and near 0 for tails
 
@@ -14,7 +14,7 @@ readings = rng.normal(20.0 * heads)[:, None]  # near 20 for heads, and near 0 fo
 known = {
     "means_init": [[0], [20]],
     "precisions_init": [[[1]], [[1]]],
-    "fixed": {"means": [0, 1], "covariances": [0, 1]},
+    "fixed": ["means", "covariances"],
 }
 tosses = np.arange(2, 101)
 estimates = {

@@ -22,7 +22,7 @@ for label in (0, 1):
     mixture = GaussianMixture(4, means_init=centres).fit(rows)
     ax = plot.density(mixture, rows, ax=panels[label])
     ax.plot(*centres.T, "P", color="#e69f00", markeredgecolor="black", markersize=11)
-    ax.set_title(f"class {label}, with its k-means starting centres (+)", size="medium")
+    ax.set_title(f"class {label}; + k-means centres", size="medium")
 
 # The classifier fits such a mixture to each class by itself, and picks its own starts.
 classifier = GaussianMixtureClassifier(4, covariance_type="full", random_state=0)

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from gaussmix.model.statistics import Array
 from gaussmix.plot import _layers as layers
 from gaussmix.plot._scene import Columns, Names, Pair, Scene
-from gaussmix.plot._style import INK, Entry, axes, colour, key, label_axes, legend, tint
+from gaussmix.plot._style import INK, Entry, axes, key, label_axes, legend, tint
 from gaussmix.plot._text import literal
 
 MOST_PAIRED = 4
@@ -110,7 +110,7 @@ def scatter3d(
         variances, directions = np.linalg.eigh(block)
         surface = centre + reach * (sphere * np.sqrt(variances.clip(0))) @ directions.T
         mesh = {"rstride": 4, "cstride": 6, "linewidth": 0.6, "alpha": 0.5}
-        ax.plot_wireframe(*np.moveaxis(surface, 2, 0), color=colour(group), **mesh)
+        ax.plot_wireframe(*np.moveaxis(surface, 2, 0), color=scene.colour(group), **mesh)
     ax.set_box_aspect(None, zoom=0.88)  # The layout leaves no room for the labels.
     ax.locator_params(nbins=5)
     ellipsoid = key(f"{100 * probability:g}% ellipsoid", linestyle="-", linewidth=0.6)
@@ -184,7 +184,9 @@ def _draw_histogram(ax: Axes, scene: Scene, column: int, limits: Array) -> Entry
         for group in np.unique(groups):
             counts, _ = np.histogram(cells[groups == group], edges)
             top = floor + counts / (len(cells) * np.diff(edges))
-            ax.stairs(top, edges, baseline=floor, fill=True, color=tint(colour(group), 0.35), lw=0)
+            ax.stairs(
+                top, edges, baseline=floor, fill=True, color=tint(scene.colour(group), 0.35), lw=0
+            )
             floor = top
         tallest = floor.max()
     weights, means, _, owners = scene.components
@@ -193,7 +195,7 @@ def _draw_histogram(ax: Axes, scene: Scene, column: int, limits: Array) -> Entry
     x = np.union1d(np.linspace(limits[0], limits[1], 400), means + sds * np.linspace(-4, 4, 41))
     curves = weights[:, None] * np.exp(-(((x - means) / sds) ** 2) / 2) / (sds * np.sqrt(2 * np.pi))
     for group, curve in zip(owners, curves, strict=True):
-        ax.plot(x, curve, color=colour(group), linewidth=1.6)
+        ax.plot(x, curve, color=scene.colour(group), linewidth=1.6)
     [total] = ax.plot(x, curves.sum(axis=0), color=INK, linewidth=1, linestyle="--")
     peak = curves.sum(axis=0).max()
     ax.set_ylim(0, 1.05 * np.clip(peak, tallest, 2 * tallest or peak))  # A spike may leave the top.

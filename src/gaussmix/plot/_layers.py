@@ -11,7 +11,7 @@ from gaussmix.estimators import parameters
 from gaussmix.model.statistics import Array
 from gaussmix.plot._components import is_classifier
 from gaussmix.plot._scene import Rows, Scene
-from gaussmix.plot._style import INK, Entry, Style, colour, key, label_axes, marker, shadow
+from gaussmix.plot._style import INK, Entry, Style, key, label_axes, shadow
 
 OUTLIER: Style = {"marker": "x", "color": INK, "markersize": 5, "linestyle": "none"}
 OFF_SCALE: Style = OUTLIER | {"marker": "*", "markersize": 8, "markeredgewidth": 0}
@@ -59,9 +59,9 @@ def draw_rows(
         points, groups = part.sample(columns)
         present, sizes = np.unique(groups, return_counts=True)
         for group in present[np.argsort(-sizes)]:  # The small groups end on top.
-            shade = shadow(colour(group)) if part.name == "test" else colour(group)
+            shade = shadow(scene.colour(group)) if part.name == "test" else scene.colour(group)
             dots = dot_style(part, scale)
-            ax.plot(*points[groups == group].T, color=shade, marker=marker(group), **dots)
+            ax.plot(*points[groups == group].T, color=shade, marker=scene.marker(group), **dots)
     return draw_outliers(ax, outliers(scene, columns), limits)
 
 
@@ -94,10 +94,11 @@ def draw_ellipses(
         variances, directions = np.linalg.eigh(block)
         width, height = 2 * reach * np.sqrt(variances.clip(0))
         angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
-        outline = {"fill": False, "edgecolor": colour(group), "linewidth": 1.4, "zorder": 3}
+        shade = scene.colour(group)
+        outline = {"fill": False, "edgecolor": shade, "linewidth": 1.4, "zorder": 3}
         ax.add_artist(Ellipse(centre, width, height, angle=angle, **outline))
         if numbered:
-            disc = {"boxstyle": "circle,pad=0.2", "fc": "white", "ec": colour(group), "alpha": 0.85}
+            disc = {"boxstyle": "circle,pad=0.2", "fc": "white", "ec": shade, "alpha": 0.85}
             ax.annotate(
                 str(group), centre, ha="center", va="center", size=8, color=INK, bbox=disc, zorder=5
             )
@@ -108,7 +109,7 @@ def group_keys(scene: Scene) -> list[Entry]:
     seen = [part.groups[part.drawn] for part in scene.parts]
     groups = np.unique(np.concatenate([scene.components.groups, *seen]))
     entries = [
-        key(scene.group_name(group), color=colour(group), marker=marker(group))
+        key(scene.group_name(group), color=scene.colour(group), marker=scene.marker(group))
         for group in groups[:_MOST_KEYS]
     ]
     return entries + [key(f"and {len(groups) - _MOST_KEYS} more")] * (len(groups) > _MOST_KEYS)
@@ -118,9 +119,9 @@ def row_keys(scene: Scene, columns: list[int]) -> list[Entry]:
     """Which rows are which, how many agree with their labels, and how many are out of sight."""
     entries = []
     if len(scene.parts) > 1:
-        entries += [key(_scored(p, p.name), marker="o", **_fill_style(p)) for p in scene.parts]
-    elif scene.parts[0].accuracy is not None:
-        entries.append(key(_scored(scene.parts[0], "labels")))
+        entries += [key(_scored(p), marker="o", **_fill_style(p)) for p in scene.parts]
+    elif (accuracy := scene.parts[0].accuracy) is not None:
+        entries.append(key(f"{accuracy:.1%} right"))
     total = sum(len(part.values) for part in scene.parts)
     points = np.vstack([outliers(scene, columns), *(p.sample(columns)[0] for p in scene.parts)])
     if (drawn := int((~np.isnan(points).any(axis=1)).sum())) < total:
@@ -128,5 +129,5 @@ def row_keys(scene: Scene, columns: list[int]) -> list[Entry]:
     return entries
 
 
-def _scored(rows: Rows, name: str) -> str:
-    return name if rows.accuracy is None else f"{name}: {rows.accuracy:.1%} right"
+def _scored(rows: Rows) -> str:
+    return rows.name if rows.accuracy is None else f"{rows.name}: {rows.accuracy:.1%} right"

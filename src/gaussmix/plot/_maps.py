@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from gaussmix.model.statistics import Array
 from gaussmix.plot import _layers as layers
 from gaussmix.plot._scene import Columns, Names, Pair, Scene
-from gaussmix.plot._style import INK, Style, axes, colour, key, legend, tint
+from gaussmix.plot._style import INK, Style, axes, key, legend, tint
 
 _GRID = 240
 _POSTERIOR_LINES = {0.8: "--", 0.95: ":"}
@@ -44,7 +44,7 @@ def decision_regions(
     for group in np.unique(posteriors.argmax(axis=0)):
         # The lead over the best rival changes sign smoothly, so the borders have no steps.
         lead = posteriors[group] - np.delete(posteriors, group, axis=0).max(axis=0, initial=0)
-        ax.contourf(*plane.mesh, lead, [0, 2], colors=[tint(colour(group), 0.16)], zorder=0)
+        ax.contourf(*plane.mesh, lead, [0, 2], colors=[tint(scene.colour(group), 0.16)], zorder=0)
         if lead.min() < 0:
             ax.contour(*plane.mesh, lead, [0], colors=INK, linewidths=0.9, zorder=1)
     keys, best = [key("boundary", linestyle="-", linewidth=0.9)], posteriors.max(axis=0)

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 from gaussmix.estimators.matching import match_labels
 from gaussmix.estimators.summary import feature_names
 from gaussmix.model.statistics import Array
+from gaussmix.plot import _style as style
 from gaussmix.plot._components import Components, is_classifier, is_regressor
 
 Columns = Sequence[int | str] | int | str | None
@@ -91,6 +92,12 @@ class Scene:
         matched = not is_classifier(self.model) and group in self.components.groups
         return f"{name} (cluster {group})" if matched else name
 
+    def colour(self, group: int) -> str:
+        return style.colour(self._looks.get(group, NO_LABEL))
+
+    def marker(self, group: int) -> str:
+        return style.marker(self._looks.get(group, NO_LABEL))
+
     def columns(self, chosen: Columns, count: int, exactly: bool = True) -> list[int]:
         """The positions of the chosen columns, or else of the `count` most telling ones."""
         if chosen is None:
@@ -123,6 +130,12 @@ class Scene:
         expected = getattr(self.model, "feature_names_in_", None)
         return values if expected is None else pd.DataFrame(values, columns=expected, copy=False)
 
+    @cached_property
+    def _looks(self) -> dict[int, int]:
+        """Labels go first, in their own order, so that each looks the same under any model."""
+        clusters = range(self.components.groups.max() + 1)
+        return {group: i for i, group in enumerate(dict.fromkeys([*self.labels, *clusters]))}
+
     def _position(self, column: int | str) -> int:
         if isinstance(column, Integral) and -len(self.names) <= int(column) < len(self.names):
             return int(column) % len(self.names)
@@ -151,7 +164,7 @@ class Scene:
 
     def _match_clusters(self, y: pd.Series, predicted: Array) -> None:
         """Give each label its cluster's number, or a new one if it is left without a cluster."""
-        codes, labels = pd.factorize(y)
+        codes, labels = pd.factorize(y, sort=True)
         if not len(labels):
             return
         codes, predicted = codes[codes >= 0], predicted[codes >= 0]

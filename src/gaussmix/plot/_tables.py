@@ -10,7 +10,7 @@ from gaussmix.estimators.summary import decimals_for, mean_and_sd, number, ranki
 from gaussmix.plot._components import covariance_type, is_classifier
 from gaussmix.plot._scene import NO_LABEL, Rows, Scene
 from gaussmix.plot._scores import criterion_of
-from gaussmix.plot._style import colour, tint
+from gaussmix.plot._style import tint
 
 MOST_OUTLIERS = 100
 _MOST_RANKED = 10
@@ -84,11 +84,11 @@ def confusion(scene: Scene, rows: Rows) -> Table:
     return Table.of([scene.label_name or "label", *(_group(scene, g) for g in groups)], body)
 
 
-def intervals(bootstrap: Any) -> Table:
+def intervals(scene: Scene, bootstrap: Any) -> Table:
     rows = []
     for cluster, kind, name, *figures in bootstrap.table().itertuples(index=False):
         decimals = decimals_for(figures[1], digits=2)
-        first = Cell(f"cluster {cluster}", swatch=colour(cluster)) if kind == "weight" else ""
+        first = _group(scene, cluster) if kind == "weight" else ""
         words = f"{kind} of {name}" if kind != "weight" else kind
         rows.append([first, words, *(number(figure, decimals) for figure in figures)])
     return Table.of(["", "parameter", "estimate", "standard error", "lower", "upper"], rows)
@@ -113,7 +113,7 @@ def outliers(scene: Scene, rows: Rows, row_labels: Sequence[Any]) -> Table:
 
 def _group(scene: Scene, group: int) -> Cell:
     name = scene.group_name(group) if is_classifier(scene.model) else f"cluster {group}"
-    return Cell(name, swatch=colour(group))
+    return Cell(name, swatch=scene.colour(group))
 
 
 def _heat(score: float) -> str:

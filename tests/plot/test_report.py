@@ -1,0 +1,129 @@
+import base64
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+import gaussmix
+from gaussmix import plot
+from tests.generators import clusters
+
+
+class Page(HTMLParser):
+    """A report's tags, its text, and the rows of the tables under each heading."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.words, self.rows = [], [], {}
+        self.open_tag = self.heading = None
+        self.feed(path.read_text(encoding="utf-8"))
+        self.text = " ".join("".join(self.words).split())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+        self.open_tag = self.open_tag if tag == "span" else tag
+        if tag == "tr":
+            self.rows[self.heading].append([])
+        elif tag in ("td", "th"):
+            self.rows[self.heading][-1].append("")
+
+    def handle_endtag(self, tag):
+        self.open_tag = self.open_tag if tag == "span" else None
+
+    def handle_data(self, data):
+        self.words.append(data)
+        if self.open_tag == "h2":
+            self.heading, self.rows[data] = data, []
+        elif self.open_tag in ("td", "th"):
+            self.rows[self.heading][-1][-1] += data
+
+
+@pytest.fixture
+def report(tmp_path):
+    def write(model, X, **options):
+        plot.report(model, X, tmp_path / "report.html", **options)
+        return Page(tmp_path / "report.html")
+
+    return write
+
+
+def test_a_search_is_reported_in_full(report, table):
+    X, y = table
+    X.loc[7, "b"], X.loc[20:24, "c"] = 500, np.nan
+    search = gaussmix.GaussianMixtureSearch(range(1, 6), ["VVV", "VII"], random_state=0).fit(X)
+    page = report(search, X, y=y, notes=["Left out: id"], row_labels=[f"id{i}" for i in X.index])
+    assert "3 clusters with VVV covariance, from 300 rows and 3 columns" in page.text
+    assert "Left out: id" in page.text
+    assert page.rows["Data used"][3][:2] == ["c", "5"]
+    best = page.rows["Model ranking"][1]
+    assert [*best[1:3], best[5]] == ["3", "VVV", f"{search.bic(X):,.2f}"]
+    means = [float(cell.split(" ± ")[0]) for cell in page.rows["Cluster profiles"][3][1:]]
+    np.testing.assert_allclose(means, search.means_[:, 0], atol=0.005)
+    _, *outliers = page.rows["Outliers"]
+    assert len(outliers) == search.is_outlier(X).sum()
+    assert (outliers[0][0], outliers[0][2]) == ("id7", "500")
+    _, *counts = page.rows["Agreement with the labels"]
+    assert {row[0]: sum(map(int, row[1:])) for row in counts} == y.value_counts().to_dict()
+
+
+def test_the_page_is_self_contained_and_users_words_stay_text(report, table):
+    words = "<script>alert(1)</script>", '"><img src=x>', "{{ 7 * 7 }} &amp; =1+1"
+    X, y = table[0].set_axis(words, axis=1), table[1].replace("x", words[0]).rename(words[1])
+    model = gaussmix.GaussianMixtureClassifier(1, covariance_type="full").fit(X, y)
+    X.iloc[0, 0] = 1e3
+    page = report(model, X, y=y, title=words[0], notes=words, row_labels=[words[1]] * len(X))
+    assert not {"script", "link", "iframe"} & {tag for tag, _ in page.tags}
+    [source] = [attrs["src"] for _, attrs in page.tags if "src" in attrs]
+    assert base64.b64decode(source.removeprefix("data:image/png;base64,")).startswith(b"\x89PNG")
+    assert tuple(row[0] for row in page.rows["Data used"][1:]) == words
+    assert page.rows["Outliers"][1][0] == words[1]
+    assert page.rows["Class profiles"][0][1] == words[0]
+
+
+def test_a_classs_profile_pools_its_components(report):
+    X, labels = clusters(0, 400, 2, 4, spread=12)
+    y = labels % 2
+    model = gaussmix.GaussianMixtureClassifier(2, covariance_type="full", random_state=0).fit(X, y)
+    page = report(model, X, y=y, test=(X[:50], 1 - y[:50]))
+    for label, cell in enumerate(page.rows["Class profiles"][-1][1:]):
+        expected = X[y == label, 1].mean(), X[y == label, 1].std()
+        assert tuple(map(float, cell.split(" ± "))) == pytest.approx(expected, abs=0.01)
+    assert f"{model.score(X[:50], 1 - y[:50]):.1%} of the test rows agree" in page.text
+
+
+def test_a_wide_tables_outliers_name_the_odd_cell(report):
+    X = clusters(0, 400, 12, 2)[0]
+    model = gaussmix.GaussianMixture(2, random_state=0).fit(X)
+    X[:150, 9] = 1000 + np.arange(150)
+    page = report(model, X)
+    assert page.rows["Outliers"][1][:3] == ["149", "x9", "1,149"]
+    assert f"first 100 of {model.is_outlier(X).sum()}" in page.text
+
+
+def test_uncertainty_is_reported(report, model, table):
+    intervals = gaussmix.bootstrap(model, table[0], 20)
+    size_test = gaussmix.likelihood_ratio_test(model, table[0], 3)
+    page = report(model, table[0], bootstrap=intervals, size_test=size_test)
+    assert size_test.summary() in page.text
+    assert "from 20 bootstrap replicates" in page.text
+    shown = [[float(cell) for cell in row[2:]] for row in page.rows["Uncertainty"][1:]]
+    np.testing.assert_allclose(shown, intervals.table().iloc[:, 3:], atol=0.006)
+
+
+@pytest.mark.parametrize("estimator", ["BayesianGaussianMixture", "GaussianMixtureRegressor"])
+def test_other_estimators_are_reported(report, table, estimator):
+    X = table[0]
+    X, y = (X[["a", "b"]], X["c"]) if "Regressor" in estimator else (X, None)
+    page = report(getattr(gaussmix, estimator)(3, random_state=0).fit(X, y), X, y=y)
+    assert [row[0] for row in page.rows["Cluster profiles"][3:]] == ["a", "b", "c"]
+
+
+def test_a_failure_leaves_the_old_file(model, table, tmp_path):
+    path = tmp_path / "data.csv"
+    path.write_text("old")
+    with pytest.raises(ValueError, match="would replace the input"):
+        plot.report(model, table[0], path, inputs=[path])
+    with pytest.raises(ValueError, match=re.escape("300 rows, but there are 1 row_labels")):
+        plot.report(model, table[0], path, row_labels=["one"])
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
