@@ -81,6 +81,14 @@ def test_the_default_columns_are_those_that_separate_the_clusters():
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("x1", "x4")
 
 
+def test_a_classifiers_default_column_separates_its_classes_and_not_their_components():
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 2
+    X = rng.normal(np.column_stack([rng.choice([0, 20], 400), 2 * y]))
+    model = GaussianMixtureClassifier(2, covariance_type="diag", random_state=0).fit(X, y)
+    assert plot.histogram(model, X, y).get_xlabel() == "x1"
+
+
 def test_a_far_outlier_is_pinned_to_the_frame(model, table):
     X, _ = table
     usual = plot.clusters(model, X, columns=["a", "b"]).get_xlim()
@@ -133,6 +141,14 @@ def test_the_histogram_and_its_curves_are_densities(model, table):
     expected = model.marginal("b").score_samples(pd.DataFrame({"b": total[:, 0]}))
     np.testing.assert_allclose(np.log(total[:, 1]), expected, atol=1e-9)
     np.testing.assert_allclose(sum(part[:, 1] for part in parts), total[:, 1])
+
+
+def test_a_histogram_counts_rows_by_their_weights():
+    values, counts = np.arange(8.0)[:, None], np.array([1, 9, 30, 9, 2, 20, 28, 1])
+    model = GaussianMixture(2, random_state=0).fit(values, sample_weight=counts)
+    [ax] = plot.overview(model, values, sample_weight=counts).axes
+    heights = ax.patches[-1].get_data().values
+    np.testing.assert_allclose(heights[heights > 0], counts / 100)
 
 
 def test_rounded_values_fill_the_bins_evenly():

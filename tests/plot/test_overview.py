@@ -13,11 +13,13 @@ from tests.generators import clusters, with_blanks
 from tests.plot.reading import ellipses, rendered
 
 ESTIMATORS = {
-    "mixture": lambda: gaussmix.GaussianMixture(2, covariance_type="diag"),
-    "variational": lambda: gaussmix.BayesianGaussianMixture(3, covariance_type="tied"),
-    "search": lambda: gaussmix.GaussianMixtureSearch(range(1, 5), ["VII", "VVV"]),
+    "mixture": lambda: gaussmix.GaussianMixture(2, covariance_type="diag", random_state=0),
+    "variational": lambda: gaussmix.BayesianGaussianMixture(3, random_state=0),
+    "search": lambda: gaussmix.GaussianMixtureSearch(range(1, 5), ["VII", "VVV"], random_state=0),
     "classifier": lambda: gaussmix.GaussianMixtureClassifier(1, covariance_type="spherical"),
-    "regressor": lambda: gaussmix.GaussianMixtureRegressor(2),
+    "scaled": lambda: gaussmix.TransformedMixture(ESTIMATORS["search"](), scale="standard"),
+    "projected": lambda: gaussmix.TransformedMixture(ESTIMATORS["classifier"](), pca=1),
+    "regressor": lambda: gaussmix.GaussianMixtureRegressor(2, random_state=0),
 }
 
 
@@ -26,7 +28,7 @@ ESTIMATORS = {
 def test_every_estimator_has_an_overview_that_leaves_no_trace(name, d):
     X, y = clusters(1, 160, d, 2, spread=12)
     X, y = with_blanks(X, 0.03), y + np.cos(np.arange(160)) * (name == "regressor")
-    model = ESTIMATORS[name]().set_params(random_state=0).fit(X[:120], y[:120])
+    model = ESTIMATORS[name]().fit(X[:120], y[:120])
     names, settings = [f"n{j}" for j in range(d + (name == "regressor"))], dict(matplotlib.rcParams)
     with warnings.catch_warnings(action="error"):
         figure = plot.overview(model, X[:120], y[:120], test=(X[120:], y[120:]), names=names)
@@ -34,7 +36,7 @@ def test_every_estimator_has_an_overview_that_leaves_no_trace(name, d):
     panels = [panel for ax in figure.axes for panel in (ax, *ax.child_axes)]
     labels = {panel.get_xlabel() for panel in panels}
     assert labels & set(names)
-    assert ("components" in labels) == (name == "search")
+    assert ("components" in labels) == (name in ("search", "scaled"))
     assert dict(matplotlib.rcParams) == settings
     assert not plt.get_fignums()
 

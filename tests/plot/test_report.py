@@ -119,6 +119,14 @@ def test_other_estimators_are_reported(report, table, estimator):
     assert [row[0] for row in page.rows["Cluster profiles"][3:]] == ["a", "b", "c"]
 
 
+def test_a_scaled_model_is_reported_in_the_original_units(report, table):
+    X = table[0] * 10 + 500
+    inner = gaussmix.GaussianMixture(covariance_type="diag")
+    page = report(gaussmix.TransformedMixture(inner, scale="standard").fit(X), X)
+    assert "1 cluster with diag covariance" in page.text
+    assert page.rows["Cluster profiles"][3][1].startswith(f"{X['a'].mean():.1f} ± ")
+
+
 def test_a_failure_leaves_the_old_file(model, table, tmp_path):
     path = tmp_path / "data.csv"
     path.write_text("old")

@@ -1,6 +1,7 @@
 """Pictures of fitted mixtures, and a report. Each plot draws on `ax` and returns it."""
 
-from gaussmix.plot._clusters import clusters, histogram, pairs, scatter3d
+from gaussmix.plot._clusters import clusters, pairs, scatter3d
+from gaussmix.plot._histogram import histogram
 from gaussmix.plot._maps import decision_regions, density
 from gaussmix.plot._overview import overview
 from gaussmix.plot._regression import regression

@@ -1,4 +1,4 @@
-"""Rows and components in one, two, three or more columns."""
+"""Rows and components in two, three or more columns."""
 
 from typing import Any
 
@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from gaussmix.model.statistics import Array
 from gaussmix.plot import _layers as layers
+from gaussmix.plot._histogram import draw_histogram
 from gaussmix.plot._scene import Columns, Names, Pair, Scene
-from gaussmix.plot._style import INK, Entry, axes, key, label_axes, legend, tint
+from gaussmix.plot._style import Entry, axes, key, label_axes, legend
 from gaussmix.plot._text import literal
 
 MOST_PAIRED = 4
@@ -37,7 +37,7 @@ def clusters(
     test : (X, y), optional
         Held-out rows, drawn hollow. Their y may be None.
     columns : list of names or positions, optional
-        By default, those that best separate the components.
+        By default, those that best separate the clusters or classes.
     names : list of str, optional
         A name for each of the d columns, in place of those of X.
     probability : float
@@ -51,32 +51,6 @@ def clusters(
     strays = layers.draw_rows(ax, scene, shown, layers.frame(ax, scene, shown, reach))
     ellipse = layers.draw_ellipses(ax, scene, shown, probability)
     legend(ax, [*layers.group_keys(scene), ellipse, *strays, *layers.row_keys(scene, shown)])
-    return ax
-
-
-def histogram(
-    model: Any,
-    X: Any = None,
-    y: Any = None,
-    *,
-    column: int | str | None = None,
-    names: Names = None,
-    ax: Axes | None = None,
-) -> Axes:
-    """One column's histogram, under the density of each component and their sum.
-
-    The parameters are those of `clusters`.
-    """
-    scene = Scene(model, X, y, None, names)
-    [shown] = scene.columns(column, 1)
-    ax = axes(ax)
-    [limits] = layers.frame(ax, scene, [shown], reach=3.2)
-    total = _draw_histogram(ax, scene, shown, limits)
-    strays = layers.outliers(scene, [shown])
-    on_the_floor = np.column_stack([strays, np.zeros(len(strays))])
-    marks = layers.draw_outliers(ax, on_the_floor, np.array([limits, (0, 0)]))
-    ax.set_ylabel("density")
-    legend(ax, [*layers.group_keys(scene), total, *marks])
     return ax
 
 
@@ -123,6 +97,7 @@ def pairs(
     X: Any = None,
     y: Any = None,
     *,
+    sample_weight: Any = None,
     test: Pair | None = None,
     columns: Columns = None,
     names: Names = None,
@@ -131,8 +106,8 @@ def pairs(
 ) -> Axes:
     """A grid of `clusters` for each pair of columns, with their histograms on the diagonal.
 
-    The parameters are those of `clusters`; up to four columns are shown by default. The panels are
-    `ax.child_axes`, row by row.
+    The parameters are those of `clusters` and `histogram`. Up to four columns are shown by default.
+    The panels are `ax.child_axes`, row by row.
     """
     scene = Scene(model, X, y, test, names)
     shown, reach = scene.columns(columns, MOST_PAIRED, exactly=False), layers.radius(probability)
@@ -147,7 +122,7 @@ def pairs(
         panel = _grid_panel(ax, down, across, [scene.names[column] for column in shown])
         panel.set_xlim(*limits[across])
         if down == across:
-            _draw_histogram(panel, scene, shown[across], limits[across])
+            draw_histogram(panel, scene, shown[across], limits[across], sample_weight)
             continue
         panel.set_ylim(*limits[down])
         pair = [shown[across], shown[down]]
@@ -167,47 +142,8 @@ def _grid_panel(ax: Axes, down: int, across: int, names: list[str]) -> Axes:
     for axis, column, outer in (panel.xaxis, across, is_lowest), (panel.yaxis, down, across == 0):
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         axis.label.set(**literal(names[column], longest=22), visible=outer)
-        axis.offsetText.set_visible(outer)
+        axis.offsetText.set(visible=outer, size="x-small", horizontalalignment="right")
     if down == across:
         panel.yaxis.set_visible(False)
         panel.spines["left"].set_visible(False)
     return panel
-
-
-def _draw_histogram(ax: Axes, scene: Scene, column: int, limits: Array) -> Entry:
-    rows, tallest = scene.parts[0], 0.0
-    seen = ~np.isnan(rows.values[:, column])
-    cells, groups = rows.values[seen, column], rows.groups[seen]
-    if len(cells):
-        edges = _bin_edges(cells, *limits)
-        floor = np.zeros(len(edges) - 1)
-        for group in np.unique(groups):
-            counts, _ = np.histogram(cells[groups == group], edges)
-            top = floor + counts / (len(cells) * np.diff(edges))
-            ax.stairs(
-                top, edges, baseline=floor, fill=True, color=tint(scene.colour(group), 0.35), lw=0
-            )
-            floor = top
-        tallest = floor.max()
-    weights, means, _, owners = scene.components
-    means = means[:, column, None]
-    sds = np.maximum(scene.components.sds[:, column, None], 1e-9 * np.ptp(limits))
-    x = np.union1d(np.linspace(limits[0], limits[1], 400), means + sds * np.linspace(-4, 4, 41))
-    curves = weights[:, None] * np.exp(-(((x - means) / sds) ** 2) / 2) / (sds * np.sqrt(2 * np.pi))
-    for group, curve in zip(owners, curves, strict=True):
-        ax.plot(x, curve, color=scene.colour(group), linewidth=1.6)
-    [total] = ax.plot(x, curves.sum(axis=0), color=INK, linewidth=1, linestyle="--")
-    peak = curves.sum(axis=0).max()
-    ax.set_ylim(0, 1.05 * np.clip(peak, tallest, 2 * tallest or peak))  # A spike may leave the top.
-    return total, "mixture"
-
-
-def _bin_edges(cells: Array, low: float, high: float) -> Array:
-    """Rounded data get the same number of possible values in each bin, or they look like a comb."""
-    width = (high - low) / np.clip(1.8 * np.sqrt(len(cells)), 12, 120)
-    distinct = np.unique(cells[:: 1 + len(cells) // 10_000].clip(low, high))
-    inner = distinct[(low < distinct) & (distinct < high)]
-    if len(inner) > 1 and (step := np.median(np.diff(inner))) < 4 * width:
-        width = step * max(1, round(width / step))
-        low = inner[0] - step / 2 - width * np.ceil((inner[0] - low) / width)
-    return low + width * np.arange(np.ceil((high - low) / width) + 1)

@@ -89,13 +89,20 @@ class Components(NamedTuple):
         return type(self)(weights, means, (shares @ (self.sds**2 + offsets**2))[:, None], groups)
 
     def most_telling(self, count: int) -> list[int]:
-        """The columns that best separate the components, chosen in turn by Wilks' lambda."""
-        offsets = self.means - self.weights @ self.means
+        """The columns that best separate the groups, chosen in turn by Wilks' lambda."""
+        pooled = self.pooled()
+        centres = pooled.means[np.searchsorted(pooled.groups, self.groups)]
+
+        def scatter(offsets: Array) -> Array:
+            return (self.weights * offsets.T) @ offsets
+
+        inner, outer = self.means - centres, centres - self.weights @ centres
 
         def separation(columns: list[int]) -> float:
-            within = _definite(np.tensordot(self.weights, self.blocks(columns), 1))
-            between = (self.weights * offsets[:, columns].T) @ offsets[:, columns]
-            gain = np.linalg.slogdet(within + between)[1] - np.linalg.slogdet(within)[1]
+            own = np.tensordot(self.weights, self.blocks(columns), 1)
+            within = _definite(own + scatter(inner[:, columns]))
+            total = within + scatter(outer[:, columns])
+            gain = np.linalg.slogdet(total)[1] - np.linalg.slogdet(within)[1]
             return round(gain, 6)  # so that ties go to the earlier column
 
         chosen: list[int] = []

@@ -16,7 +16,7 @@ from gaussmix.plot._style import INK, Style, axes, key, legend, tint
 _GRID = 240
 _POSTERIOR_LINES = {0.8: "--", 0.95: ":"}
 _CONTOUR: Style = {"colors": INK, "linewidths": 0.6, "zorder": 1}
-_DEEPEST = 12  # nats below the densest tenth; further down, the colours would all go to the corners
+_DEEPEST = 12  # nats below the lowest peak; further down, the colours would all go to the corners
 _SHADES = ListedColormap(colormaps["YlGnBu"](np.linspace(0, 0.7)))  # light enough for black dots
 
 
@@ -79,7 +79,9 @@ def density(
     limits = layers.frame(ax, scene, shown)
     plane = _Plane(scene, shown, limits)
     heights = plane.log_density()
-    lowest = max(heights.min(), np.quantile(heights, 0.9) - _DEEPEST)
+    marginal = scene.components.marginal(shown)
+    lowest_peak = min(marginal.score_samples(marginal.means_).min(), heights.max())
+    lowest = max(heights.min(), lowest_peak - _DEEPEST)
     levels = MaxNLocator(14, steps=[1, 2, 5, 10]).tick_values(lowest, heights.max())
     filled = ax.contourf(*plane.mesh, heights, levels, cmap=_SHADES, extend="min")
     ax.contour(filled, colors="white", linewidths=0.5, linestyles="-")

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gaussmix.plot._clusters import MOST_PAIRED, clusters, histogram, pairs
+from gaussmix.plot._clusters import MOST_PAIRED, clusters, pairs
 from gaussmix.plot._components import is_classifier, is_regressor, is_search
+from gaussmix.plot._histogram import histogram
 from gaussmix.plot._maps import decision_regions, density
 from gaussmix.plot._regression import regression
 from gaussmix.plot._scene import Names, Pair, check_fitted, column_names
@@ -27,19 +28,22 @@ def overview(
     X: Any,
     y: Any = None,
     *,
+    sample_weight: Any = None,
     test: Pair | None = None,
     names: Names = None,
     figure: Figure | None = None,
 ) -> Figure:
     """One figure of the plots that best suit the model and its number of columns.
 
-    The parameters are those of `clusters`. The figure is made without pyplot, so it needs no
-    display and no closing. To see it in a window, pass an empty `figure=pyplot.figure()`.
+    The parameters are those of `clusters` and `histogram`. The figure is made without pyplot, so
+    it needs no display and no closing. To see it in a window, pass `figure=pyplot.figure()`.
     """
-    return compose(panels(model, X, y, test, names)[:2], figure)
+    return compose(panels(model, X, y, test, names, sample_weight)[:2], figure)
 
 
-def panels(model: Any, X: Any, y: Any, test: Pair | None, names: Names) -> list[Panel]:
+def panels(
+    model: Any, X: Any, y: Any, test: Pair | None, names: Names, sample_weight: Any
+) -> list[Panel]:
     """The most telling first."""
     check_fitted(model)
     d = len(column_names(model, X, y, names))
@@ -51,7 +55,8 @@ def panels(model: Any, X: Any, y: Any, test: Pair | None, names: Names) -> list[
     if is_regressor(model):
         add(regression, "The predictions beside the observed values.", test=test)
     if d == 1:
-        add(histogram, "The rows' histogram, with each fitted component and their sum.")
+        caption = "The rows' histogram, with each fitted component and their sum."
+        add(histogram, caption, sample_weight=sample_weight)
     elif d == 2:
         if is_classifier(model) or (y is not None and not is_regressor(model)):
             add(decision_regions, "Where each group is the most probable one.", test=test)
@@ -60,7 +65,13 @@ def panels(model: Any, X: Any, y: Any, test: Pair | None, names: Names) -> list[
         count = min(d, MOST_PAIRED)
         which = "columns" if d == count else f"the {count} most telling of the {d} columns"
         caption = f"Each pair of {which}, with an ellipse that holds 95% of each component."
-        add(pairs, caption, (2.4 + 1.4 * count, 1.8 + 1.3 * count), test=test)
+        add(
+            pairs,
+            caption,
+            (2.4 + 1.4 * count, 1.8 + 1.3 * count),
+            test=test,
+            sample_weight=sample_weight,
+        )
     if is_search(model):
         caption = "Every model tried, by its number of components and its covariance family."
         found.insert(1, Panel(partial(criteria, model), caption))

@@ -32,6 +32,7 @@ def report(
     path: str | os.PathLike[str],
     *,
     y: Any = None,
+    sample_weight: Any = None,
     test: Pair | None = None,
     title: str | None = None,
     notes: Iterable[str] = (),
@@ -46,6 +47,8 @@ def report(
     ----------
     model, X, y, test
         As in `clusters`.
+    sample_weight : array of shape (n,), optional
+        Frequencies, for the histograms. The tables count each row once.
     path : str or Path
         It appears whole or not at all.
     title : str, optional
@@ -69,7 +72,7 @@ def report(
         n_groups=len(np.unique(scene.components.groups)),
         family=None if is_classifier(model) else covariance_type(scene.model),
         search=model if is_search(model) else None,
-        pictures=[_picture(panel) for panel in panels(model, X, y, test, None)],
+        pictures=[_picture(panel) for panel in panels(model, X, y, test, None, sample_weight)],
         row_labels=labels,
         bootstrap=bootstrap,
         size_test=size_test,

@@ -1,0 +1,86 @@
+"""One column's rows and components."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from gaussmix.estimators.inputs import row_weights
+from gaussmix.model.statistics import Array
+from gaussmix.plot import _layers as layers
+from gaussmix.plot._scene import Names, Scene
+from gaussmix.plot._style import INK, Entry, axes, legend, tint
+
+
+def histogram(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    column: int | str | None = None,
+    names: Names = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One column's histogram, under the density of each component and their sum.
+
+    `sample_weight` is each row's frequency. The other parameters are those of `clusters`.
+    """
+    scene = Scene(model, X, y, None, names)
+    [shown] = scene.columns(column, 1)
+    ax = axes(ax)
+    [limits] = layers.frame(ax, scene, [shown], reach=3.2)
+    total = draw_histogram(ax, scene, shown, limits, sample_weight)
+    strays = layers.outliers(scene, [shown])
+    on_the_floor = np.column_stack([strays, np.zeros(len(strays))])
+    marks = layers.draw_outliers(ax, on_the_floor, np.array([limits, (0, 0)]))
+    ax.set_ylabel("density")
+    legend(ax, [*layers.group_keys(scene), total, *marks])
+    return ax
+
+
+def draw_histogram(ax: Axes, scene: Scene, column: int, limits: Array, sample_weight: Any) -> Entry:
+    tallest = _draw_bars(ax, scene, column, limits, sample_weight)
+    weights, means, _, owners = scene.components
+    means = means[:, column, None]
+    sds = np.maximum(scene.components.sds[:, column, None], 1e-9 * np.ptp(limits))
+    x = np.union1d(np.linspace(limits[0], limits[1], 400), means + sds * np.linspace(-4, 4, 41))
+    curves = weights[:, None] * np.exp(-(((x - means) / sds) ** 2) / 2) / (sds * np.sqrt(2 * np.pi))
+    for group, curve in zip(owners, curves, strict=True):
+        ax.plot(x, curve, color=scene.colour(group), linewidth=1.6)
+    [total] = ax.plot(x, curves.sum(axis=0), color=INK, linewidth=1, linestyle="--")
+    peak = curves.sum(axis=0).max()
+    ax.set_ylim(0, 1.05 * np.clip(peak, tallest, 2 * tallest or peak))  # A spike may leave the top.
+    return total, "mixture"
+
+
+def _draw_bars(ax: Axes, scene: Scene, column: int, limits: Array, sample_weight: Any) -> float:
+    """Stacked by group. Returns the height of the tallest."""
+    rows = scene.parts[0]
+    seen = ~np.isnan(rows.values[:, column])
+    cells, groups = rows.values[seen, column], rows.groups[seen]
+    given = row_weights(sample_weight, len(seen))
+    frequencies = np.ones(len(cells)) if given is None else given[seen]
+    if not frequencies.any():
+        return 0.0
+    edges = _bin_edges(cells, *limits)
+    bins, floor = np.digitize(cells, edges), np.zeros(len(edges) - 1)
+    for group in np.unique(groups):
+        own = groups == group
+        counts = np.bincount(bins[own], frequencies[own], len(edges) + 1)[1:-1]
+        top = floor + counts / (frequencies.sum() * np.diff(edges))
+        shade = tint(scene.colour(group), 0.35)
+        ax.stairs(top, edges, baseline=floor, fill=True, color=shade, linewidth=0)
+        floor = top
+    return floor.max()
+
+
+def _bin_edges(cells: Array, low: float, high: float) -> Array:
+    """Rounded data get the same number of possible values in each bin, or they look like a comb."""
+    width = (high - low) / np.clip(1.8 * np.sqrt(len(cells)), 12, 120)
+    distinct = np.unique(cells[:: 1 + len(cells) // 10_000].clip(low, high))
+    inner = distinct[(low < distinct) & (distinct < high)]
+    if len(inner) > 1 and (step := np.median(np.diff(inner))) < 4 * width:
+        width = step * max(1, round(width / step))
+        low = inner[0] - step / 2 - width * np.ceil((inner[0] - low) / width)
+    return low + width * np.arange(np.ceil((high - low) / width) + 1)
