@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 from PIL import Image
 
 DOCS = Path(__file__).parent
-WIDTH = 1100  # pixels, at most
+WIDTH = 1000  # pixels, at most
 
 
 def main() -> None:

@@ -26,7 +26,7 @@ def test_each_example_has_a_test_and_a_small_picture_in_the_gallery():
     for name in (script.stem for script in ROOT.glob("examples/*.py")):
         assert f"test_{name}" in globals()
         assert f"(images/{name}.png)" in gallery
-        assert (ROOT / f"docs/images/{name}.png").stat().st_size < 85_000
+        assert (ROOT / f"docs/images/{name}.png").stat().st_size < 80_000
 
 
 def test_clusters(run):
