@@ -6,10 +6,22 @@ from pathlib import Path
 from unittest import mock
 
 import matplotlib.pyplot as plt
+from matplotlib.figure import Figure
 from PIL import Image
 
 DOCS = Path(__file__).parent
-WIDTH = 1000  # pixels, at most
+MOST_BYTES = 78_000
+
+
+def save_small(figure: Figure, path: Path) -> None:
+    """As sharp as the limit allows. A palette makes the file much smaller."""
+    for dpi in range(120, 50, -10):
+        png = io.BytesIO()
+        figure.savefig(png, format="png", dpi=dpi)
+        image = Image.open(png).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
+        image.save(path, optimize=True)
+        if path.stat().st_size <= MOST_BYTES:
+            return
 
 
 def main() -> None:
@@ -18,12 +30,8 @@ def main() -> None:
         print(f"\n{script.name}")
         with mock.patch.object(plt, "show"):
             runpy.run_path(str(script), run_name="__main__")
-        figure, png = plt.gcf(), io.BytesIO()
-        figure.savefig(png, format="png", dpi=min(100, WIDTH / figure.get_figwidth()))
-        plt.close(figure)
-        # A palette makes the file about a third of the size.
-        image = Image.open(png).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
-        image.save(DOCS / "images" / f"{script.stem}.png", optimize=True)
+        save_small(plt.gcf(), DOCS / "images" / f"{script.stem}.png")
+        plt.close()
 
 
 if __name__ == "__main__":
