@@ -4,7 +4,7 @@ READY := .venv/.ready
 GPU_BIN := .venv-gpu/bin
 GPU_READY := .venv-gpu/.ready
 
-.PHONY: demo test test-gpu lint bench bench-gpu gallery
+.PHONY: docs demo test test-gpu lint bench bench-gpu gallery
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -33,6 +33,10 @@ test-gpu: $(GPU_READY)
 
 bench-gpu: $(GPU_READY)
 	$(GPU_BIN)/python -m benchmarks.gpu
+
+# The API reference, from the docstrings, in build/api.
+docs: $(READY)
+	$(BIN)/pdoc --docformat numpy --output-directory build/api gaussmix gaussmix.plot gaussmix.io
 
 # ONLY names the benchmarks to run, for example: make bench ONLY="iteration scoring"
 bench: $(READY)

@@ -46,9 +46,7 @@ def hard_inputs():
             cls(y.max() + 1, random_state=0).fit(X).score(X) for cls in (GaussianMixture, Peer)
         ]
         found += len(X) * (truth - np.array(scores)) < 1
-    print(
-        f"\nOf 100 random mixtures, within 1 nat of EM from the true labels: {found[0]} and {found[1]}"
-    )
+    row("of 100 random mixtures, within 1 nat of EM from the true labels", *found)
 
 
 def whole_fits(title, shapes):

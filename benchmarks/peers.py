@@ -83,6 +83,5 @@ def main():
             def fit(passes, peer=peer, X=X, shape=shape, start=start):
                 peer(X, *shape[2:], start, passes)
 
-            fit(1)  # Imports and compiles.
             theirs.append(per_iteration(fit))
         row(shape_name(*shape), ms(mine), *map(ms, theirs), times(min(theirs) / mine))

@@ -24,7 +24,7 @@ def seconds(job, **limits):
 
 
 def timed_peer(job, **limits):
-    """A peer's native threads can slow a short job down, so such a job also gets a single thread."""
+    """A peer's native threads can slow a short job down, so it also gets to try just one."""
     best, result = timed(job, **limits)
     if best < 1:
         with threadpool_limits(1):
@@ -34,9 +34,10 @@ def timed_peer(job, **limits):
 
 def per_iteration(fit, clock=timed):
     """Seconds per iteration: the difference between a longer and a shorter `fit(iterations)`."""
+    fit(1)  # Loads and compiles.
     short = clock(lambda: fit(1), most=3)[0]
-    extra = int(np.clip(0.4 / short, 2, 200))
-    return (clock(lambda: fit(1 + extra), budget=1.0, most=3)[0] - short) / extra
+    extra = int(np.clip(0.5 / short, 3, 200))
+    return (clock(lambda: fit(1 + extra), budget=1.5, most=3)[0] - short) / extra
 
 
 def geometric_mean(values):
