@@ -41,7 +41,7 @@ def gaussmix(
 @app.command()
 @plain_messages()
 def fit(
-    data: o.Data,
+    data: o.LargeData,
     k: Annotated[
         str | None,
         option(MODEL, "K", "Clusters: a number, or a range to search. Default: 1-9.", "-k"),
@@ -77,6 +77,7 @@ def fit(
     ] = None,
     seed: o.Seed = 0,
     device: o.Device = None,
+    scheduler: o.Scheduler = None,
     model: o.SaveModel = None,
     assign: o.Assign = None,
     plot: o.Plot = None,
@@ -109,6 +110,7 @@ def fit(
         holdout=holdout,
         n_replicates=bootstrap,
         as_json=as_json,
+        scheduler=scheduler,
     )
 
 
@@ -189,13 +191,14 @@ def classify(
 @plain_messages()
 def predict(
     model: o.ModelFile,
-    data: o.Data,
+    data: o.LargeData,
     out: o.Out = "-",
     columns: Annotated[
         list[str] | None,
         option(ROWS, "A,B", "The model's columns, in its order, if named otherwise here."),
     ] = None,
     device: o.Device = None,
+    scheduler: o.Scheduler = None,
     separator: o.Separator = None,
     decimal: o.Decimal = None,
     encoding: o.Encoding = None,
@@ -213,7 +216,7 @@ def predict(
     from gaussmix.cli import saved
 
     reading = o.Reading(separator, decimal, encoding, header, footer, sheet)
-    saved.predict(model, data, reading, columns, out, device)
+    saved.predict(model, data, reading, columns, out, device, scheduler)
 
 
 @app.command()

@@ -1,11 +1,12 @@
 """`gaussmix fit`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import gaussmix
-from gaussmix.cli import data, models, outputs, results
+from gaussmix.cli import data, large, models, outputs, results
 from gaussmix.cli.data import Rows
 from gaussmix.cli.options import Modelling, Outputs, Reading, Roles
 from gaussmix.cli.results import Section
@@ -24,11 +25,20 @@ def fit(
     holdout: float | None,
     n_replicates: int | None,
     as_json: bool,
+    scheduler: str | None,
 ) -> None:
     if n_replicates and method == "dp":
         raise ValueError("--bootstrap works with --method em only")
     outputs.check(paths._asdict(), [source], as_json)
     estimator = models.clusterer(modelling, method, criterion)
+    if parts := large.source_of(source, reading, scheduler):
+        outputs.check(paths._asdict(), parts.files)
+        with large.open_training(parts, roles, holdout, modelling.seed) as training:
+            model = models.fitted(estimator, modelling, training.train.rows)
+            _report_on_parts(model, training, roles, modelling.seed, paths, n_replicates, as_json)
+        if paths.assign:
+            large.write_results(paths.assign, model, parts, list(model.feature_names_in_))
+        return
     everything = data.open_training(source, reading, roles)
     usable = data.informative(everything)
     train, test = data.split(usable, holdout, modelling.seed, by_class=False)
@@ -36,7 +46,7 @@ def fit(
 
     sections = [
         results.data_used(train, test),
-        _clusters(model, train, as_json),
+        _clusters(model, lambda: len(np.unique(model.predict(train.X))), as_json),
         _likelihood(model, train),
     ]
     if test:
@@ -52,7 +62,38 @@ def fit(
     outputs.write_all(paths, model, everything, train, test, **uncertainty)
 
 
-def _clusters(model: Any, rows: Rows, as_json: bool) -> Section:
+def _report_on_parts(
+    model: Any,
+    training: large.Training,
+    roles: Roles,
+    seed: int,
+    paths: Outputs,
+    n_replicates: int | None,
+    as_json: bool,
+) -> None:
+    """As for a small table, except that labels, the figure and the report get a sample of rows."""
+    train, test = training.train, training.test
+    sections = [
+        training.data_used,
+        _clusters(model, lambda: train.clusters_in_use(model), as_json),
+        _likelihood(model, train.rows),
+    ]
+    if test:
+        sections.append(_held_out(model, train.rows, test.rows))
+    sections.append(training.outliers(model))
+    shown, shown_test = train.rows, None
+    if roles.label is not None or paths.plot or paths.report:
+        shown, shown_test = train.sample(seed), test.sample(seed) if test else None
+    if roles.label is not None:
+        sections += _against_labels(model, shown, shown_test, shown.table.find(roles.label))
+    uncertainty = _resample(model, train.rows, n_replicates) if n_replicates else {}
+    if uncertainty:
+        sections.append(_uncertainty(**uncertainty))
+    results.emit(sections, as_json, err=paths.assign == outputs.STANDARD)
+    outputs.write_all(paths._replace(assign=None), model, shown, shown, shown_test, **uncertainty)
+
+
+def _clusters(model: Any, count_in_use: Callable[[], int], as_json: bool) -> Section:
     fields = {
         "n_components": len(model.weights_),
         "covariance_type": models.core(model).covariance_type,
@@ -67,13 +108,13 @@ def _clusters(model: Any, rows: Rows, as_json: bool) -> Section:
         fields["ranking"] = model.results_.query("status == 'ok'").to_dict("records")
     text, count = model.summary(), len(model.weights_)
     if isinstance(models.core(model), gaussmix.BayesianGaussianMixture):
-        fields["n_clusters"] = len(np.unique(model.predict(rows.X)))
+        fields["n_clusters"] = count_in_use()
         text += f"\n\nThe rows fall in {fields['n_clusters']} of the {count} components."
     return Section(text, fields)
 
 
 def _likelihood(model: Any, rows: Rows) -> Section:
-    total_weight = len(rows.X) if rows.weights is None else rows.weights.sum()
+    total_weight = len(rows.X) if rows.weights is None else float(rows.weights.sum())
     log_likelihood = model.score(rows.X, sample_weight=rows.weights) * total_weight
     text, fields = f"Log-likelihood {log_likelihood:,.2f}", {"log_likelihood": log_likelihood}
     for name in ("aic", "bic"):

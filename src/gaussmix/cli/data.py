@@ -33,7 +33,8 @@ class Rows(NamedTuple):
     def lines(self) -> NDArray[Any]:
         """Where each row is in the file, counting from 1."""
         rows = self.X.index.to_numpy()
-        return rows + 1 if self.table.lines is None else self.table.lines.to_numpy()[rows]
+        lines = self.table.lines
+        return self.table.first_row + rows + 1 if lines is None else lines.to_numpy()[rows]
 
     def where(self) -> str:
         """Such as "lines 3, 17", for a message."""
@@ -45,16 +46,20 @@ class Rows(NamedTuple):
             raise TableError(f"{self.table.name}: every row has {lack}")
         if mask.any():
             found = self.take(mask)
-            _remark(
+            remark_on(
                 self.table, f"left out {counted(len(found.X), 'row')} with {lack} ({found.where()})"
             )
         return self.take(~mask)
 
 
-def open_table(source: str, reading: Reading) -> Table:
+def reading_options(reading: Reading) -> dict[str, Any]:
     if reading.separator in ("tab", r"\t"):  # A tab is hard to type in a shell.
         reading = reading._replace(separator="\t")
-    table = read_table(source, **reading._asdict())
+    return reading._asdict()
+
+
+def open_table(source: str, reading: Reading) -> Table:
+    table = read_table(source, **reading_options(reading))
     for remark in table.notes:
         note(f"{table.name}: {remark}")
     return table
@@ -62,15 +67,18 @@ def open_table(source: str, reading: Reading) -> Table:
 
 def open_training(source: str, reading: Reading, roles: Roles) -> Rows:
     """All the rows, with the columns in the roles that were asked for."""
-    table = open_table(source, reading)
+    return training_rows(open_table(source, reading), roles)
+
+
+def training_rows(table: Table, roles: Roles, labelled: bool = True) -> Rows:
     special = [name for name in (roles.label, roles.weights) if name is not None]
     X, left_out = table.features(
         _names(table, roles.columns), [*special, *(_names(table, roles.exclude) or ())]
     )
     if left_out:
         reasons = [f"{name} ({why})" for name, why in left_out.items()]
-        _remark(table, f"left out {listed(reasons)}")
-    labels = None if roles.label is None else labels_of(table, roles.label)
+        remark_on(table, f"left out {listed(reasons)}")
+    labels = labels_of(table, roles.label) if labelled and roles.label is not None else None
     weights = None if roles.weights is None else _weights_of(table, roles.weights)
     return Rows(table, X, labels, weights)
 
@@ -83,12 +91,16 @@ def informative(rows: Rows) -> Rows:
     return rows
 
 
+def check_holdout(share: float | None) -> None:
+    if share is not None and not 0 < share < 1:
+        raise ValueError(f"--holdout takes a share between 0 and 1, such as 0.4; not {share:g}")
+
+
 def split(rows: Rows, share: float | None, seed: int, by_class: bool) -> tuple[Rows, Rows | None]:
     """Training rows, and a random share for testing. By class, each keeps a row to train on."""
     if share is None:
         return rows, None
-    if not 0 < share < 1:
-        raise ValueError(f"--holdout takes a share between 0 and 1, such as 0.4; not {share:g}")
+    check_holdout(share)
     rng, held = np.random.default_rng(seed), np.zeros(len(rows.X), bool)
     groups = np.asarray(rows.labels) if by_class else np.zeros(len(held))
     for group, members in pd.Series(held).groupby(groups).indices.items():
@@ -106,6 +118,14 @@ def matching_columns(
     count: int,
     chosen: list[str] | None = None,
 ) -> pd.DataFrame:
+    """`model_columns`, under the model's names."""
+    X = model_columns(table, names, count, chosen)
+    return X.set_axis(range(count) if names is None else names, axis=1)
+
+
+def model_columns(
+    table: Table, names: list[str] | None, count: int, chosen: list[str] | None
+) -> pd.DataFrame:
     """A model's `count` columns: by name if both sides have names, and else by position."""
     if chosen:
         X = table.features(_names(table, chosen)).frame
@@ -120,7 +140,7 @@ def matching_columns(
             f"the model takes {counted(count, 'column')}, but {table.name} gives {X.shape[1]}: "
             f"{listed(list(X.columns))}"
         )
-    return X.set_axis(range(count) if names is None else names, axis=1)
+    return X
 
 
 def labels_of(table: Table, column: str) -> pd.Series:
@@ -130,7 +150,7 @@ def labels_of(table: Table, column: str) -> pd.Series:
     return labels
 
 
-def _remark(table: Table, remark: str) -> None:
+def remark_on(table: Table, remark: str) -> None:
     """Say it now, and keep it for the report."""
     table.notes.append(remark)
     note(f"{table.name}: {remark}")

@@ -71,6 +71,14 @@ Data = Annotated[
         metavar="DATA", help="CSV or other text, xlsx, Parquet or npy; - for standard input."
     ),
 ]
+LargeData = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA",
+        help="CSV or other text, xlsx, Parquet or npy, of any size; a folder or quoted pattern of "
+        "them; - for standard input.",
+    ),
+]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file saved with --model.")]
 
 Columns = Annotated[
@@ -88,6 +96,9 @@ Scale = Annotated[
 Pca = Annotated[int | None, option(MODEL, "N", "Fit on the first N principal axes.", min=1)]
 Seed = Annotated[int, option(MODEL, "N", "The same seed gives the same result.", min=0)]
 Device = Annotated[Literal["cpu", "cuda"] | None, option(MODEL, None, "cuda computes on the GPU.")]
+Scheduler = Annotated[
+    str | None, option(MODEL, "ADDRESS", "Work on this Dask cluster, which must see the files.")
+]
 
 SaveModel = Annotated[str | None, option(OUTPUT, "FILE", "Save the model, as JSON.")]
 Assign = Annotated[str | None, option(OUTPUT, "FILE", "Write every row with its result.")]

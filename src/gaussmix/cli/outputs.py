@@ -1,6 +1,6 @@
 """Writing the output: checked before the work begins, and each file whole or not at all."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,9 @@ _TABLES = ("assign", "out")
 _SUFFIXES = {"plot": (".png", ".svg", ".pdf"), "report": (".html", ".htm")}
 
 
-def check(paths: Mapping[str, str | None], inputs: list[str | None], as_json: bool = False) -> None:
+def check(
+    paths: Mapping[str, str | None], inputs: Sequence[str | None], as_json: bool = False
+) -> None:
     """Refuse, by the name of its option, any output that cannot be written or would do harm."""
     if inputs.count(STANDARD) > 1:
         raise ValueError("only one table can come from standard input")
@@ -58,11 +60,18 @@ def write_results(path: str, model: Any, rows: Rows) -> None:
     """Every row and column of the table, followed by what the model says of each row."""
     if (empty := rows.X.isna().to_numpy().all(axis=1)).any():
         note(f"No values on {rows.take(empty).where()}: the result there is the overall likeliest.")
-    added = _row_results(model, rows.X)
-    for old, new in write_table(path, added, rows.table).items():
+    added = row_results(model, rows.X)
+    note_renamed(write_table(path, added, rows.table))
+    wrote_results(path, len(rows.X), int(np.sum(added.get("outlier", 0))))
+
+
+def note_renamed(renamed: Mapping[str, str]) -> None:
+    for old, new in renamed.items():
         note(f"The input's column {old} is now called {new}.")
-    flagged = int(np.sum(added.get("outlier", 0)))
-    wrote(path, counted(len(rows.X), "row") + f" ({counted(flagged, 'outlier')})" * bool(flagged))
+
+
+def wrote_results(path: str, n_rows: int, flagged: int) -> None:
+    wrote(path, counted(n_rows, "row") + f" ({counted(flagged, 'outlier')})" * bool(flagged))
 
 
 def wrote(path: str, what: str) -> None:
@@ -104,7 +113,7 @@ def _drawn(train: Rows, test: Rows | None) -> dict[str, Any]:
     return {"X": train.X, "y": labels(train), "test": test and (test.X, labels(test))}
 
 
-def _row_results(model: Any, X: Any) -> dict[str, Any]:
+def row_results(model: Any, X: Any) -> dict[str, Any]:
     if isinstance(model, gaussmix.GaussianMixtureRegressor):
         means, sds = (values.reshape(len(X), -1) for values in model.predict(X, return_std=True))
         ends = [f"_{t + 1}" * (model.n_outputs_ > 1) for t in range(model.n_outputs_)]

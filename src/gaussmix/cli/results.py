@@ -34,16 +34,28 @@ def emit(sections: Iterable[Section], as_json: bool, *, err: bool) -> None:
 
 
 def data_used(train: Rows, held_out: Rows | None) -> Section:
-    columns = list(train.X.columns)
-    text = f"{train.table.name}: {counted(len(train.X), 'row')}"
-    if held_out:
-        text += f" (and {len(held_out.X):,} held out)"
-    text += f", {counted(len(columns), 'column')}: {listed(columns)}"
-    if train.weights is not None:
-        text += f"\nThe weights add up to {train.weights.sum():,.10g}."
-    if blanks := int(train.X.isna().to_numpy().sum()):
+    return describe_data(
+        train.table.name,
+        list(train.X.columns),
+        len(train.X),
+        len(held_out.X) if held_out else 0,
+        None if train.weights is None else train.weights.sum(),
+        int(train.X.isna().to_numpy().sum()),
+    )
+
+
+def describe_data(
+    name: str, columns: list[str], n_rows: int, n_held: int, weight: float | None, blanks: int
+) -> Section:
+    text = f"{name}: {counted(n_rows, 'row')}"
+    if n_held:
+        text += f" (and {n_held:,} held out)"
+    text += f", {counted(len(columns), 'column')}: {listed(columns, 20)}"
+    if weight is not None:
+        text += f"\nThe weights add up to {weight:,.10g}."
+    if blanks:
         text += f"\nThe fit allows for {counted(blanks, 'blank cell')}."
-    return Section(text, {"n_rows": len(train.X), "columns": columns})
+    return Section(text, {"n_rows": n_rows, "columns": columns})
 
 
 def outliers(model: Any, rows: Rows) -> Section:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import gaussmix
-from gaussmix.cli import data, models, outputs, terminal
+from gaussmix.cli import data, large, models, outputs, terminal
 from gaussmix.cli.options import Reading
 from gaussmix.cli.terminal import counted, listed
 from gaussmix.estimators.summary import feature_names
@@ -20,9 +20,17 @@ def predict(
     columns: list[str] | None,
     out: str,
     device: str | None,
+    scheduler: str | None,
 ) -> None:
     outputs.check({"out": out}, [path, source])
     model = gaussmix.load(path, device=device)
+    if parts := large.source_of(source, reading, scheduler):
+        outputs.check({"out": out}, parts.files)
+        X = data.model_columns(
+            parts.first, models.column_names(model), model.n_features_in_, columns
+        )
+        large.write_results(out, model, parts, list(X.columns))
+        return
     table = data.open_table(source, reading)
     X = data.matching_columns(table, models.column_names(model), model.n_features_in_, columns)
     outputs.write_results(out, model, data.Rows(table, X))

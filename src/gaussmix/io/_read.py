@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import chardet
 import numpy as np
@@ -20,18 +20,18 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from gaussmix._files import StrPath
 from gaussmix.io._errors import TableError
-from gaussmix.io._layout import HEAD_ROWS, Rows, find_layout
+from gaussmix.io._layout import HEAD_ROWS, Layout, Rows, find_layout
 from gaussmix.io._table import Table
 from gaussmix.io._text import parse_body, parse_clean_body, rows_to_cells, text_layout
 from gaussmix.io._tidy import tidy
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
 _LIBRARY_ERRORS = (zlib.error, CalamineError, pl.exceptions.PolarsError)
-_GZIP, _PARQUET, _NPY = b"\x1f\x8b", b"PAR1", b"\x93NUMPY"
+_GZIP, PARQUET, NPY = b"\x1f\x8b", b"PAR1", b"\x93NUMPY"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-class _Options(NamedTuple):
+class Options(NamedTuple):
     separator: str | None
     header: int | None
     decimal: str | None
@@ -73,19 +73,11 @@ def read_table(
     TableError
         If the file is missing, empty or damaged, or its rows do not line up.
     """
-    if decimal not in (None, ".", ","):
-        raise TableError(f"decimal must be '.' or ',', not {decimal!r}")
-    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
-        raise TableError(f"separator must be one character, such as ';', not {separator!r}")
-    if min(header or 0, footer or 0) < 0:
-        raise TableError("header and footer cannot be negative")
+    options = checked_options(separator, header, decimal, encoding, sheet, footer)
     path = None if source == "-" else Path(source)
     name = str(path or "standard input")
-    options = _Options(separator, header, decimal, encoding, sheet)
-    with _blame(name):
-        table = _read_clean_file(path, options) if path else None
-        if table is None:
-            table = _read_bytes(path.read_bytes() if path else sys.stdin.buffer.read(), options)
+    with blame(name):
+        table = read_file(path, options) if path else _read_bytes(sys.stdin.buffer.read(), options)
     rows = len(table) - (footer or 0)
     if rows <= 0:
         raise TableError(f"{name}: there are no rows of data")
@@ -93,8 +85,48 @@ def read_table(
     return replace(table, parsed=parsed, name=name, path=path, check_totals=footer is None)
 
 
+def checked_options(
+    separator: str | None = None,
+    header: int | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    footer: int | None = None,
+) -> Options:
+    if decimal not in (None, ".", ","):
+        raise TableError(f"decimal must be '.' or ',', not {decimal!r}")
+    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+        raise TableError(f"separator must be one character, such as ';', not {separator!r}")
+    if min(header or 0, footer or 0) < 0:
+        raise TableError("header and footer cannot be negative")
+    return Options(separator, header, decimal, encoding, sheet)
+
+
+def read_file(path: Path, options: Options) -> Table:
+    table = _read_clean_file(path, options)
+    return _read_bytes(path.read_bytes(), options) if table is None else table
+
+
+def head_of(file: BinaryIO, options: Options) -> bytes:
+    """The lines from which the layout of text is decided; of anything else, the first bytes."""
+    magic = file.read(len(NPY))
+    file.seek(0)
+    return (
+        b"".join(islice(file, HEAD_ROWS + (options.header or 0))) if is_plain_text(magic) else magic
+    )
+
+
+def is_plain_text(head: bytes) -> bool:
+    return not (head.startswith((_GZIP, PARQUET, NPY, *_WORKBOOKS)) or b"\0" in head)
+
+
+def layout_of(head: bytes, options: Options) -> Layout:
+    text = to_utf8(head, options.encoding)
+    return text_layout(text, options.separator, options.header, options.decimal)
+
+
 @contextmanager
-def _blame(name: str) -> Iterator[None]:
+def blame(name: str) -> Iterator[None]:
     """Turn whatever stops a file from being read into one line that names it."""
     try:
         yield
@@ -105,44 +137,44 @@ def _blame(name: str) -> Iterator[None]:
         raise TableError(f"cannot read {name}: {reason}") from error
 
 
-def _read_clean_file(path: Path, options: _Options) -> Table | None:
+def _read_clean_file(path: Path, options: Options) -> Table | None:
     """Parse well-formed text in place and straight to floats, leaving the spelling for later."""
     if options.encoding or not path.is_file():
         return None
     modified = path.stat().st_mtime_ns
     with path.open("rb") as file:
-        head = b"".join(islice(file, HEAD_ROWS + (options.header or 0)))
-    if head.startswith((_GZIP, _PARQUET, _NPY, *_WORKBOOKS)) or b"\0" in head:
+        head = head_of(file, options)
+    if not is_plain_text(head):
         return None
-    layout = text_layout(_to_utf8(head), options.separator, options.header, options.decimal)
+    layout = layout_of(head, options)
     if (clean := parse_clean_body(path, layout)) is None:
         return None
     absolute = path.absolute()
 
     def spell() -> pl.DataFrame:
-        with _blame(str(path)):
+        with blame(str(path)):
             if absolute.stat().st_mtime_ns != modified:
                 raise TableError("it has changed since it was read")
-            return tidy(*parse_body(_to_utf8(absolute.read_bytes()), layout), layout).parsed
+            return tidy(*parse_body(to_utf8(absolute.read_bytes()), layout), layout).parsed
 
     return replace(tidy(*clean, layout), spell=spell)
 
 
-def _read_bytes(data: bytes, options: _Options) -> Table:
+def _read_bytes(data: bytes, options: Options) -> Table:
     if data.startswith(_GZIP):
         data = gzip.decompress(data)
-    if data.startswith(_PARQUET):
+    if data.startswith(PARQUET):
         return Table(pl.read_parquet(data))
-    if data.startswith(_NPY):
-        return _read_array(data)
+    if data.startswith(NPY):
+        return array_table(np.load(io.BytesIO(data), allow_pickle=False))
     if data.startswith(_WORKBOOKS):
         return _read_workbook(data, options.sheet, options.header, options.decimal)
-    data = _to_utf8(data, options.encoding)
+    data = to_utf8(data, options.encoding)
     layout = text_layout(data, options.separator, options.header, options.decimal)
     return tidy(*parse_body(data, layout), layout)
 
 
-def _to_utf8(data: bytes, encoding: str | None = None) -> bytes:
+def to_utf8(data: bytes, encoding: str | None = None) -> bytes:
     if encoding or not data.isascii() or b"\0" in data:  # plain ASCII is UTF-8 already
         encoding = (
             encoding
@@ -163,8 +195,7 @@ def _to_utf8(data: bytes, encoding: str | None = None) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8).rstrip(b"\x1a") or b"\n"
 
 
-def _read_array(data: bytes) -> Table:
-    array = np.load(io.BytesIO(data), allow_pickle=False)
+def array_table(array: np.ndarray) -> Table:
     if array.ndim not in (1, 2) or array.dtype.kind == "c":
         raise TableError(f"expected real rows and columns, not {array.dtype} {array.shape}")
     array = array.astype(array.dtype.newbyteorder("="), copy=False)

@@ -61,6 +61,7 @@ class Table:
     decimal: str | None = "."
     check_totals: bool = True
     spell: Callable[[], pl.DataFrame] | None = field(default=None, repr=False)
+    first_row: int = field(default=0, repr=False)  # in the file, if this is only a part of it
 
     def __len__(self) -> int:
         return len(self.parsed)
@@ -81,7 +82,7 @@ class Table:
 
     def line(self, row: int) -> int:
         """The line of the file, or row of the sheet, on which a row starts."""
-        return int(row) + 1 if self.lines is None else self.lines[int(row)]
+        return self.first_row + int(row) + 1 if self.lines is None else self.lines[int(row)]
 
     def locate(self, row: int, column: str | None = None) -> str:
         """A place in the file, to begin a message with."""

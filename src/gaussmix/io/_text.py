@@ -59,7 +59,9 @@ def parse_body(data: bytes, layout: Layout, start: int = 1) -> tuple[pl.DataFram
     return cells, _line_numbers(cells, first_line, multiline=b'"' in data)
 
 
-def parse_clean_body(path: Path, layout: Layout) -> tuple[pl.DataFrame, pl.Series] | None:
+def parse_clean_body(
+    source: bytes | Path, layout: Layout, start: int = 1
+) -> tuple[pl.DataFrame, pl.Series] | None:
     """`parse_body` with numbers read straight to floats; None if any cell needs a closer look."""
     if layout.separator == WHITESPACE or layout.decimal != "." or not layout.numeric:
         return None
@@ -67,11 +69,12 @@ def parse_clean_body(path: Path, layout: Layout) -> tuple[pl.DataFrame, pl.Serie
         name: pl.Float64 if position in layout.numeric else pl.String
         for position, name in enumerate(layout.names)
     }
+    first_line = max(start, layout.first_line)
     try:
-        cells = _read_csv(path, schema, layout.separator or ",", layout.first_line - 1)
+        cells = _read_csv(source, schema, layout.separator or ",", first_line - start)
     except pl.exceptions.PolarsError:
         return None
-    return (cells, _line_numbers(cells, layout.first_line)) if len(cells) else None
+    return (cells, _line_numbers(cells, first_line)) if len(cells) else None
 
 
 def rows_to_cells(rows: Rows, layout: Layout) -> tuple[pl.DataFrame, pl.Series]:

@@ -7,21 +7,31 @@ from gaussmix.io._numbers import is_text
 from gaussmix.io._table import Table
 
 
-def tidy(cells: pl.DataFrame, lines: pl.Series, layout: Layout) -> Table:
-    """Drop empty rows, remarks, repeated headers and empty margins."""
+def tidy(
+    cells: pl.DataFrame,
+    lines: pl.Series,
+    layout: Layout,
+    is_whole: bool = True,
+    is_last: bool = True,
+) -> Table:
+    """Drop empty rows, remarks, repeated headers and empty margins.
+
+    One part of a file cannot tell a margin from a gap, and only the last has remarks below it.
+    """
     skipped = layout.title_lines
     # A number in every row shows at no cost that there is nothing to drop.
     if not any(column.dtype.is_float() and not column.has_nulls() for column in cells):
         marks = [pl.col(pl.Float64).is_not_null(), pl.col(pl.String).str.contains(r"\S")]
         filled = cells.select(pl.sum_horizontal(marks)).to_series()
-        aside = _remarks(cells.to_series(), filled, layout) | _repeated_headers(cells, layout)
+        aside = _remarks(cells.to_series(), filled, layout, is_last)
+        aside |= _repeated_headers(cells, layout)
         skipped = skipped + lines.filter(aside).to_list()
         keep = (filled > 0) & ~aside
         cells, lines = cells.filter(keep), lines.filter(keep)
     cells = pl.DataFrame(
         column
         for column, heading in zip(cells, layout.header or [""] * layout.width, strict=True)
-        if heading.strip() or column.count()
+        if heading.strip() or column.count() or not is_whole
     )
     if layout.header is None:
         cells.columns = layout.names[: cells.width]
@@ -33,7 +43,7 @@ def tidy(cells: pl.DataFrame, lines: pl.Series, layout: Layout) -> Table:
     return Table(cells, lines=lines, decimal=layout.decimal, has_header=has_header, notes=notes)
 
 
-def _remarks(first_cells: pl.Series, filled: pl.Series, layout: Layout) -> pl.Series:
+def _remarks(first_cells: pl.Series, filled: pl.Series, layout: Layout, is_last: bool) -> pl.Series:
     """Mark comment lines, and lone text below the table that cannot be a row's name."""
     if first_cells.dtype != pl.String:
         return pl.repeat(False, len(filled), eager=True)
@@ -42,7 +52,7 @@ def _remarks(first_cells: pl.Series, filled: pl.Series, layout: Layout) -> pl.Se
     remarks = comment & ((filled == 1) | begins_with_numbers)
     full = (filled > 1).arg_true()
     set_apart = begins_with_numbers
-    for row in range(full[-1] + 1, len(filled)) if len(full) else ():
+    for row in range(full[-1] + 1, len(filled)) if len(full) and is_last else ():
         set_apart |= filled[row] == 0
         if set_apart and is_text(first_cells[row] or ""):
             remarks[row] = True

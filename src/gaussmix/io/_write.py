@@ -2,7 +2,9 @@
 
 import gzip
 import sys
+import tempfile
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -47,32 +49,54 @@ def write_table(
     dict
         The new name of each input column that gave way to an added column of the same name.
     """
-    suffix = output_format(destination)
-    cells = pl.DataFrame([_to_series(str(name), values) for name, values in added.items()])
-    renamed: dict[str, str] = {}
-    if table is not None:
-        own = table.typed_cells() if suffix in (".parquet", ".xlsx") else table.cells
-        for name in own.columns:
-            if name in cells.columns:
-                renamed[name] = unused_name(f"{name}_input", own.columns + cells.columns)
-        cells = own.rename(renamed).hstack(cells)
-        inputs = [*inputs, table.path] if table.path else inputs
+    cells, renamed = with_added(destination, added, table)
+    inputs = [*inputs, table.path] if table is not None and table.path else inputs
     decimal_comma = table is not None and table.decimal == ","
+    write_pieces(destination, [cells], decimal_comma, inputs=inputs, header=header)
+    return renamed
+
+
+def with_added(
+    destination: StrPath, added: Mapping[str, ArrayLike], table: Table | None
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The cells that `write_table` writes, and the names that it returns."""
+    typed = output_format(destination) in (".parquet", ".xlsx")
+    cells = pl.DataFrame([_to_series(str(name), values) for name, values in added.items()])
+    if table is None:
+        return cells, {}
+    own = table.typed_cells() if typed else table.cells
+    renamed = {
+        name: unused_name(f"{name}_input", own.columns + cells.columns)
+        for name in own.columns
+        if name in cells.columns
+    }
+    return own.rename(renamed).hstack(cells), renamed
+
+
+def write_pieces(
+    destination: StrPath,
+    pieces: Iterable[pl.DataFrame],
+    decimal_comma: bool,
+    *,
+    inputs: Iterable[StrPath] = (),
+    header: bool = True,
+) -> None:
+    """Write runs of rows with the same columns as one table, without holding them all."""
+    suffix = output_format(destination)
     if destination == "-":
         sys.stdout.flush()
-        _write_text(sys.stdout.buffer, cells, ",", decimal_comma, header)
-        return renamed
+        _write_text(sys.stdout.buffer, pieces, ",", decimal_comma, header)
+        return
     with atomic_write(destination, inputs) as file:
         if suffix == ".parquet":
-            cells.write_parquet(file)
+            _write_parquet(file, pieces)
         elif suffix == ".xlsx":
-            _write_workbook(file, cells)
+            _write_workbook(file, pieces)
         elif Path(destination).suffix.lower() == ".gz":
             with gzip.GzipFile("", "wb", 1, file, mtime=0) as packed:
-                _write_text(packed, cells, _SEPARATORS[suffix], decimal_comma, header)
+                _write_text(packed, pieces, _SEPARATORS[suffix], decimal_comma, header)
         else:
-            _write_text(file, cells, _SEPARATORS[suffix], decimal_comma, header)
-    return renamed
+            _write_text(file, pieces, _SEPARATORS[suffix], decimal_comma, header)
 
 
 def output_format(destination: StrPath) -> str:
@@ -91,24 +115,49 @@ def _to_series(name: str, values: ArrayLike) -> pl.Series:
 
 def _write_text(
     file: BinaryIO | gzip.GzipFile,
-    cells: pl.DataFrame,
+    pieces: Iterable[pl.DataFrame],
     separator: str,
     decimal_comma: bool,
     header: bool,
 ) -> None:
-    if nested := [name for name, dtype in cells.schema.items() if dtype.is_nested()]:
-        raise TableError(f"the column {nested[0]!r} holds lists or records; write .parquet")
     # Added numbers follow the input's convention, so that one spreadsheet reads both.
     separator = ";" if decimal_comma and separator == "," else separator
     text = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)
-    names = pl.DataFrame([cells.columns], orient="row").select(_defuse(text))
-    for part in [names] * header + [cells.with_columns(_defuse(text))]:
-        for block in part.iter_slices(100_000):
-            lines = block.write_csv(
-                include_header=False, separator=separator, decimal_comma=decimal_comma
-            )
-            file.write(lines.encode())
+    for number, cells in enumerate(pieces):
+        if nested := [name for name, dtype in cells.schema.items() if dtype.is_nested()]:
+            raise TableError(f"the column {nested[0]!r} holds lists or records; write .parquet")
+        names = pl.DataFrame([cells.columns], orient="row").select(_defuse(text))
+        for part in [names] * (header and not number) + [cells.with_columns(_defuse(text))]:
+            for block in part.iter_slices(100_000):
+                lines = block.write_csv(
+                    include_header=False, separator=separator, decimal_comma=decimal_comma
+                )
+                file.write(lines.encode())
     file.flush()
+
+
+def _write_parquet(file: BinaryIO, pieces: Iterable[pl.DataFrame]) -> None:
+    """A column's type is known only after the last piece, so several pieces wait on disk."""
+    pieces = iter(pieces)
+    first = next(pieces)
+    if (second := next(pieces, None)) is None:
+        first.write_parquet(file)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        paths, samples = [], []
+        for number, cells in enumerate(chain([first, second], pieces)):
+            paths.append(Path(folder, f"{number}.arrow"))
+            cells = _without_idle_text(cells)
+            cells.write_ipc(paths[-1], compression="lz4")
+            samples.append(cells.clear())
+        schema = pl.concat(samples, how="vertical_relaxed").cast({pl.Null: pl.String}).schema
+        pl.concat([pl.scan_ipc(path).cast(schema) for path in paths]).sink_parquet(file)
+
+
+def _without_idle_text(cells: pl.DataFrame) -> pl.DataFrame:
+    """Text that is blank throughout one piece says nothing of the column's type."""
+    idle = [c.name for c in cells if c.dtype == pl.String and not c.count()]
+    return cells.with_columns(pl.lit(None).alias(name) for name in idle)
 
 
 def _defuse(text: pl.Expr) -> pl.Expr:
@@ -120,11 +169,15 @@ def _defuse(text: pl.Expr) -> pl.Expr:
     return pl.when(formula).then("'" + text).otherwise(text).name.keep()
 
 
-def _write_workbook(file: BinaryIO, cells: pl.DataFrame) -> None:
+def _write_workbook(file: BinaryIO, pieces: Iterable[pl.DataFrame]) -> None:
     import xlsxwriter  # slow to import, and rarely needed
 
-    if cells.height > _SHEET_ROWS or cells.width > _SHEET_COLUMNS:
-        raise TableError("the table is too large for a worksheet; write .csv or .parquet")
+    held: list[pl.DataFrame] = []
+    for piece in pieces:
+        held.append(_without_idle_text(piece))
+        if sum(map(len, held)) > _SHEET_ROWS or piece.width > _SHEET_COLUMNS:
+            raise TableError("the table is too large for a worksheet; write .csv or .parquet")
+    cells = pl.concat(held, how="vertical_relaxed")
     options = {
         "constant_memory": True,
         "nan_inf_to_errors": True,

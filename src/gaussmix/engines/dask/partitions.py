@@ -139,18 +139,15 @@ def _tasks(
     notes: Mapping[int, Any],
     ndim: int = 1,
 ) -> dict[Any, Any]:
-    """`work` holds the parameters, so it is a node of its own: each worker fetches it once."""
+    """Each task carries the parameters: as a node of their own, they would draw rows to them."""
     keys = [list(flatten(collection.__dask_keys__())) for collection in collections]
-    shared = _unique("parameters")
-    layer: dict[Any, Any] = {shared: functools.partial(work)}
-    for partition, note in notes.items():
-        blocks = (own[partition] for own in keys)
-        layer[name, partition, *[0] * (ndim - 1)] = functools.partial(_call, note), shared, *blocks
-    return layer
-
-
-def _call(note: Any, work: Callable[..., Result], *blocks: Any) -> Result:
-    return work(note, *blocks)
+    return {
+        (name, partition, *[0] * (ndim - 1)): (
+            functools.partial(work, note),
+            *(own[partition] for own in keys),
+        )
+        for partition, note in notes.items()
+    }
 
 
 def _chained(lists: list[list[Result]]) -> list[Result]:
