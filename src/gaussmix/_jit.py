@@ -14,8 +14,8 @@ from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# "nnan" and "ninf" are left out: blanks are NaN, and a dead component has log-weight -inf.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+# Of fast-math only fused multiply-adds: blanks are NaN, and reordering can overflow.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 # Numba compiles a function again for each literal passed to it; variable(2) is a plain integer.
 variable: Any = np.int64
@@ -31,10 +31,10 @@ def compiled(function: Function, allocates: bool = True) -> Function:
         return numba.njit(function, _nrt=allocates, **_OPTIONS)
 
 
-def helper(function: Function, allocates: bool = True) -> Function:
+def helper(function: Function, allocates: bool = True, **options: Any) -> Function:
     """Compile a function that only compiled code calls."""
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(function, _nrt=allocates, **wrappers, **_OPTIONS)
+    return numba.njit(function, _nrt=allocates, **wrappers, **_OPTIONS | options)
 
 
 # A function that allocates nothing needs no reference counts, so it compiles and runs faster.
@@ -44,6 +44,11 @@ def compiled_leaf(function: Function) -> Function:
 
 def leaf(function: Function) -> Function:
     return helper(function, allocates=False)
+
+
+def reduction(function: Function) -> Function:
+    """A `leaf` that may reorder a sum, without which the sum cannot be vectorised."""
+    return helper(function, allocates=False, fastmath={"contract", "reassoc", "nsz"})
 
 
 class Specialised(numba.types.CompileResultWAP):

@@ -23,7 +23,7 @@ from gaussmix.model import distribution
 from gaussmix.model.families import ALIASES, Family
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array
-from gaussmix.model.tails import tail_limits
+from gaussmix.model.tails import solid_clusters, tail_limits
 
 if TYPE_CHECKING:
     from gaussmix.estimators.gaussian import GaussianMixture
@@ -89,17 +89,17 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
     def is_outlier(self, X: Any, rate: float = 0.001) -> Any:
         """Which rows lie beyond the tail of every component, as booleans of shape (n,).
 
+        A component that only holds stray rows does not count.
+
         Parameters
         ----------
         rate : float
             At most this share of new rows from the clusters are flagged.
         """
         parameters.check("is_outlier", "rate", rate, parameters.FRACTION)
-        clusters = self._clusters()
-        rows = np.minimum(self._n_rows, 1e300) * clusters.weights
-        alive = rows >= min(0.5, rows.max())
-        limits = tail_limits(self._family, rows[alive], clusters.shape[2], rate)
-        return self._evaluate(X, clusters.take(alive), Output.REMOTENESS, limits) > 1
+        clusters, rows = solid_clusters(self._clusters(), self._n_rows)
+        limits = tail_limits(self._family, rows, clusters.shape[2], rate)
+        return self._evaluate(X, clusters, Output.REMOTENESS, limits) > 1
 
     def sample(self, n_samples: int = 1, component: int | None = None) -> tuple[Array, Array]:
         """Draw independent rows: new ones on each call, and the same series for the same seed.

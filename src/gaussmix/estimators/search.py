@@ -164,7 +164,8 @@ class GaussianMixtureSearch(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator
 
     def __getattr__(self, name: str) -> Any:
         best = vars(self).get("best_estimator_")
-        if best is None or name.startswith("_") or not name.endswith("_"):
+        fitted = name.endswith("_") and not name.startswith("_")
+        if best is None or not (fitted or name == "covariance_type"):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(best, name)
 

@@ -9,10 +9,10 @@ from scipy.optimize import linear_sum_assignment
 from gaussmix.engines.base import Engine, Output
 from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.learner import Fit, Learner
-from gaussmix.fitting.outliers import SMALLEST_CLUSTER
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, Moments, Statistics
+from gaussmix.model.tails import SMALLEST_CLUSTER
 
 _MOST_ROUNDS = 1000
 

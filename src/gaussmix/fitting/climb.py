@@ -35,7 +35,7 @@ class Stop(NamedTuple):
 
 
 _FIRST_DAMPING, _LEAST_DAMPING = 0.2, 1e-4
-_WINDOW = 5
+_WINDOW, _PATIENCE = 5, 30
 _STATE = np.dtype(
     [
         ("max_passes", "i8"),
@@ -45,7 +45,9 @@ _STATE = np.dtype(
         ("objective", "f8"),  # of the last accepted pass
         ("penalty", "f8"),  # of the mixture awaiting its pass
         ("damping", "f8"),
+        ("record", "f8"),  # the objective when it last rose appreciably
         ("n_passes", "i8"),
+        ("record_pass", "i8"),
         ("status", "i8"),
         ("leaping", "?"),
         ("has_point", "?"),
@@ -87,7 +89,19 @@ class Climb:
         self.trace: list[float] = []
         shape = mixture.shape
         status = Status.RUNNING if stop.max_passes else Status.OUT_OF_PASSES
-        state = (*stop[:3], 0.0, previous, penalty, _FIRST_DAMPING, 0, status, False, False)
+        state = (
+            *stop[:3],
+            0.0,
+            previous,
+            penalty,
+            _FIRST_DAMPING,
+            -np.inf,
+            0,
+            0,
+            status,
+            False,
+            False,
+        )
         self._track = _Track(
             np.array([state], _STATE),
             Moments.zeros(shape),
@@ -258,4 +272,8 @@ def _has_arrived(state: Any, changes: Array, objective: float, accelerated: bool
         settled = 1000 * recent < state.gap and changes[0] <= changes[1]
     else:  # Plain EM can creep along for thousands of passes, where leaps take dozens.
         settled = (50 if accelerated else 1000) * recent < state.gap or change < 1e-5 * state.gap
-    return settled or change < state.change
+    # Where a guard keeps the update from being an exact maximum, the objective can go in circles.
+    if objective > state.record + state.gap / 200:
+        state.record, state.record_pass = objective, state.n_passes
+    circling = state.gap > 0 and state.n_passes > state.record_pass + _PATIENCE
+    return settled or circling or change < state.change

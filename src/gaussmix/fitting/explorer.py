@@ -9,13 +9,14 @@ from gaussmix.fitting import kmeans
 from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.kmeans import Space
 from gaussmix.fitting.learner import Fit, Learner
-from gaussmix.fitting.outliers import SMALLEST_CLUSTER, Remote
+from gaussmix.fitting.outliers import Remote
 from gaussmix.fitting.splitting import CHANCE_GAIN, Splitter, with_splits
 from gaussmix.fitting.survey import Survey, centre_and_scale
 from gaussmix.model.families import IDENTITY, Family
 from gaussmix.model.merging import merged
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, Moments, dense
+from gaussmix.model.tails import SMALLEST_CLUSTER
 
 N_STARTS, SHORT_PASSES = 4, 20
 _MOST_REPAIRS = 8

@@ -10,7 +10,7 @@ from gaussmix.fitting import climb as loop
 from gaussmix.fitting.climb import Stop
 from gaussmix.fitting.learner import Learner
 from gaussmix.model.families import Family
-from gaussmix.model.linalg import unsigned
+from gaussmix.model.linalg import dot, unsigned
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.regularisation import Guards
 from gaussmix.model.statistics import Array, Moments, dense
@@ -110,10 +110,9 @@ def _spread_seeds(columns: Array, weights: Array, uniforms: Array, chosen: Array
                 origin = columns[j, row]
                 for i in range(n):
                     trial[i] += (columns[j, i] - origin) * (columns[j, i] - origin)
-            potential = 0.0
             for i in range(n):
                 trial[i] = nearest[i] if seed > 0 and nearest[i] < trial[i] else trial[i]
-                potential += weights[i] * trial[i]
+            potential = dot(weights, trial, len(weights))
             if not potential >= least:
                 least, chosen[seed], kept, trial = potential, row, trial, kept
         total, nearest, kept = least, kept, nearest

@@ -143,9 +143,7 @@ class Learner:
             return None
         clusters = fit.clusters
         repeated = 0.0 if self.repeats is None else self.repeats.statistics(clusters).counts
-        found = np.flatnonzero(
-            regularisation.spurious_spikes(clusters, self.guards.floors, repeated)
-        )
+        found = np.flatnonzero(regularisation.spurious_spikes(clusters, self.guards, repeated))
         found = found[fit.spikes[found] == 0]
         if not len(found):
             return None

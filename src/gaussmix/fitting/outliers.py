@@ -9,11 +9,9 @@ from gaussmix.fitting.learner import Fit
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture
-from gaussmix.model.statistics import Array, diagonals
-from gaussmix.model.tails import tail_limits
+from gaussmix.model.statistics import Array
+from gaussmix.model.tails import FEW, solid_clusters, tail_limits
 
-FEW = 0.05  # of the rows; more than this are part of the data, however far away
-SMALLEST_CLUSTER = 5  # rows
 # Distances are in units of the tail: what one row in a thousand such tables would reach by chance.
 _FAR = 2.0
 _WIDE_GAP = 3.0
@@ -70,15 +68,7 @@ def _tails(survey: Survey, family: Family, rows: Array) -> Array:
 
 
 def _solid_clusters(survey: Survey, fit: Fit) -> tuple[Mixture, Array]:
-    """The components that are neither a handful of rows nor a thin haze, and their rows."""
-    clusters, rows = fit.clusters, fit.moments.counts / survey.row_weight
-    minor = clusters.weights <= FEW
-    if not minor.any() or minor.all():
-        return clusters, rows
-    variances = diagonals(clusters.covariances)
-    haze = (variances > 25 * variances[~minor].max(axis=0)).any(axis=1)
-    solid = ~(minor & (haze | (rows < SMALLEST_CLUSTER)))
-    return clusters.take(solid), rows[solid]
+    return solid_clusters(fit.clusters, fit.moments.counts.sum() / survey.row_weight)
 
 
 def _isolated(survey: Survey) -> Array:

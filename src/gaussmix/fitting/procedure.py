@@ -12,12 +12,12 @@ from gaussmix.fitting import outliers, starts
 from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.explorer import Explorer
 from gaussmix.fitting.learner import Fit, Learner, Start, Watch, fit_together
-from gaussmix.fitting.outliers import SMALLEST_CLUSTER
 from gaussmix.fitting.starts import Given
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.criteria import Evidence
 from gaussmix.model.families import Family
 from gaussmix.model.statistics import Array, Moments
+from gaussmix.model.tails import FEW, SMALLEST_CLUSTER
 
 _FIRST_NOISE_SHARE = 0.01
 
@@ -177,7 +177,7 @@ class Procedure:
                 (learner, explorer.with_rare_clusters(clean, remote, clean.n_components))
             )
         total, far = survey.extent.total_weight, remote.far_weight
-        if may_add_noise and 0 < far <= outliers.FEW * total:
+        if may_add_noise and 0 < far <= FEW * total:
             noisy = replace(learner, noise=survey.noise(far / total))
             if remote.has_gap and far < SMALLEST_CLUSTER * survey.row_weight:
                 return noisy, clean_start

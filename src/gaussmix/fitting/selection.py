@@ -20,6 +20,7 @@ from gaussmix.model.families import IDENTITY, Family
 from gaussmix.model.merging import merged
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Moments
+from gaussmix.model.tails import SMALLEST_CLUSTER
 
 OK, TOO_FEW_ROWS, DEGENERATE = "ok", "too few rows", "degenerate"
 _CONTENTION, _MOST_CONTENDERS = 25.0, 6  # how far behind, and how many, get the whole search
@@ -285,7 +286,7 @@ class Selection:
                 return
             cell = min(larger, key=lambda c: (c.family != best.family, self._score(c)))
             remote = outliers.remote_rows(self.survey, best.family, self.fits[best])
-            if len(remote.weights) < outliers.SMALLEST_CLUSTER:
+            if len(remote.weights) < SMALLEST_CLUSTER:
                 return
             before, score = (self.verdicts[cell], self.fits[cell]), self._score(cell)
             start = self.explorer.with_rare_clusters(self.fits[best], remote, cell.n_components)

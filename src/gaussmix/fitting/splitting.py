@@ -7,7 +7,7 @@ from scipy.special import ndtr, xlogy
 
 from gaussmix.engines.base import Engine, Output
 from gaussmix.fitting.learner import Fit
-from gaussmix.model.statistics import Array, Moments, diagonals
+from gaussmix.model.statistics import Array, Moments
 
 _BINS, _REACH = 24, 4.0  # a histogram over ±4 sds, whose end bins take the tails
 CHANCE_GAIN = 25.0  # Gaussian rows seldom show more: 2 × gain is about χ² with 21 degrees.
@@ -48,7 +48,7 @@ class Splitter:
         if self._sample.extent.any_blank:
             values = np.asarray(self._sample.evaluate(fit.mixture, Output.COMPLETED))
         moments = fit.moments
-        pooled = diagonals(moments.scatters).sum(axis=0) / moments.counts.sum()
+        pooled = moments.pooled_variances()
         scale, diagonal = np.sqrt(np.maximum(pooled, self._floors)), moments.scatters.shape[1] == 1
         found = []
         for k in range(fit.n_components):

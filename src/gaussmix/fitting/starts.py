@@ -82,10 +82,12 @@ def classic_start(explorer: Explorer, n_components: int, method: str, diagonal: 
         seeds = rng.choice(sample.n_rows, n_components, replace=False, p=chances)
     else:
         seeds = space.seeds(n_components, rng, trials=2 + int(np.log(n_components)))
+    # A blank's stand-in variance has to be in its own column's units.
+    metric = explorer.standardised.metric if sample.extent.any_blank else space.metric
     if method == "kmeans":
-        return kmeans.cells(sample, space.centres(seeds, 300), space.metric, diagonal)
+        return kmeans.cells(sample, space.centres(seeds, 300), metric, diagonal)
     centres = space.in_data_units(space.points[seeds])
-    return kmeans.cells(sample, centres, space.metric, diagonal)._replace(means=centres)
+    return kmeans.cells(sample, centres, metric, diagonal)._replace(means=centres)
 
 
 def moments_of_groups(

@@ -7,12 +7,15 @@ import numpy as np
 from gaussmix.engines.base import Engine
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture
-from gaussmix.model.regularisation import RELATIVE_RIDGE, Guards
+from gaussmix.model.regularisation import Guards
 from gaussmix.model.statistics import Array
 
 # The variance, relative to the columns', of a direction in which the rows do not vary at all.
 _NULL_VARIANCE = 1e-6
 _MANY_COPIES = 5
+# Enough to keep a factorisation meaningful, and too little to move a healthy fit. Blanks are
+# filled through the precision, which costs more digits.
+_RELATIVE_RIDGE, _RELATIVE_RIDGE_WITH_BLANKS = 1e-10, 1e-7
 
 
 def sample_size(n_rows: int, shape: tuple[int, ...]) -> int:
@@ -102,7 +105,11 @@ class Survey:
             return Guards.textbook(family.matrix_shape(1, d)[1:], reg_covar)
         ridge = np.zeros((1, d)) if family.is_diagonal else self.null_ridge
         order = np.argsort(self.floors / self.centre_and_scale[1] ** 2, kind="stable")
-        return Guards(ridge, RELATIVE_RIDGE, self.floors, order, self.row_weight)
+        # A row informs a covariance only where both of its cells are there.
+        observed = np.mean(~np.isnan(self.rows[0])) if self.extent.any_blank else 1.0
+        relative = _RELATIVE_RIDGE_WITH_BLANKS if self.extent.any_blank else _RELATIVE_RIDGE
+        row_weight = self.row_weight / float(observed) ** (1 if family.is_diagonal else 2)
+        return Guards(ridge, relative, self.floors, order, row_weight)
 
     def of_part(
         self,

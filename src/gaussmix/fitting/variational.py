@@ -21,6 +21,7 @@ from gaussmix.model.merging import merged
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.regularisation import Guards
 from gaussmix.model.statistics import Array, Moments, diagonals
+from gaussmix.model.tails import SMALLEST_CLUSTER
 from gaussmix.model.update import estimator_for
 from gaussmix.model.variational import Priors, VariationalRule, update_posterior
 
@@ -181,5 +182,5 @@ class VariationalProcedure:
             yield with_splits(on_scale, [split])[0]
         if not on_sample:
             remote = outliers.remote_rows(self.survey, self.settings.family, fit)
-            if len(remote.weights) >= outliers.SMALLEST_CLUSTER:
+            if len(remote.weights) >= SMALLEST_CLUSTER:
                 yield explorer.with_rare_clusters(fit, remote, count + 1)

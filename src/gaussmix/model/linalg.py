@@ -7,14 +7,14 @@ import math
 
 import numpy as np
 
-from gaussmix._jit import leaf
+from gaussmix._jit import leaf, reduction
 from gaussmix.model.statistics import Array
 
 # Unsigned indices spare Numba its test for negative ones, which keeps loops from vectorising.
 unsigned = np.uint64
 
 
-@leaf
+@reduction
 def dot(a: Array, b: Array, length: int) -> float:
     product = 0.0
     for j in range(unsigned(length)):

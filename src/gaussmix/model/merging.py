@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gaussmix._jit import compiled, leaf, variable
+from gaussmix._jit import compiled, leaf, reduction, variable
 from gaussmix.model.linalg import cholesky
-from gaussmix.model.statistics import Array, Moments, diagonals
+from gaussmix.model.statistics import Array, Moments
 
 _NEIGHBOURS = 4  # Only this many nearby partners are worth a determinant each.
 
@@ -18,8 +18,8 @@ def merged(
     if count <= n_components:
         return work, 0.0
     # A few imaginary rows keep the determinant of a small cell meaningful.
-    row = min(1.0, work.counts.sum() / count / 8)
-    pooled = np.maximum(diagonals(work.scatters).sum(axis=0) / work.counts.sum(), floors)
+    row = min(1.0, work.counts.sum() / count / 8) or 1.0
+    pooled = np.maximum(work.pooled_variances(), floors)
     groups = np.arange(count) if groups is None else groups.copy()
     alive = np.ones(count, bool)
     loss = _merge(work, count - n_components, groups, alive, pooled, floors, row * (height + 1))
@@ -81,7 +81,7 @@ def _merge(
     return total
 
 
-@leaf
+@reduction
 def _gap(moments: Moments, i: int, j: int, pooled: Array, strength: float) -> float:
     """A cheap stand-in for the loss, which ignores correlations."""
     counts, means, scatters = moments

@@ -12,9 +12,6 @@ from gaussmix.model.linalg import add_multiple, dot
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, diagonals, row_of
 
-# Enough to keep a Cholesky factorisation meaningful, and too little to move a healthy fit.
-RELATIVE_RIDGE = 1e-10
-
 
 class Guards(NamedTuple):
     """The part of regularisation that depends on the data alone."""
@@ -23,7 +20,7 @@ class Guards(NamedTuple):
     relative_ridge: float  # times its own variances, added to every covariance
     floors: Array  # (d,): the least variance of a column, given the columns before it in `order`
     order: Array  # of the columns, from the most finely recorded to the coarsest
-    row_weight: float  # what one row weighs, for counting rows; 0 turns shrinkage off
+    row_weight: float  # the weight that amounts to one complete row; 0 turns shrinkage off
 
     @classmethod
     def textbook(cls, shape: tuple[int, int], reg_covar: float) -> Self:
@@ -114,7 +111,7 @@ def raise_to_floors(guards: Guards, count: float, scatter: Array) -> bool:
         if not pivot > -1e-4 * variance - sliver:
             return False
         # The sliver stops a regression on a column that holds only rounding noise.
-        pivots[i], slopes[row, i] = max(pivot, sliver, RELATIVE_RIDGE * variance), 1.0
+        pivots[i], slopes[row, i] = max(pivot, sliver, guards.relative_ridge * variance), 1.0
     for i in range(d):
         row, column = row_of(i, height), order[i]
         pivots[i] = max(pivots[i], count * guards.floors[column])
@@ -138,18 +135,18 @@ def penalty(shrinkage: Shrinkage, mixture: Mixture) -> float:
     return total
 
 
-def spurious_spikes(mixture: Mixture, floors: Array, repeated: Array | float) -> Array:
+def spurious_spikes(mixture: Mixture, guards: Guards, repeated: Array | float) -> Array:
     """Which components have collapsed, on repeated values, inside wider ones with many more rows.
 
     `repeated` is the part of each weight that comes from rows with many copies. An isolated point
     mass is not spurious, nor is one that holds a large share of the rows.
     """
     sharpness = mixture.sharpness()
-    own_limits = 100 * RELATIVE_RIDGE * diagonals(mixture.covariances)
-    collapsed = sharpness * np.maximum(1.01 * floors, own_limits) > 1
+    own_limits = 100 * guards.relative_ridge * diagonals(mixture.covariances)
+    collapsed = sharpness * np.maximum(1.01 * guards.floors, own_limits) > 1
     collapsed |= (2 * repeated > mixture.weights)[:, None]
     spurious = np.asarray(collapsed.any(axis=1))
-    d = len(floors)
+    d = mixture.shape[2]
     for k in np.flatnonzero(spurious):
         inside = mixture.distances_from(mixture.means[k]) < d + 6 * np.sqrt(2 * d) + 4
         wider = (10 * sharpness < sharpness[k])[:, collapsed[k]].any(axis=1)

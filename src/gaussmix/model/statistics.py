@@ -64,8 +64,11 @@ class Moments(NamedTuple):
     def take(self, components: Any) -> "Moments":
         return Moments(*(np.ascontiguousarray(field[components]) for field in self))
 
+    def pooled_variances(self) -> Array:
+        return diagonals(self.scatters).sum(axis=0) / (self.counts.sum() or 1.0)
+
     def scaled_to(self, total_weight: float) -> "Moments":
-        factor = total_weight / self.counts.sum()
+        factor = total_weight / (self.counts.sum() or 1.0)
         return Moments(self.counts * factor, self.means, self.scatters * factor)
 
     def diagonal(self) -> "Moments":

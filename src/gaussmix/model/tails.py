@@ -4,9 +4,25 @@ import numpy as np
 from scipy.special import fdtri
 
 from gaussmix.model.families import VARIES, Family
-from gaussmix.model.statistics import Array
+from gaussmix.model.mixture import Mixture
+from gaussmix.model.statistics import Array, diagonals
 
 _MANY_ROWS = 1e8  # beyond which the parameters are as good as known
+
+FEW = 0.05  # of the rows; more than this are part of the data, however far away
+SMALLEST_CLUSTER = 5  # rows
+
+
+def solid_clusters(mixture: Mixture, n_rows: float) -> tuple[Mixture, Array]:
+    """The components that are neither a handful of rows nor a thin haze, and their rows."""
+    rows, minor = mixture.weights * min(n_rows, 1e300), mixture.weights <= FEW
+    if not minor.any():
+        return mixture, rows
+    variances = diagonals(mixture.covariances)
+    widest = variances[~minor].max(axis=0) if not minor.all() else np.inf
+    haze = (variances > 25 * widest).any(axis=1) & (n_rows < np.inf)
+    solid = ~(minor & (haze | (rows < min(SMALLEST_CLUSTER, rows.max() / 2))))
+    return mixture.take(solid), rows[solid]
 
 
 def tail_limits(family: Family, rows: Array, d: int, rate: float, blanks: bool = True) -> Array:

@@ -22,7 +22,6 @@ REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES el
 # Four strips of sums and one of data must fit in the register file: 32 registers, or AVX's 16.
 STRIP_BYTES = REGISTER_BYTES * (2 if REGISTER_BYTES == 32 else 4)
 
-# An instruction without flags would inherit the right to reorder, which breaks rounding tricks.
 _FUSE = ("contract",)
 _INT32 = ir.IntType(32)
 
