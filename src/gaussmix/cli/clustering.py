@@ -119,7 +119,7 @@ def _likelihood(model: Any, rows: Rows) -> Section:
     text, fields = f"Log-likelihood {log_likelihood:,.2f}", {"log_likelihood": log_likelihood}
     for name in ("aic", "bic"):
         fields[name] = None
-        if hasattr(models.core(model), name):  # A variational fit has no count of parameters.
+        if hasattr(model, name):  # A variational fit has no count of parameters.
             fields[name] = getattr(model, name)(rows.X, rows.weights)
             text += f"   {name.upper()} {fields[name]:,.2f}"
     return Section(text, fields)
@@ -149,7 +149,7 @@ def _against_labels(model: Any, train: Rows, test: Rows | None, column: str) -> 
 
 def _resample(model: Any, rows: Rows, n_replicates: int) -> dict[str, Any]:
     mapped = isinstance(model, gaussmix.TransformedMixture)
-    arguments = models.core(model), model.transform(rows.X) if mapped else rows.X, n_replicates
+    arguments = models.core(model), model.project(rows.X) if mapped else rows.X, n_replicates
     keywords: dict[str, Any] = {"sample_weight": rows.weights, "verbose": verbosity()}
     intervals = gaussmix.bootstrap(*arguments, **keywords)
     return {

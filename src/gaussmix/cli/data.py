@@ -130,7 +130,7 @@ def model_columns(
     if chosen:
         X = table.features(_names(table, chosen)).frame
     elif names is not None and (table.has_header or set(names) <= set(table.columns)):
-        X = table.features(names).frame
+        X = table.features(table.find_all(names, by_place=False)).frame
     else:
         X = table.features().frame
         if names is not None and X.shape[1] == count:
@@ -144,9 +144,10 @@ def model_columns(
 
 
 def labels_of(table: Table, column: str) -> pd.Series:
-    labels = pd.Series(table.spelled(column), dtype=object, name=table.find(column))
+    name = table.find(column)
+    labels = pd.Series(table.spelled(name), dtype=object, name=name if table.has_header else None)
     if (labels == NO_LABEL).all():
-        raise TableError(f"{table.name}: the column {labels.name!r} holds no labels")
+        raise TableError(f"{table.name}: the column {name!r} holds no labels")
     return labels
 
 

@@ -59,7 +59,7 @@ def write_all(
 def write_results(path: str, model: Any, rows: Rows) -> None:
     """Every row and column of the table, followed by what the model says of each row."""
     if (empty := rows.X.isna().to_numpy().all(axis=1)).any():
-        note(f"No values on {rows.take(empty).where()}: the result there is the overall likeliest.")
+        note(f"{rows.table.name}: no values to go by on {rows.take(empty).where()}")
     added = row_results(model, rows.X)
     note_renamed(write_table(path, added, rows.table))
     wrote_results(path, len(rows.X), int(np.sum(added.get("outlier", 0))))

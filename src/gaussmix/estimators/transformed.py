@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.estimators import layouts, parameters
 from gaussmix.estimators.base import (
-    AcceptsBlanks,
     BaseMixture,
     check_fittable,
     unchanged_on_failure,
@@ -39,7 +39,11 @@ _UNITLESS = {"classes_", "priors_", "weights_", "noise_weight_", "n_components",
 _UNITLESS |= {"converged_", "n_iter_", "criterion"}
 
 
-class TransformedMixture(Saveable, AcceptsBlanks, BaseEstimator):
+def _if_inner_has(method: str) -> Any:
+    return available_if(lambda self: hasattr(self._template, method))
+
+
+class TransformedMixture(Saveable, BaseEstimator):
     """Fit an estimator after scaling, PCA or both, and use it in the original units.
 
     Unlike a `Pipeline`, it keeps blanks, can be saved, and gives the density of the original rows.
@@ -55,7 +59,7 @@ class TransformedMixture(Saveable, AcceptsBlanks, BaseEstimator):
     Attributes
     ----------
     estimator_ : estimator
-        Fitted to `transform(X)`.
+        Fitted to `project(X)`.
     means_ : array of shape (K, d)
     covariances_ : array of shape (K, d, d)
         Full whatever the family, which holds only for the transformed columns.
@@ -74,7 +78,7 @@ class TransformedMixture(Saveable, AcceptsBlanks, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Learn the map from the rows of X, and then fit the estimator to the mapped rows."""
-        inner = GaussianMixture() if self.estimator is None else self.estimator
+        inner = self._template
         parameters.check_parameters(
             self,
             scale=parameters.one_of(*SCALINGS) | parameters.NONE,
@@ -97,18 +101,18 @@ class TransformedMixture(Saveable, AcceptsBlanks, BaseEstimator):
             self.estimator_ = clone(inner).fit(self._forward(rows), y, sample_weight=sample_weight)
         return self
 
-    def transform(self, X: Any) -> Any:
+    def project(self, X: Any) -> Any:
         """The rows as `estimator_` sees them. Scaling keeps blanks; PCA fills them in."""
         return self._forward(self._rows(X))
 
     def predict(self, X: Any) -> Any:
         """Each row's most probable component or class."""
-        rows = self.transform(X)
+        rows = self.project(X)
         return self.estimator_.predict(rows)
 
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each component or class."""
-        rows = self.transform(X)
+        rows = self.project(X)
         return self.estimator_.predict_proba(rows)
 
     def score_samples(self, X: Any) -> Any:
@@ -120,7 +124,7 @@ class TransformedMixture(Saveable, AcceptsBlanks, BaseEstimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows, or a classifier's accuracy."""
         if is_classifier(self):
-            rows = self.transform(X)
+            rows = self.project(X)
             return self.estimator_.score(rows, y, sample_weight)
         scores = self.score_samples(X)
         return float(np.average(scores, weights=row_weights(sample_weight, len(scores))))
@@ -131,18 +135,22 @@ class TransformedMixture(Saveable, AcceptsBlanks, BaseEstimator):
         beyond = self.estimator_.is_outlier(self._forward(rows), rate)
         return beyond | self._projection.is_remote(rows, rate)
 
+    @_if_inner_has("aic")
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """As `GaussianMixture.aic`. The map's own parameters are not counted."""
         return self._criterion("aic", X, sample_weight)
 
+    @_if_inner_has("bic")
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """As `GaussianMixture.bic`. The map's own parameters are not counted."""
         return self._criterion("bic", X, sample_weight)
 
+    @_if_inner_has("icl")
     def icl(self, X: Any, sample_weight: Any = None) -> float:
         """As `GaussianMixture.icl`. The map's own parameters are not counted."""
         return self._criterion("icl", X, sample_weight)
 
+    @_if_inner_has("sample")
     def sample(self, n_samples: int = 1, component: int | None = None) -> tuple[Array, Array]:
         """As `GaussianMixture.sample`."""
         check_is_fitted(self)
@@ -152,7 +160,7 @@ class TransformedMixture(Saveable, AcceptsBlanks, BaseEstimator):
         return self._projection.back_with_residuals(points, rng), labels
 
     def in_original_units(self, result: Bootstrap) -> Bootstrap:
-        """Convert `bootstrap(self.estimator_, self.transform(X))`. The map is taken as known."""
+        """Convert `bootstrap(self.estimator_, self.project(X))`. The map is taken as known."""
         weights, means, covariances = result.replicates
         matrices = np.array([_full(result.model, each) for each in covariances])
         projection = self._projection
@@ -196,7 +204,11 @@ class TransformedMixture(Saveable, AcceptsBlanks, BaseEstimator):
         return getattr(self.estimator_, name)
 
     def __sklearn_tags__(self) -> Any:
-        return get_tags(self.estimator or GaussianMixture())
+        return get_tags(self._template)
+
+    @property
+    def _template(self) -> Any:
+        return GaussianMixture() if self.estimator is None else self.estimator
 
     def _rows(self, X: Any, reset: bool = False) -> Array:
         if not reset:

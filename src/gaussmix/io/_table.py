@@ -93,9 +93,12 @@ class Table:
         """The name of a column given in any letter case, or as "first" or "last"."""
         return self.find_all([column])[0]
 
-    def find_all(self, columns: Iterable[str]) -> list[str]:
-        """`find` for several columns, with all that are missing in one error."""
-        matches = {column: self._matches(column) for column in columns}
+    def find_all(self, columns: Iterable[str], by_place: bool = True) -> list[str]:
+        """`find` for several columns, with all that are missing in one error.
+
+        Without `by_place`, "first" and "last" are names like any other.
+        """
+        matches = {column: self._matches(column, by_place) for column in columns}
         if missing := [repr(column) for column, names in matches.items() if not names]:
             known = ", ".join(map(repr, self.columns[:20])) + ", ..." * (len(self.columns) > 20)
             raise TableError(f"{self.name} has no column {', '.join(missing)}; it has {known}")
@@ -135,7 +138,7 @@ class Table:
         values = pl.DataFrame([reading.values for reading in chosen.values()])
         self._reject_totals(values, [name for name in chosen if not len(chosen[name].strays)])
         for name, reading in chosen.items():
-            self._reject_strays(name, reading.strays)
+            self._reject_strays(name, reading.strays, optional=columns is None)
         frame = pd.DataFrame(values.to_numpy(writable=True), columns=values.columns, copy=False)
         return Features(frame, left_out)
 
@@ -156,11 +159,11 @@ class Table:
         whole = cells.cast(pl.Int64, strict=False)
         return whole if (whole.cast(pl.Float64).eq_missing(values)).all() else values
 
-    def _matches(self, column: str) -> list[str]:
+    def _matches(self, column: str, by_place: bool) -> list[str]:
         if column in self.columns:
             return [column]
         wanted = " ".join(column.split()).casefold()
-        ends = {"first": self.columns[:1], "last": self.columns[-1:]}
+        ends = {"first": self.columns[:1], "last": self.columns[-1:]} if by_place else {}
         return [name for name in self.columns if name.casefold() == wanted] or ends.get(wanted, [])
 
     def _read(self, name: str) -> _Reading:
@@ -205,13 +208,13 @@ class Table:
                 ("decimal",),
             )
 
-    def _reject_strays(self, name: str, rows: pl.Series) -> None:
+    def _reject_strays(self, name: str, rows: pl.Series, optional: bool) -> None:
         if len(rows):
             more = f" (the first of {len(rows)} such cells)" if len(rows) > 1 else ""
             raise TableError(
                 f"{self.locate(rows[0], name)}: {self._cell(rows[0], name)} is not a finite "
-                f"number{more}; correct or empty the cell, or exclude the column",
-                ("exclude",),
+                f"number{more}; correct or empty the cell{', or exclude the column' * optional}",
+                ("exclude",) * optional,
             )
 
     def _reject_totals(self, values: pl.DataFrame, clean: list[str]) -> None:

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtri, ndtri
 
 from gaussmix.model.statistics import Array
 
@@ -26,7 +26,7 @@ class Axes(NamedTuple):
     directions: Array  # (q, d), orthonormal
     variances: Array  # (q,)
     residual_variance: float
-    # Of the cube roots of the squared distances from the axes, which are nearly normal.
+    # Of the logs of the rows' distances from the axes. Real residuals are far from chi-squared.
     residual_median: float = 0.0
     residual_spread: float = 0.0
 
@@ -37,9 +37,9 @@ class Axes(NamedTuple):
         axes = cls._of_complete(np.where(blank, _means(rows, weights), rows), weights, count)
         for _ in range(_ROUNDS_OF_FILLING if blank.any() else 0):
             axes = cls._of_complete(axes.completed(rows), weights, count)
-        roots = np.cbrt(axes.squared_distances(rows))
-        median = _median(roots, weights)
-        spread = _SDS_PER_MAD * _median(np.abs(roots - median), weights)
+        logs = axes.log_distances(rows)
+        median = _median(logs, weights)
+        spread = _SDS_PER_MAD * _median(np.abs(logs - median), weights)
         return axes._replace(residual_median=median, residual_spread=spread)
 
     @classmethod
@@ -87,15 +87,20 @@ class Axes(NamedTuple):
     def squared_distances(self, rows: Array) -> Array:
         return (self.residuals(self.completed(rows) - self.centre) ** 2).sum(axis=1)
 
+    def log_distances(self, rows: Array) -> Array:
+        """In residual sds. One is added, so that a row on the axes has a log too."""
+        return np.log1p(self.squared_distances(rows) / self.residual_variance) / 2
+
     def residual_log_density(self, rows: Array) -> Array:
         directions = (self.n_left_out - np.isnan(rows).sum(axis=1)).clip(0)
         squares = self.squared_distances(rows) / self.residual_variance
         return -(squares + directions * math.log(2 * math.pi * self.residual_variance)) / 2
 
     def is_remote(self, rows: Array, rate: float) -> Array:
-        """Which rows lie too far from the axes, by the robust rule of Hubert et al. (2005)."""
-        limit = (self.residual_median - ndtri(rate) * self.residual_spread) ** 3
-        return self.squared_distances(rows) > max(limit, self.residual_variance)
+        """Which rows are too far from the axes, both for the model and for the rows seen so far."""
+        modelled = math.log1p(chdtri(self.n_left_out, rate)) / 2
+        observed = self.residual_median - ndtri(rate) * self.residual_spread
+        return self.log_distances(rows) > max(modelled, observed)
 
 
 class Projection(NamedTuple):
