@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from gaussmix.cli.options import Reading, Roles
 from gaussmix.cli.terminal import counted, listed, note
+from gaussmix.engines.base import LARGEST_VALUE
 from gaussmix.io import Table, TableError, read_table
 
 NO_LABEL = ""
@@ -78,6 +79,7 @@ def training_rows(table: Table, roles: Roles, labelled: bool = True) -> Rows:
     if left_out:
         reasons = [f"{name} ({why})" for name, why in left_out.items()]
         remark_on(table, f"left out {listed(reasons)}")
+    _check_range(table, X)
     labels = labels_of(table, roles.label) if labelled and roles.label is not None else None
     weights = None if roles.weights is None else _weights_of(table, roles.weights)
     return Rows(table, X, labels, weights)
@@ -140,6 +142,7 @@ def model_columns(
             f"the model takes {counted(count, 'column')}, but {table.name} gives {X.shape[1]}: "
             f"{listed(list(X.columns))}"
         )
+    _check_range(table, X)
     return X
 
 
@@ -155,6 +158,16 @@ def remark_on(table: Table, remark: str) -> None:
     """Say it now, and keep it for the report."""
     table.notes.append(remark)
     note(f"{table.name}: {remark}")
+
+
+def _check_range(table: Table, X: pd.DataFrame) -> None:
+    """The library would refuse such a cell too, but cannot say on which line it is."""
+    for name, cells in X.items():
+        if len(rows := np.flatnonzero(np.abs(cells.to_numpy()) > LARGEST_VALUE)):
+            raise TableError(
+                f"{table.locate(rows[0], name)}: {table.spelled(name)[rows[0]]!r} is too large; "
+                f"values must lie within ±{LARGEST_VALUE:g}"
+            )
 
 
 def _weights_of(table: Table, column: str) -> NDArray[Any]:
