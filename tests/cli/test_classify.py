@@ -73,3 +73,10 @@ def test_the_two_class_task_as_it_is(gaussmix):
     assert result["test"]["accuracy"] >= 0.975
     labels = Path("labels.txt").read_text().splitlines()
     assert (len(labels), set(labels)) == (len(np.loadtxt(test)), {"1", "2"})
+
+
+def test_a_label_that_is_nearly_another_is_pointed_out(gaussmix, groups):
+    groups.loc[8, "kind"] = "na."
+    groups.to_csv("slip.csv", index=False)
+    warning = "warning: slip.csv, line 10, column 'kind': 'na.' counts as a class apart from 'NA'"
+    assert warning in gaussmix("classify slip.csv --label kind -k 1").stderr

@@ -194,3 +194,14 @@ def test_reference_files():
 def test_import_leaves_out_the_heavy_libraries():
     code = "import sys, gaussmix.io; assert not {'numba', 'sklearn'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], cwd=ROOT / "src", check=True)
+
+
+def test_a_number_inside_a_name_between_tabs_is_not_a_column(read):
+    table = read("name\tx\nSample 12\t1.5\nSample 7\t2.5\nSample 30\t4\n")
+    assert table.features().frame.to_dict("list") == {"x": [1.5, 2.5, 4]}
+    assert read("1 2.5\ta\n3 4.5\tb\n7 1.5\ta\n").features().frame.shape == (3, 2)
+
+
+def test_a_closing_code_fence_is_not_a_row(read):
+    table = read("```csv\nname,x\nAnn,1.5\nBo,2.5\nCy,4\n```\n")
+    assert table.spelled("name").tolist() == ["Ann", "Bo", "Cy"]

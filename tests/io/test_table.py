@@ -84,3 +84,8 @@ def test_spelling_is_never_taken_from_a_changed_file(read):
     os.utime(table.path, (0, 0))
     with pytest.raises(TableError, match="has changed since it was read"):
         table.spelled("x")
+
+
+def test_names_match_in_any_unicode_form(read):
+    table = read("Größe(cm),b\n1,2\n3,5\n".encode("utf-8-sig"))
+    assert table.find("GRO\N{COMBINING DIAERESIS}SSE\uff08CM\uff09") == "Größe(cm)"

@@ -1,5 +1,6 @@
 """Opening the data: from a file to the rows, labels and weights that a model takes."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from gaussmix.cli.options import Reading, Roles
 from gaussmix.cli.terminal import counted, listed, note
 from gaussmix.engines.base import LARGEST_VALUE
 from gaussmix.io import Table, TableError, read_table
+from gaussmix.io._table import folded
 
 NO_LABEL = ""
 
@@ -151,6 +153,12 @@ def labels_of(table: Table, column: str) -> pd.Series:
     labels = pd.Series(table.spelled(name), dtype=object, name=name if table.has_header else None)
     if (labels == NO_LABEL).all():
         raise TableError(f"{table.name}: the column {name!r} holds no labels")
+    spellings: dict[str, str] = {}
+    for label in labels.unique():
+        if (first := spellings.setdefault(folded(label).rstrip("."), label)) != label:
+            place = table.locate((labels == label).argmax(), name)
+            warnings.warn(f"{place}: {label!r} counts as a class apart from {first!r}", stacklevel=1)
+            break
     return labels
 
 
@@ -184,10 +192,10 @@ def _names(table: Table, given: list[str] | None) -> list[str] | None:
     """An option may be repeated or hold a list, and a name may itself hold a comma."""
     if not given:
         return None
-    whole = {name.casefold() for name in table.columns}
+    whole = set(map(folded, table.columns))
     return [
         name
         for text in given
-        for name in ([text] if text.casefold() in whole else text.split(","))
+        for name in ([text] if folded(text) in whole else text.split(","))
         if name.strip()
     ]

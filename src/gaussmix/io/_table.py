@@ -1,6 +1,7 @@
 """A table's cells, and the choice of features among its columns."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -162,9 +163,9 @@ class Table:
     def _matches(self, column: str, by_place: bool) -> list[str]:
         if column in self.columns:
             return [column]
-        wanted = " ".join(column.split()).casefold()
+        wanted = folded(column)
         ends = {"first": self.columns[:1], "last": self.columns[-1:]} if by_place else {}
-        return [name for name in self.columns if name.casefold() == wanted] or ends.get(wanted, [])
+        return [name for name in self.columns if folded(name) == wanted] or ends.get(wanted, [])
 
     def _read(self, name: str) -> _Reading:
         cells = self.parsed[name]
@@ -225,6 +226,11 @@ class Table:
                 "delete the row, or give the number of footer rows to drop (0 keeps them all)",
                 ("footer",),
             )
+
+
+def folded(text: str) -> str:
+    """Text without the differences that people overlook: case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _quote(cell: object) -> str:

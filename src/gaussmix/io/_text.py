@@ -113,6 +113,8 @@ def _best_separator(lines: list[str]) -> str:
     """The separator that leaves the most digits in cells that are numbers; the first in a tie."""
     scores = {}
     for separator in (*_SEPARATORS, _SINGLE_COLUMN):
+        if separator == WHITESPACE and "\t" in scores and _has_phrases_between_tabs(lines):
+            continue
         rows = [row for _, row in _records(lines, separator) if count_filled(row)]
         if separator == _SINGLE_COLUMN or _splits(rows, separator):
             numbers = (cell for row in sample_rows(rows) for cell in row if is_number(cell))
@@ -124,6 +126,14 @@ def _best_separator(lines: list[str]) -> str:
         if any(line.strip() and "," not in line for line in lines[max(start - 1, 0) :][:-1]):
             return _SINGLE_COLUMN
     return best
+
+
+def _has_phrases_between_tabs(lines: list[str]) -> bool:
+    """Such as "Sample 12", whose number is part of a name and not a column."""
+    rows = sample_rows([row for _, row in _records(lines, "\t") if count_filled(row)])
+    phrases = ([cell.split() for cell in row if len(cell.split()) > 1] for row in rows)
+    worded = sum(any(is_text(word) for words in row for word in words) for row in phrases)
+    return worded * 2 > len(rows)
 
 
 def _splits(rows: list[list[str]], separator: str) -> bool:

@@ -54,7 +54,9 @@ def _remarks(first_cells: pl.Series, filled: pl.Series, layout: Layout, is_last:
     set_apart = begins_with_numbers
     for row in range(full[-1] + 1, len(filled)) if len(full) and is_last else ():
         set_apart |= filled[row] == 0
-        if set_apart and is_text(first_cells[row] or ""):
+        cell = first_cells[row] or ""
+        is_rule = not any(map(str.isalnum, cell))  # such as ===== or a closing code fence
+        if (set_apart or is_rule) and is_text(cell):
             remarks[row] = True
     return remarks
 
