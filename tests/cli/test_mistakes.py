@@ -31,6 +31,7 @@ MISTAKES = {
     "fit people.csv -k 0": "-k takes a number from 1 up",
     "fit people.csv -k 5-2": "-k takes a number from 1 up",
     "fit people.csv -k two": "-k takes a number from 1 up",
+    "fit people.csv -k 1-99999": "search at most 1,000",
     "fit people.csv -k 115": "people.csv has 114 rows to fit; that needs 115",
     "fit people.csv --covariance round": "--covariance takes spherical",
     "fit people.csv --holdout 40": "--holdout takes a share between 0 and 1",

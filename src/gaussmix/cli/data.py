@@ -157,7 +157,9 @@ def labels_of(table: Table, column: str) -> pd.Series:
     for label in labels.unique():
         if (first := spellings.setdefault(folded(label).rstrip("."), label)) != label:
             place = table.locate((labels == label).argmax(), name)
-            warnings.warn(f"{place}: {label!r} counts as a class apart from {first!r}", stacklevel=1)
+            warnings.warn(
+                f"{place}: {label!r} counts as a class apart from {first!r}", stacklevel=1
+            )
             break
     return labels
 

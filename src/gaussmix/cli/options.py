@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
+_MOST_SIZES = 1000
+
 
 class Reading(NamedTuple):
     """The keywords of `read_table`."""
@@ -56,6 +58,8 @@ def parse_sizes(text: str | None) -> list[int] | None:
         if not ends or not 1 <= int(ends[1]) <= int(ends[2] or ends[1]):
             raise ValueError(f"-k takes a number from 1 up, or a range such as 1-12; not {text!r}")
         sizes.update(range(int(ends[1]), int(ends[2] or ends[1]) + 1))
+    if len(sizes) > _MOST_SIZES:
+        raise ValueError(f"-k {text} asks for {len(sizes):,} sizes; search at most {_MOST_SIZES:,}")
     return sorted(sizes)
 
 

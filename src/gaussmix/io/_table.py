@@ -67,9 +67,13 @@ class Table:
     def __len__(self) -> int:
         return len(self.parsed)
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return self.parsed.columns
+
+    @cached_property
+    def _column_set(self) -> frozenset[str]:
+        return frozenset(self.columns)
 
     @cached_property
     def cells(self) -> pl.DataFrame:
@@ -161,7 +165,7 @@ class Table:
         return whole if (whole.cast(pl.Float64).eq_missing(values)).all() else values
 
     def _matches(self, column: str, by_place: bool) -> list[str]:
-        if column in self.columns:
+        if column in self._column_set:
             return [column]
         wanted = folded(column)
         ends = {"first": self.columns[:1], "last": self.columns[-1:]} if by_place else {}

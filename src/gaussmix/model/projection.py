@@ -16,7 +16,7 @@ SCALINGS = ("standard", "minmax")
 _ROUNDS_OF_FILLING = 10
 _LEAST_RESIDUAL = 1e-12  # of the largest variance, so that rows on the axes have a density
 _SDS_PER_MAD = 1.4826
-_BLOCK_CELLS = 2**22
+_BLOCK_CELLS, _CACHED_CELLS = 2**22, 2**15
 
 
 class Axes(NamedTuple):
@@ -60,15 +60,15 @@ class Axes(NamedTuple):
 
     def completed(self, rows: Array) -> Array:
         """The rows, with each blank replaced by its mean given the row's other cells."""
-        incomplete = np.flatnonzero(np.isnan(rows).any(axis=1))
-        if not len(incomplete):
+        if not (blank := np.isnan(rows)).any():
             return rows
+        incomplete = np.flatnonzero(blank.any(axis=1))
         loadings = self.directions.T * np.sqrt((self.variances - self.residual_variance).clip(0))
         prior, result = self.residual_variance * np.eye(len(self.variances)), rows.copy()
         for block in np.array_split(
             incomplete, len(incomplete) * loadings.size // _BLOCK_CELLS + 1
         ):
-            seen = ~np.isnan(rows[block])
+            seen = ~blank[block]
             evidence = np.where(seen, rows[block] - self.centre, 0) @ loadings
             precisions = (seen[:, None] * loadings.T) @ loadings + prior
             factors = np.linalg.solve(precisions, evidence[..., None])[..., 0]
@@ -85,7 +85,9 @@ class Axes(NamedTuple):
         return offsets - offsets @ self.directions.T @ self.directions
 
     def squared_distances(self, rows: Array) -> Array:
-        return (self.residuals(self.completed(rows) - self.centre) ** 2).sum(axis=1)
+        blocks = np.array_split(self.completed(rows), rows.size // _CACHED_CELLS + 1)
+        residuals = (self.residuals(block - self.centre) for block in blocks)
+        return np.concatenate([np.einsum("ij,ij->i", block, block) for block in residuals])
 
     def log_distances(self, rows: Array) -> Array:
         """In residual sds. One is added, so that a row on the axes has a log too."""
