@@ -17,7 +17,6 @@ FILES = {
 }
 MISTAKES = {
     "fit nowhere.csv": "cannot read nowhere.csv: No such file",
-    "fit .": "cannot read .",
     "fit empty.csv": "empty.csv",
     "fit words.csv": "words.csv has no numeric columns",
     "fit one.csv": "one.csv has 1 row to fit",

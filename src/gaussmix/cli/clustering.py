@@ -11,6 +11,7 @@ from gaussmix.cli.data import Rows
 from gaussmix.cli.options import Modelling, Outputs, Reading, Roles
 from gaussmix.cli.results import Section
 from gaussmix.cli.terminal import verbosity
+from gaussmix.estimators.transformed import core
 
 
 def fit(
@@ -96,7 +97,7 @@ def _report_on_parts(
 def _clusters(model: Any, count_in_use: Callable[[], int], as_json: bool) -> Section:
     fields = {
         "n_components": len(model.weights_),
-        "covariance_type": models.core(model).covariance_type,
+        "covariance_type": core(model).covariance_type,
         "weights": model.weights_,
         "means": model.means_,
     }
@@ -107,7 +108,7 @@ def _clusters(model: Any, count_in_use: Callable[[], int], as_json: bool) -> Sec
     if hasattr(model, "results_"):
         fields["ranking"] = model.results_.query("status == 'ok'").to_dict("records")
     text, count = model.summary(), len(model.weights_)
-    if isinstance(models.core(model), gaussmix.BayesianGaussianMixture):
+    if isinstance(core(model), gaussmix.BayesianGaussianMixture):
         fields["n_clusters"] = count_in_use()
         text += f"\n\nThe rows fall in {fields['n_clusters']} of the {count} components."
     return Section(text, fields)
@@ -149,7 +150,7 @@ def _against_labels(model: Any, train: Rows, test: Rows | None, column: str) -> 
 
 def _resample(model: Any, rows: Rows, n_replicates: int) -> dict[str, Any]:
     mapped = isinstance(model, gaussmix.TransformedMixture)
-    arguments = models.core(model), model.project(rows.X) if mapped else rows.X, n_replicates
+    arguments = core(model), model.project(rows.X) if mapped else rows.X, n_replicates
     keywords: dict[str, Any] = {"sample_weight": rows.weights, "verbose": verbosity()}
     intervals = gaussmix.bootstrap(*arguments, **keywords)
     return {

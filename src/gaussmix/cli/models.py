@@ -54,12 +54,6 @@ def fitted(estimator: Any, options: Modelling, rows: Rows) -> Any:
         raise ValueError(f"cannot fit {name}: {error}") from error
 
 
-def core(model: Any) -> Any:
-    """The estimator within any scaling, PCA or search."""
-    model = getattr(model, "estimator_", model)
-    return getattr(model, "best_estimator_", model)
-
-
 def column_names(model: Any) -> list[str] | None:
     return list(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
 

@@ -92,7 +92,7 @@ def agreement(title: str, labels: Any, found: Any, names: dict[int, str] | None 
         fields["ari"] = adjusted_rand_score(truth, guess)
         text += f", ARI {fields['ari']:z.3f}"
     if len(classes) <= _MOST_CLASSES_SHOWN:
-        text += "\n\n" + _confusion_table(labels.name, names, **confusion)
+        text += "\n\n" + _confusion_table(labels.name or "label", names, **confusion)
     return Section(text, fields)
 
 

@@ -9,6 +9,7 @@ from gaussmix.cli import data, large, models, outputs, terminal
 from gaussmix.cli.options import Reading
 from gaussmix.cli.terminal import counted, listed
 from gaussmix.estimators.summary import feature_names
+from gaussmix.estimators.transformed import core
 from gaussmix.io import write_table
 from gaussmix.io._layout import unused_name
 
@@ -61,5 +62,5 @@ def show(path: str) -> None:
 
 
 def _draw(mixture: Any, count: int, rng: np.random.Generator) -> Any:
-    models.core(mixture).set_params(random_state=rng)
+    core(mixture).set_params(random_state=rng)
     return mixture.sample(count)

@@ -239,7 +239,7 @@ class TransformedMixture(Saveable, BaseEstimator):
 
     @property
     def _inner_covariances(self) -> Array:
-        mixture = getattr(self.estimator_, "best_estimator_", self.estimator_)
+        mixture = core(self)
         return _full(mixture, mixture.covariances_)
 
     def _inner_summary(self) -> str:
@@ -255,6 +255,13 @@ class TransformedMixture(Saveable, BaseEstimator):
         else:
             shown.estimators_ = [_untitled(mixture) for mixture in self.estimators_]
         return shown.summary()
+
+
+def core(model: Any) -> Any:
+    """The mixture that was fitted, inside any wrapper. Its units may not be the user's."""
+    for wrapped in ("estimator_", "best_estimator_", "mixture_"):
+        model = getattr(model, wrapped, model)
+    return model
 
 
 def _untitled(part: TransformedMixture) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gaussmix.estimators import layouts
 from gaussmix.estimators.gaussian import GaussianMixture
+from gaussmix.estimators.transformed import core
 from gaussmix.model.statistics import Array, dense, diagonals
 
 
@@ -20,13 +21,6 @@ def is_regressor(model: Any) -> bool:
 
 def is_search(model: Any) -> bool:
     return hasattr(model, "results_")
-
-
-def core(model: Any) -> Any:
-    """The mixture that was fitted, inside any wrapper. Its units may not be the user's."""
-    for wrapped in ("estimator_", "best_estimator_", "mixture_"):
-        model = getattr(model, wrapped, model)
-    return model
 
 
 def is_variational(model: Any) -> bool:

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gaussmix.estimators import parameters
+from gaussmix.estimators.transformed import core
 from gaussmix.model.criteria import CRITERIA
 from gaussmix.model.families import ALIASES
 from gaussmix.plot._components import (
-    core,
     covariance_type,
     is_classifier,
     is_search,
