@@ -76,7 +76,7 @@ def test_the_two_class_task_as_it_is(gaussmix):
 
 
 def test_a_label_that_is_nearly_another_is_pointed_out(gaussmix, groups):
-    groups.loc[8, "kind"] = "na."
+    groups.loc[0, "kind"] = "na."
     groups.to_csv("slip.csv", index=False)
-    warning = "warning: slip.csv, line 10, column 'kind': 'na.' counts as a class apart from 'NA'"
+    warning = "warning: slip.csv, line 2, column 'kind': 'na.' counts as a class apart from 'NA'"
     assert warning in gaussmix("classify slip.csv --label kind -k 1").stderr

@@ -154,7 +154,7 @@ def labels_of(table: Table, column: str) -> pd.Series:
     if (labels == NO_LABEL).all():
         raise TableError(f"{table.name}: the column {name!r} holds no labels")
     spellings: dict[str, str] = {}
-    for label in labels.unique():
+    for label in labels.value_counts().index:  # The rarer spelling is the likelier slip.
         if (first := spellings.setdefault(folded(label).rstrip("."), label)) != label:
             place = table.locate((labels == label).argmax(), name)
             warnings.warn(
