@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gaussmix.estimators.base import DegenerateDataWarning as DegenerateDataWarning
     from gaussmix.estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
+    from gaussmix.estimators.checks import DegenerateDataWarning as DegenerateDataWarning
     from gaussmix.estimators.classifier import (
         GaussianMixtureClassifier as GaussianMixtureClassifier,
     )
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `gaussmix --help` does not wait for scikit-learn and Numba.
 _HOMES = {
     "BayesianGaussianMixture": "estimators.bayesian",
-    "DegenerateDataWarning": "estimators.base",
+    "DegenerateDataWarning": "estimators.checks",
     "GaussianMixture": "estimators.gaussian",
     "GaussianMixtureClassifier": "estimators.classifier",
     "GaussianMixtureRegressor": "estimators.regressor",

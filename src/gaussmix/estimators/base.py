@@ -1,8 +1,7 @@
 """What every fitted mixture can do, whichever way it was fitted."""
 
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +10,10 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.engines.base import Engine, Output
+from gaussmix.engines.base import Output
 from gaussmix.estimators import layouts, parameters
-from gaussmix.estimators.inputs import column_names, column_positions, naming_cells, open_engine
+from gaussmix.estimators.checks import AcceptsBlanks, check_fittable
+from gaussmix.estimators.inputs import column_positions, naming_cells, open_engine
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.summary import Summary, describe_mixture, feature_names
 from gaussmix.fitting.climb import Status
@@ -27,17 +27,6 @@ from gaussmix.model.tails import solid_clusters, tail_limits
 
 if TYPE_CHECKING:
     from gaussmix.estimators.gaussian import GaussianMixture
-
-
-class DegenerateDataWarning(UserWarning):
-    """The data hold less than their shape suggests. The fit allows for it."""
-
-
-class AcceptsBlanks:
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.input_tags.allow_nan = True
-        return tags
 
 
 class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
@@ -97,7 +86,7 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
             At most this share of new rows from the clusters are flagged.
         """
         parameters.check("is_outlier", "rate", rate, parameters.FRACTION)
-        clusters, rows = solid_clusters(self._clusters(), self._n_rows)
+        clusters, rows = solid_clusters(self._clusters(), self._n_rows, thickest_haze=20)
         limits = tail_limits(self._family, rows, clusters.shape[2], rate)
         return self._evaluate(X, clusters, Output.REMOTENESS, limits) > 1
 
@@ -236,9 +225,8 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
         engine = open_engine(self, X, sample_weight, reset=reset, min_rows=2)
         check_fittable(self, engine, self.n_components, self._family)
         rng = parameters.generator(self.random_state)
-        return Survey(
-            engine, self._family.matrix_shape(self.n_components, engine.n_columns), rng
-        ), rng
+        shape = self._family.matrix_shape(self.n_components, engine.n_columns)
+        return Survey(engine, shape, rng), rng
 
     def _settings(self) -> Settings:
         return Settings(
@@ -257,14 +245,9 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
         from gaussmix.estimators.gaussian import GaussianMixture
 
         kind = self.covariance_type
-        if kind not in ALIASES:  # Equal volumes and shapes do not survive the loss of a column.
-            kind = (
-                kind
-                if kind in ("EII", "VII", "EEI", "EEE")
-                else "VVI"
-                if self._family.is_diagonal
-                else "VVV"
-            )
+        if kind not in (*ALIASES, "EII", "VII", "EEI", "EEE"):
+            # The other constraints do not survive the loss of a column.
+            kind = "VVI" if self._family.is_diagonal else "VVV"
         options = {name: getattr(self, name) for name in ("random_state", "n_jobs", "device")}
         model = GaussianMixture(len(self.weights_), covariance_type=kind, **options)
         model._adopt_parameters(mixture)
@@ -296,50 +279,3 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-
-
-@contextmanager
-def unchanged_on_failure(estimator: Any) -> Iterator[None]:
-    """A fit that fails or is interrupted leaves the earlier one whole."""
-    before = vars(estimator).copy()
-    try:
-        yield
-    except BaseException:
-        estimator.__dict__ = before
-        raise
-
-
-def check_fittable(estimator: Any, engine: Engine, n_components: int, family: Family) -> None:
-    parameters.check_model_size(family.matrix_shape(n_components, engine.n_columns))
-    with naming_cells(estimator):
-        extent = engine.extent
-    if extent.n_rows < n_components:
-        raise ValueError(
-            "Expected n_samples >= n_components but got "
-            f"n_components = {n_components}, n_samples = {extent.n_rows}"
-        )
-    if len(blank := np.flatnonzero(extent.lowest > extent.highest)):
-        raise ValueError(f"Every cell is blank in {column_names(estimator, blank)} of X.")
-
-
-def check_not_singular(status: Status) -> None:
-    if status == Status.SINGULAR:
-        raise ValueError(
-            "Fitting the mixture model failed because some components have ill-defined empirical "
-            "covariance (for instance caused by singleton or collapsed samples). Try to decrease "
-            "the number of components, increase reg_covar, or scale the input data. The default, "
-            "reg_covar='auto', fits such data."
-        )
-
-
-def warn_about_data(estimator: Any, survey: Survey, n_components: int, diagonal: bool) -> None:
-    findings = []
-    if len(constant := np.flatnonzero(survey.constant_columns)):
-        findings.append(f"X has one value throughout {column_names(estimator, constant)}.")
-    if not diagonal and len(relations := survey.null_directions):
-        involved = np.flatnonzero(np.abs(relations).max(axis=0) > 1e-4)
-        findings.append(f"In X, {column_names(estimator, involved)} are linearly dependent.")
-    if not survey.is_sampled and (count := survey.count_distinct_rows(n_components)) < n_components:
-        findings.append(f"X has only {count} distinct rows for {n_components} components.")
-    for finding in findings:
-        warnings.warn(f"{finding} The fit allows for it.", DegenerateDataWarning, stacklevel=3)

@@ -3,12 +3,8 @@
 from typing import Any, Literal, Self
 
 from gaussmix.estimators import layouts, parameters
-from gaussmix.estimators.base import (
-    BaseMixture,
-    check_not_singular,
-    unchanged_on_failure,
-    warn_about_data,
-)
+from gaussmix.estimators.base import BaseMixture
+from gaussmix.estimators.checks import check_not_singular, unchanged_on_failure, warn_about_data
 from gaussmix.estimators.inputs import start_labels
 from gaussmix.estimators.progress import watching_climbs
 from gaussmix.fitting.climb import Climb

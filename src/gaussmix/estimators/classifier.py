@@ -16,7 +16,7 @@ from gaussmix.engines.base import Engine
 from gaussmix.engines.cuda import on_host
 from gaussmix.engines.dask import is_lazy
 from gaussmix.estimators import parameters
-from gaussmix.estimators.base import AcceptsBlanks, check_fittable, unchanged_on_failure
+from gaussmix.estimators.checks import AcceptsBlanks, check_fittable, unchanged_on_failure
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import (
     host_array,

@@ -8,8 +8,8 @@ import numpy as np
 
 from gaussmix.engines.base import Engine
 from gaussmix.estimators import layouts, parameters
-from gaussmix.estimators.base import (
-    BaseMixture,
+from gaussmix.estimators.base import BaseMixture
+from gaussmix.estimators.checks import (
     check_fittable,
     check_not_singular,
     unchanged_on_failure,
@@ -21,7 +21,6 @@ from gaussmix.fitting import streaming
 from gaussmix.fitting.climb import Status
 from gaussmix.fitting.learner import Fit, Learner, n_parameters
 from gaussmix.fitting.procedure import Procedure, Settings
-from gaussmix.fitting.selection import evidence
 from gaussmix.fitting.starts import Given
 from gaussmix.fitting.streaming import Stream
 from gaussmix.fitting.survey import Survey
@@ -250,7 +249,10 @@ class GaussianMixture(BaseMixture):
         mixture = self._density()
         with naming_cells(self):
             engine = open_engine(self, X, sample_weight, reset=False)
-            return evidence(engine, mixture, self.n_parameters_, classified)
+            if not classified:
+                return Evidence(*engine.log_likelihood(mixture), self.n_parameters_)
+            total, weight, hard = engine.likelihoods_of_each([mixture])[0]
+        return Evidence(total, weight, self.n_parameters_, hard)
 
     def _settings(self) -> Settings:
         noise: Any = "auto" if self.noise == "auto" else bool(self.noise)

@@ -13,7 +13,7 @@ from gaussmix.engines.cpu.mapped import host_engine, side_by_side
 from gaussmix.engines.dask import is_lazy
 from gaussmix.engines.threads import map_in_threads
 from gaussmix.estimators import parameters
-from gaussmix.estimators.base import AcceptsBlanks, check_fittable, unchanged_on_failure
+from gaussmix.estimators.checks import AcceptsBlanks, check_fittable, unchanged_on_failure
 from gaussmix.estimators.inputs import (
     engine_for_host,
     float_targets,

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.engines.base import Engine
 from gaussmix.estimators import parameters
-from gaussmix.estimators.base import (
+from gaussmix.estimators.checks import (
     AcceptsBlanks,
     check_fittable,
     unchanged_on_failure,
@@ -24,7 +24,8 @@ from gaussmix.estimators.inputs import open_engine, share_columns
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.progress import progress_bar
 from gaussmix.estimators.summary import Summary, describe_ranking
-from gaussmix.fitting.selection import OK, Cell, Selection, Verdict
+from gaussmix.fitting.grid import Cell
+from gaussmix.fitting.selection import OK, Selection, Verdict
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.criteria import CRITERIA
 from gaussmix.model.families import NAMES, Family
@@ -206,10 +207,8 @@ class GaussianMixtureSearch(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator
         shared = {"tol", "reg_covar", "max_iter", "noise", "random_state", "n_jobs", "device"}
         best = GaussianMixture(**{name: getattr(self, name) for name in shared})
         with progress_bar("Searching", bool(self.verbose)) as report:
-            selection = Selection(
-                survey, grid.values(), best._settings(), self.criterion, rng, report
-            )
-            winner = selection.run()
+            selection = Selection(survey, grid.values(), best._settings(), self.criterion, rng)
+            winner = selection.run(report)
         if winner is None:
             raise NoSoundModel(
                 "No model in the grid can be fitted: each is degenerate or has too few rows. "
@@ -219,10 +218,10 @@ class GaussianMixtureSearch(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator
             {key: selection.verdicts[cell] for key, cell in grid.items()}, self.criterion
         )
         size, name = next(key for key, cell in grid.items() if cell == winner)
-        fit = selection.verdicts[winner].fit
-        assert fit is not None
         best.set_params(n_components=size, covariance_type=name)
-        self.best_estimator_ = best._adopt_fit(fit, survey.extent.total_weight, survey.row_weight)
+        self.best_estimator_ = best._adopt_fit(
+            selection.fits[winner], survey.extent.total_weight, survey.row_weight
+        )
         return self
 
 
@@ -263,7 +262,7 @@ def _listed(values: Any) -> list[Any]:
 def _ranking(verdicts: dict[tuple[int, str], Verdict], criterion: str) -> pd.DataFrame:
     rows = [
         (*key, *(getattr(found, column, np.nan) for column in _COLUMNS[2:]), status)
-        for key, (status, _, found, _) in verdicts.items()
+        for key, (status, found, _) in verdicts.items()
     ]
     score = _COLUMNS.index(criterion)
     rows.sort(key=lambda row: (row[-1] != OK, row[score] if row[-1] == OK else 0))

@@ -12,11 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.estimators import layouts, parameters
-from gaussmix.estimators.base import (
-    BaseMixture,
-    check_fittable,
-    unchanged_on_failure,
-)
+from gaussmix.estimators.base import BaseMixture
+from gaussmix.estimators.checks import check_fittable, unchanged_on_failure
 from gaussmix.estimators.classifier import GaussianMixtureClassifier
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import host_values, naming_cells, row_weights

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.estimators import layouts, parameters
-from gaussmix.estimators.base import check_fittable
+from gaussmix.estimators.checks import check_fittable
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import open_engine, row_weights
 from gaussmix.estimators.progress import progress_bar

@@ -90,7 +90,7 @@ def fit_with_unlabelled(
     totals = np.array([start.counts.sum() for start in starts])
     labelled = np.array([part.extent.total_weight for part in parts])
     trace: list[float] = []
-    tolerance = 1e-3 * max(0.1 * survey.row_weight, survey.extent.total_weight / 1e6)
+    tolerance = 1e-3 * survey.tolerable_gap
     status = Status.OUT_OF_PASSES
     while status != Status.CONVERGED and len(trace) < _MOST_ROUNDS:
         priors = totals / totals.sum() if fixed_priors is None else fixed_priors
@@ -111,7 +111,7 @@ def fit_with_unlabelled(
             fits[code] = learner.update(
                 moments.diagonal() if learner.family.is_diagonal else moments, mixture
             )
-            if fits[code].status == Status.SINGULAR:
+            if fits[code].is_singular:
                 return fits, priors, totals
         if trace and abs(objective - trace[-1]) < tolerance:
             status = Status.CONVERGED

@@ -23,11 +23,15 @@ _MOST_REPAIRS = 8
 
 
 class Explorer:
-    strict = False  # Without our guards, it is strict regardless.
-
-    def __init__(self, survey: Survey, rng: np.random.Generator, keep: Array | None = None) -> None:
-        """`keep` picks the rows of the survey's sample to use; all of them by default."""
-        self.survey, self.rng = survey, rng
+    def __init__(
+        self,
+        survey: Survey,
+        rng: np.random.Generator,
+        keep: Array | None = None,
+        strict: bool = False,
+    ) -> None:
+        """`keep` picks the sampled rows to use. If `strict`, sound fits beat degenerate ones."""
+        self.survey, self.rng, self.strict = survey, rng, strict
         self.values, self.weights = survey.rows
         self.sample, self._columns = survey.sample, survey.centre_and_scale
         if keep is not None:
@@ -82,7 +86,7 @@ class Explorer:
         for _ in range(_MOST_REPAIRS):
             if fit.status == Status.OUT_OF_PASSES:
                 fit = learner.fit(self.sample, fit, self.short._replace(max_passes=40))
-            if fit.status == Status.SINGULAR:
+            if fit.is_singular:
                 break
             rivals = learner.fit_each(self.sample, list(self.moves(fit)), self.short)
             if (best := self.winner(learner, [fit, *rivals])) is fit:
@@ -105,7 +109,7 @@ class Explorer:
                 return
 
     def winner(self, learner: Learner, fits: Iterable[Fit]) -> Fit:
-        """The first of the best. A degenerate fit wins only among its like, if we are strict."""
+        """The first of the best. Without our guards to weigh spikes down, it is always strict."""
         strict = self.strict or not learner.guards.row_weight
         ranked = sorted(enumerate(fits), key=lambda f: f[0] * self.short.gap / 100 - f[1].objective)
         sound = (fit for _, fit in ranked if not (strict and self.is_degenerate(learner, fit)))
@@ -113,7 +117,7 @@ class Explorer:
 
     def is_degenerate(self, learner: Learner, fit: Fit) -> bool:
         """Whether a component rests on too few rows, or has collapsed where it should not."""
-        if fit.status == Status.SINGULAR or fit.spikes.any():
+        if fit.is_singular or fit.spikes.any():
             return True
         rows = fit.moments.counts / self.survey.row_weight
         needed = learner.family.rows_needed(self.sample.n_columns)
@@ -131,7 +135,7 @@ class Explorer:
         """
         moments, height = fit.moments, fit.mixture.shape[1]
         ample = moments.counts.min() > 10 * height * self.survey.row_weight
-        if fit.status == Status.SINGULAR or height < 3 or ample:
+        if fit.is_singular or height < 3 or ample:
             return fit
         scatters = (moments.scatters + dense(moments.diagonal().scatters)) / 2
         rival = learner.fit(self.sample, moments._replace(scatters=scatters), self.short)

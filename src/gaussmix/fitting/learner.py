@@ -1,5 +1,6 @@
 """EM for one family on one survey: it turns starts into climbs, and climbs into fits."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -19,6 +20,7 @@ from gaussmix.model.update import COVARIANCE, MEAN, Rule, estimator_for, maximis
 
 Watch = Callable[[Climb], None]
 _MOST_RESTARTS = 4
+_MOST_CELLS_AT_ONCE = 2**21  # of covariances; a climb holds about 25 times as many numbers
 
 
 class Fit(NamedTuple):
@@ -42,6 +44,10 @@ class Fit(NamedTuple):
             return self.mixture
         clusters = self.mixture.take(slice(-1))
         return clusters.reweighted(clusters.weights / clusters.weights.sum())
+
+    @property
+    def is_singular(self) -> bool:
+        return self.status == Status.SINGULAR
 
     @property
     def is_noisy(self) -> bool:
@@ -114,7 +120,7 @@ class Learner:
         self, start: Start, stop: Stop, total: float, held: bool = False, previous: float = -np.inf
     ) -> Climb:
         """A climb on rows of this total weight."""
-        if isinstance(start, Fit) and start.status == Status.SINGULAR:
+        if isinstance(start, Fit) and start.is_singular:
             start = start.moments  # which fail again, in the ordinary way
         if isinstance(start, Moments):
             if not held:
@@ -139,7 +145,7 @@ class Learner:
 
     def with_spikes_marked(self, fit: Fit, total: float) -> Fit | None:
         """The fit as a new start in which its spurious spikes are outweighed, if it has any."""
-        if fit.status == Status.SINGULAR or not self.guards.row_weight:
+        if fit.is_singular or not self.guards.row_weight:
             return None
         clusters = fit.clusters
         repeated = 0.0 if self.repeats is None else self.repeats.statistics(clusters).counts
@@ -201,7 +207,11 @@ class Learner:
 
 def fit_together(engine: Engine, tasks: Sequence[tuple[Learner, Start]], stop: Stop) -> list[Fit]:
     """Climb from every start side by side; then again from any that ended on a spurious spike."""
-    total = engine.extent.total_weight
+    total, d = engine.extent.total_weight, engine.n_columns
+    at_once = max(2, _MOST_CELLS_AT_ONCE // max((_cells(task, d) for task in tasks), default=1))
+    if len(tasks) > at_once:
+        batches = (tasks[first : first + at_once] for first in range(0, len(tasks), at_once))
+        return [fit for batch in batches for fit in fit_together(engine, batch, stop)]
     climbs = [learner.climb(start, stop, total) for learner, start in tasks]
     loop.run(engine, climbs)
     fits = [
@@ -216,6 +226,12 @@ def fit_together(engine: Engine, tasks: Sequence[tuple[Learner, Start]], stop: S
         for index, fit in zip(again, fit_together(engine, list(again.values()), stop), strict=True):
             fits[index] = fit
     return fits
+
+
+def _cells(task: tuple[Learner, Start], d: int) -> int:
+    learner, start = task
+    count = start.n_components if isinstance(start, Fit) else len(start.means)
+    return math.prod(learner.family.matrix_shape(count, d))
 
 
 def n_parameters(

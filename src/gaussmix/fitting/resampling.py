@@ -8,7 +8,6 @@ from scipy.optimize import linear_sum_assignment
 
 from gaussmix.engines import threads
 from gaussmix.engines.base import Engine
-from gaussmix.fitting.climb import Status
 from gaussmix.fitting.explorer import Explorer
 from gaussmix.fitting.learner import Fit, Learner
 from gaussmix.fitting.procedure import Settings
@@ -54,7 +53,7 @@ def refit_reweighted(
         drawn = rng.multinomial(n_draws, weights / weights.sum()) * survey.row_weight
         factors = np.divide(drawn, weights, out=np.zeros(len(weights)), where=weights > 0)
     fit = learner.fit(engine.reweighted(factors), clusters, settings.stop(survey))
-    if fit.status == Status.SINGULAR:
+    if fit.is_singular:
         return None
     return fit.clusters.take(_matching(clusters, fit.clusters))
 
@@ -80,7 +79,7 @@ def likelihood_ratio(
     """
     engine, stop, explorer = survey.engine, settings.stop(survey), Explorer(survey, rng)
     smaller = learner.fit(engine, null, stop)
-    if smaller.status == Status.SINGULAR:
+    if smaller.is_singular:
         return np.nan
     starts = [
         with_splits(smaller.moments, [split])[0] for split in explorer.splitter.splits(smaller)[:2]

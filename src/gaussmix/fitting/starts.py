@@ -7,19 +7,14 @@ import numpy as np
 
 from gaussmix.engines.base import Engine
 from gaussmix.fitting import kmeans
-from gaussmix.fitting.climb import Status, Stop
-from gaussmix.fitting.explorer import SHORT_PASSES, Explorer
+from gaussmix.fitting.climb import Stop
+from gaussmix.fitting.explorer import Explorer
 from gaussmix.fitting.learner import Fit, Learner, Start
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, Moments, dense, diagonals
 
 INIT_PARAMS = ("auto", "kmeans", "k-means++", "random", "random_from_data")
 UNSEARCHED = "unsearched"  # the first start of "auto", as it is
-
-
-def affordable(init_params: str, max_iter: int) -> str:
-    """An iteration limit below the length of one short run leaves no room for the search."""
-    return UNSEARCHED if init_params == "auto" and max_iter < SHORT_PASSES else init_params
 
 
 class Given(NamedTuple):
@@ -65,7 +60,7 @@ def begin(
     if all(part is None for part in given[:3]):
         return start
     fit = start if isinstance(start, Fit) else learner.fit(explorer.sample, start, Stop(0))
-    if fit.status == Status.SINGULAR and given.covariances is None:
+    if fit.is_singular and given.covariances is None:
         return fit
     derived = fit.moments.counts / fit.moments.counts.sum(), *fit.clusters[1:3]
     return Mixture.of(*(a if a is not None else b for a, b in zip(given, derived, strict=False)))
@@ -126,7 +121,7 @@ def has_twins(mixture: Mixture) -> bool:
 
 def in_canonical_order(fit: Fit) -> Fit:
     """By the first column's mean, then the next where those agree to a thousandth of an sd."""
-    if fit.status == Status.SINGULAR:
+    if fit.is_singular:
         return fit
     weights, means, covariances = fit.clusters[:3]
     keys = (means - means.min(axis=0)) / np.sqrt(weights @ diagonals(covariances))

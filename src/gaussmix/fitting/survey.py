@@ -35,6 +35,11 @@ class Survey:
         # Weights that average under 1 cannot be counts of rows, so they are taken as proportions.
         self.row_weight = min(1.0, self.extent.total_weight / self.extent.n_rows)
 
+    @property
+    def tolerable_gap(self) -> float:
+        """How far short of its optimum, in total nats, a fit may stop by default."""
+        return max(0.1 * self.row_weight, self.extent.total_weight / 1e6)
+
     @cached_property
     def rows(self) -> tuple[Array, Array]:
         """The sample's values and weights. Sampled rows weigh one row each, on average."""

@@ -78,7 +78,7 @@ class VariationalProcedure:
         """The best of `n_init` attempts, all under the same priors."""
         settings, explorer = self.settings, self.explorer
         method = starts.UNSEARCHED if settings.init_params == "auto" else settings.init_params
-        moving = labels is None and starts.affordable("auto", settings.max_iter) == "auto"
+        moving = labels is None and settings.allows_a_search
         plain = Learner(settings.family, self.survey.guards(None, settings.family))
         learner, climbs = None, []
         for _ in range(settings.n_init if labels is None else 1):

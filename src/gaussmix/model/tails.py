@@ -13,14 +13,19 @@ FEW = 0.05  # of the rows; more than this are part of the data, however far away
 SMALLEST_CLUSTER = 5  # rows
 
 
-def solid_clusters(mixture: Mixture, n_rows: float) -> tuple[Mixture, Array]:
-    """The components that are neither a handful of rows nor a thin haze, and their rows."""
+def solid_clusters(
+    mixture: Mixture, n_rows: float, thickest_haze: float = np.inf
+) -> tuple[Mixture, Array]:
+    """The components that are neither a handful of rows nor a haze, and their rows.
+
+    A haze is a minor component, far wider than the others, of fewer rows than `thickest_haze`.
+    """
     rows, minor = mixture.weights * min(n_rows, 1e300), mixture.weights <= FEW
     if not minor.any():
         return mixture, rows
     variances = diagonals(mixture.covariances)
     widest = variances[~minor].max(axis=0) if not minor.all() else np.inf
-    haze = (variances > 25 * widest).any(axis=1) & (n_rows < np.inf)
+    haze = (variances > 25 * widest).any(axis=1) & (rows < thickest_haze)
     solid = ~(minor & (haze | (rows < min(SMALLEST_CLUSTER, rows.max() / 2))))
     return mixture.take(solid), rows[solid]
 

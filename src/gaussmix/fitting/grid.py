@@ -1,0 +1,124 @@
+"""A grid of sizes and families on the sample, whose cells lend each other their fits as starts."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from gaussmix.fitting.climb import Stop
+from gaussmix.fitting.explorer import N_STARTS, Explorer
+from gaussmix.fitting.learner import Fit, Learner, Start, fit_together
+from gaussmix.fitting.splitting import with_splits
+from gaussmix.model.criteria import Evidence
+from gaussmix.model.families import IDENTITY, Family
+from gaussmix.model.merging import merged
+from gaussmix.model.statistics import Moments
+
+_CONTENTION, _MOST_CONTENDERS = 25.0, 6  # how far behind, and how many, get the whole search
+
+
+class Cell(NamedTuple):
+    n_components: int
+    family: Family
+
+
+class Grid:
+    """`fits` holds the best fit so far of each cell that has been explored."""
+
+    def __init__(self, explorer: Explorer, learners: dict[Family, Learner], criterion: str) -> None:
+        self.explorer, self.learners = explorer, learners
+        self.fits: dict[Cell, Fit] = {}
+        self._criterion = "aic" if criterion == "aic" else "bic"  # BIC stands in for ICL.
+        self._cross_terms: dict[Cell, tuple[Fit, Moments]] = {}
+
+    def explore(self, size: int, families: Sequence[Family]) -> None:
+        """Fit the cells of one K: from common starts, from the K below, and from each other."""
+        explorer, cells = self.explorer, [Cell(size, family) for family in families]
+        freest = max(families, key=lambda family: family[::-1])
+        if size == 1:
+            whole = explorer.whole(freest)
+            self._try([(cell, whole) for cell in cells])
+            return
+        common = [explorer.start(freest, size, turn) for turn in range(2)]
+        common.append(explorer.start(freest._replace(shape=IDENTITY), size, 3))
+        for smaller in self._ranked(c for c in self.fits if c.n_components == size - 1)[:2]:
+            fit = self.fits[smaller]._replace(moments=self._lend(smaller, freest))
+            common += [with_splits(fit.moments, [s])[0] for s in explorer.splitter.splits(fit)[:1]]
+        brief = explorer.short._replace(max_passes=15)
+        self._try([(cell, start) for cell in cells for start in common], brief)
+        self._try([(cell, self.fits[cell]) for cell in cells])
+        self._borrow(cells, cells, most=3)
+
+    def work_down(self) -> None:
+        """Start each cell from its family's fit with one more component."""
+        floors = self.explorer.survey.floors
+        for size in sorted({cell.n_components for cell in self.fits} - {1}, reverse=True):
+            tasks = [
+                (Cell(size, family), merged(fit.moments, size, floors)[0])
+                for (larger, family), fit in self.fits.items()
+                if larger == size + 1 and Cell(size, family) in self.fits and not fit.is_singular
+            ]
+            self._try(tasks)
+
+    def deepen(self) -> None:
+        """Give the contenders the whole search, and the cells behind them what it finds."""
+        explorer, deepened = self.explorer, {cell for cell in self.fits if cell.n_components == 1}
+        margin = _CONTENTION * explorer.survey.row_weight
+        for _ in range(2):
+            ranked = self._ranked(self.fits)
+            contenders = [
+                cell
+                for cell in ranked[:_MOST_CONTENDERS]
+                if cell not in deepened and self._score(cell) < self._score(ranked[0]) + margin
+            ]
+            deepened.update(contenders)
+            turns = [(cell, turn) for cell in contenders for turn in range(N_STARTS)]
+            self._try([(c, explorer.start(c.family, c.n_components, turn)) for c, turn in turns])
+            for cell in contenders:
+                self.fits[cell] = explorer.repair(self.learners[cell.family], self.fits[cell])
+            self._borrow(ranked[: 3 * _MOST_CONTENDERS], contenders, most=_MOST_CONTENDERS)
+
+    def is_sound(self, cell: Cell, fit: Fit) -> bool:
+        return not self.explorer.is_degenerate(self.learners[cell.family], fit)
+
+    def n_parameters(self, cell: Cell) -> int:
+        d = self.explorer.sample.n_columns
+        return self.learners[cell.family].n_parameters(cell.n_components, d)
+
+    def _borrow(self, cells: list[Cell], lenders: list[Cell], most: int) -> None:
+        """Start each cell from the best fits of the families nearest to its own."""
+        tasks, ranked = [], self._ranked(lenders)
+        for cell in cells:
+            others = [c for c in ranked if c != cell and c.n_components == cell.n_components]
+            others.sort(key=lambda other: sum(map(int.__ne__, cell.family, other.family)))
+            tasks += [(cell, self._lend(other, cell.family)) for other in others[:most]]
+        self._try(tasks)
+
+    def _lend(self, cell: Cell, borrower: Family) -> Moments:
+        """The cell's moments, with the cross terms that a diagonal fit never summed if needed."""
+        fit = self.fits[cell]
+        if borrower.is_diagonal or not cell.family.is_diagonal:
+            return fit.moments
+        if cell not in self._cross_terms or self._cross_terms[cell][0] is not fit:
+            statistics = self.explorer.sample.statistics(fit.mixture.dense())
+            moments = statistics.moments(fit.mixture.means).take(slice(cell.n_components))
+            self._cross_terms[cell] = fit, moments
+        return self._cross_terms[cell][1]
+
+    def _try(self, tasks: Sequence[tuple[Cell, Start]], stop: Stop | None = None) -> None:
+        """Climb from each start, and keep each cell's best fit."""
+        climbs = [(self.learners[cell.family], start) for cell, start in tasks]
+        found = fit_together(self.explorer.sample, climbs, stop or self.explorer.short)
+        rivals: dict[Cell, list[Fit]] = {}
+        for (cell, start), fit in zip(tasks, found, strict=True):
+            held = self.fits.get(cell)
+            rivals.setdefault(cell, [] if held is None or held is start else [held]).append(fit)
+        for cell, fits in rivals.items():
+            self.fits[cell] = self.explorer.winner(self.learners[cell.family], fits)
+
+    def _ranked(self, cells: Iterable[Cell]) -> list[Cell]:
+        """The sound ones, best first."""
+        return sorted((c for c in cells if self.is_sound(c, self.fits[c])), key=self._score)
+
+    def _score(self, cell: Cell) -> float:
+        total = self.explorer.sample.extent.total_weight
+        rough = Evidence(self.fits[cell].objective, total, self.n_parameters(cell))
+        return getattr(rough, self._criterion)
