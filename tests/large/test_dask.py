@@ -18,6 +18,7 @@ from gaussmix import (
     GaussianMixtureClassifier,
     GaussianMixtureRegressor,
     GaussianMixtureSearch,
+    TransformedMixture,
     bootstrap,
 )
 from gaussmix.engines.cpu.engine import CpuEngine
@@ -132,6 +133,20 @@ def test_the_regressor_equals_the_one_in_memory(client):
     assert found.score(lazy(inputs), lazy(target), WEIGHTS) == pytest.approx(
         expected.score(inputs, target, WEIGHTS)
     )
+
+
+@pytest.mark.parametrize("pca", [None, 2])
+def test_scaling_and_pca_stay_lazy(client, pca):
+    table = pd.DataFrame(X, columns=NAMES)
+    estimator = TransformedMixture(GaussianMixture(3, random_state=0), scale="standard", pca=pca)
+    found, expected = clone(estimator).fit(frame()), estimator.fit(table)
+    assert_allclose(found.covariances_, expected.covariances_, atol=1e-9)
+    for fitted in (found, expected):
+        assert fitted.bic(frame(), WEIGHTS) == pytest.approx(expected.bic(table, WEIGHTS))
+        assert fitted.score(frame()) == pytest.approx(expected.score(table))
+        with dask.config.set(scheduler=refuse_to_compute):
+            flags = fitted.is_outlier(frame())
+        assert_array_equal(flags.compute(), expected.is_outlier(table))
 
 
 @pytest.mark.parametrize("wrap", [lazy, np.asarray])

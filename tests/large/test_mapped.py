@@ -12,6 +12,7 @@ from gaussmix import (
     GaussianMixtureClassifier,
     GaussianMixtureRegressor,
     GaussianMixtureSearch,
+    TransformedMixture,
 )
 from gaussmix.engines.cpu import engine, mapped
 from gaussmix.estimators.inputs import open_engine
@@ -73,12 +74,16 @@ def test_the_variational_fit_and_the_search(saved):
     ("estimator", "inputs", "y"),
     [
         (GaussianMixtureClassifier(1, covariance_type="full", random_state=0), X, Y),
+        (TransformedMixture(GaussianMixtureClassifier(1, covariance_type="diag"), pca=2), X, Y),
         (GaussianMixtureRegressor(3, random_state=0), X[:, :2], COMPLETE[:, 2]),
     ],
 )
 def test_the_classifier_and_the_regressor(saved, estimator, inputs, y):
     paths = saved(inputs), saved(y, "y"), saved(WEIGHTS, "weights")
-    found, expected = clone(estimator).fit(*paths), clone(estimator).fit(inputs, y, WEIGHTS)
+    found, expected = (
+        clone(estimator).fit(*data, sample_weight=weights)
+        for *data, weights in (paths, (inputs, y, WEIGHTS))
+    )
     assert_allclose(found.predict(paths[0]), expected.predict(inputs), atol=1e-9)
     assert found.score(*paths) == pytest.approx(expected.score(inputs, y, WEIGHTS))
 

@@ -12,6 +12,7 @@ from gaussmix.cli.options import Modelling, Outputs, Reading, Roles
 from gaussmix.cli.results import Section
 from gaussmix.cli.terminal import verbosity
 from gaussmix.estimators.transformed import core
+from gaussmix.model.criteria import Evidence
 
 
 def fit(
@@ -121,7 +122,8 @@ def _likelihood(model: Any, rows: Rows) -> Section:
     for name in ("aic", "bic"):
         fields[name] = None
         if hasattr(model, name):  # A variational fit has no count of parameters.
-            fields[name] = getattr(model, name)(rows.X, rows.weights)
+            evidence = Evidence(log_likelihood, total_weight, model.n_parameters_)
+            fields[name] = getattr(evidence, name)  # with no further pass over the rows
             text += f"   {name.upper()} {fields[name]:,.2f}"
     return Section(text, fields)
 

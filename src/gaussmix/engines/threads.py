@@ -3,8 +3,9 @@
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import joblib
@@ -98,6 +99,17 @@ def map_in_threads(
     results: list[Result] = []
     for_each(work, items, n_jobs, results.append)
     return results
+
+
+@contextmanager
+def serially() -> Iterator[None]:
+    """For a task of another scheduler, which keeps the cores busy already."""
+    outer = getattr(_local, "stop", None)
+    _local.stop = outer or threading.Event()
+    try:
+        yield
+    finally:
+        _local.stop = outer
 
 
 class _Abandoned(BaseException):

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
 from gaussmix.engines.base import LARGEST_VALUE, Engine, UnusableCell
-from gaussmix.engines.cpu.mapped import host_engine
+from gaussmix.engines.cpu.mapped import View, host_engine
 from gaussmix.engines.cuda import cuda_engine, is_on_gpu, on_host
 from gaussmix.engines.dask import is_lazy
 from gaussmix.model.statistics import Array
@@ -162,7 +162,7 @@ def host_values(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Ar
         X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32), copy=False), np.nan)
     values = X = host_array(X)
     # Numeric arrays stay as they are, memory maps above all: the engine converts block by block.
-    ready = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "biuf"
+    ready = type(X) in (np.ndarray, np.memmap, View) and X.ndim == 2 and X.dtype.kind in "biuf"
     if not (ready and len(X) >= min_rows and X.shape[1]):
         _refuse_dates(X)
         try:

@@ -1,6 +1,7 @@
 """A mixture fitted after scaling or PCA, which takes and reports the original columns."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +12,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.engines.cpu.engine import CpuEngine
+from gaussmix.engines.dask import is_lazy
 from gaussmix.estimators import layouts, parameters
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.checks import check_fittable, unchanged_on_failure
 from gaussmix.estimators.classifier import GaussianMixtureClassifier
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.inputs import host_values, naming_cells, row_weights
+from gaussmix.estimators.inputs import naming_cells, open_engine
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.search import GaussianMixtureSearch
 from gaussmix.estimators.summary import Summary, describe_mixture, feature_names
@@ -27,6 +29,7 @@ from gaussmix.model.mixture import Mixture
 from gaussmix.model.projection import SCALINGS, Projection
 from gaussmix.model.statistics import Array, dense
 
+_MAP_CELLS = 2**22  # of rows that are not in memory, the sample from which the map is learned
 INNER_KINDS = (BaseMixture, GaussianMixtureSearch, GaussianMixtureClassifier)
 _INNER = parameters.Allowed(
     "a gaussmix mixture, search or classifier", lambda value: isinstance(value, INNER_KINDS)
@@ -65,6 +68,7 @@ class TransformedMixture(Saveable, BaseEstimator):
     """
 
     covariance_type = "full"
+    device = "cpu"  # for the map, wherever the estimator works
 
     def __init__(
         self, estimator: Any = None, *, scale: str | None = None, pca: int | None = None
@@ -83,54 +87,54 @@ class TransformedMixture(Saveable, BaseEstimator):
         )
         parameters.check(type(self).__name__, "estimator", inner, _INNER)
         with unchanged_on_failure(self):
-            rows = self._rows(X, reset=True)
-            weights = row_weights(1.0 if sample_weight is None else sample_weight, len(rows))
-            assert weights is not None
-            check_fittable(self, CpuEngine(rows, weights), 1, Family.named("diag"))
-            counted, weights = rows[weights > 0], weights[weights > 0]
-            if self.pca and self.pca > (most := min(rows.shape[1], len(counted) - 1)):
+            engine = self._open(X, sample_weight, reset=True)
+            check_fittable(self, engine, 1, Family.named("diag"))
+            size = engine.n_rows if type(engine) is CpuEngine else _MAP_CELLS // engine.n_columns
+            _, counted, weights = engine.sample(size, np.random.default_rng(0))
+            if self.pca and self.pca > (most := min(engine.n_columns, len(counted) - 1)):
                 raise ValueError(
-                    f"pca={self.pca} is too many: {len(counted)} rows of {rows.shape[1]} columns "
-                    f"have at most {most} principal axes."
+                    f"pca={self.pca} is too many: {len(counted)} rows of {engine.n_columns} "
+                    f"columns have at most {most} principal axes."
                 )
             self._projection = Projection.of(counted, weights, self.scale, self.pca)
-            self._total_shift = float(weights @ self._projection.log_density_shift(counted))
-            self.estimator_ = clone(inner).fit(self._forward(rows), y, sample_weight=sample_weight)
+            self._total_shift = self._sum(engine, self._projection.log_density_shift)
+            rows = engine.converted(self._projection.forward)
+            if type(engine) is CpuEngine and not self.pca:
+                rows = _named_like(self, rows)  # so that messages can use the names
+            self.estimator_ = clone(inner).fit(rows, y, sample_weight=sample_weight)
         return self
 
     def project(self, X: Any) -> Any:
         """The rows as `estimator_` sees them. Scaling keeps blanks; PCA fills them in."""
-        return self._forward(self._rows(X))
+        rows = self._per_row(X, lambda model, rows: model._projection.forward(rows))
+        return rows if is_lazy(rows) else _named_like(self.estimator_, rows)
 
     def predict(self, X: Any) -> Any:
         """Each row's most probable component or class."""
-        rows = self.project(X)
-        return self.estimator_.predict(rows)
+        return self._per_row(X, lambda model, rows: model._inner("predict", rows))
 
     def predict_proba(self, X: Any) -> Any:
         """Each row's probability of each component or class."""
-        rows = self.project(X)
-        return self.estimator_.predict_proba(rows)
+        return self._per_row(X, lambda model, rows: model._inner("predict_proba", rows))
 
     def score_samples(self, X: Any) -> Any:
         """The log-density of each row, in the original units."""
-        rows = self._rows(X)
-        scores = self.estimator_.score_samples(self._forward(rows))
-        return scores + self._projection.log_density_shift(rows)
+        return self._per_row(X, type(self)._log_densities)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows, or a classifier's accuracy."""
         if is_classifier(self):
-            rows = self.project(X)
-            return self.estimator_.score(rows, y, sample_weight)
-        scores = self.score_samples(X)
-        return float(np.average(scores, weights=row_weights(sample_weight, len(scores))))
+            return GaussianMixtureClassifier.score(self, X, y, sample_weight)
+        engine = self._open(X, sample_weight)
+        return self._sum(engine, self._log_densities) / engine.extent.total_weight
 
     def is_outlier(self, X: Any, rate: float = 0.001) -> Any:
         """Which rows lie beyond every component's tail, or far from the principal axes."""
-        rows = self._rows(X)
-        beyond = self.estimator_.is_outlier(self._forward(rows), rate)
-        return beyond | self._projection.is_remote(rows, rate)
+
+        def flags(model: Self, rows: Array) -> Array:
+            return model._inner("is_outlier", rows, rate) | model._projection.is_remote(rows, rate)
+
+        return self._per_row(X, flags)
 
     @_if_inner_has("aic")
     def aic(self, X: Any, sample_weight: Any = None) -> float:
@@ -173,6 +177,10 @@ class TransformedMixture(Saveable, BaseEstimator):
         return Summary(heading * bool(steps) + self._inner_summary())
 
     @property
+    def n_jobs(self) -> int | None:
+        return self._template.n_jobs
+
+    @property
     def means_(self) -> Array:
         return self._projection.back(self.estimator_.means_)
 
@@ -207,26 +215,33 @@ class TransformedMixture(Saveable, BaseEstimator):
     def _template(self) -> Any:
         return GaussianMixture() if self.estimator is None else self.estimator
 
-    def _rows(self, X: Any, reset: bool = False) -> Array:
+    def _open(self, X: Any, sample_weight: Any = None, reset: bool = False) -> Any:
         if not reset:
             check_is_fitted(self)
-        rows = np.asarray(host_values(self, X, reset=reset, min_rows=1 + reset), np.float64, "C")
-        with naming_cells(self):
-            _ = CpuEngine(rows).extent  # An infinite cell is named before the map spreads it.
-        return rows
+        return open_engine(self, X, sample_weight, reset=reset, min_rows=1 + reset)
 
-    def _forward(self, rows: Array) -> Any:
-        """With the columns' names while they last, so that messages can use them."""
-        mapped = self._projection.forward(rows)
-        if self._projection.axes or not hasattr(self, "feature_names_in_"):
-            return mapped
-        return pd.DataFrame(mapped, columns=self.feature_names_in_, copy=False)
+    def _per_row(self, X: Any, work: Callable[[Self, Array], Array]) -> Any:
+        engine, model = self._open(X), copy.copy(self)  # A lazy result outlives a later fit.
+        with naming_cells(self):
+            return engine.by_blocks(lambda block: work(model, block.usable_rows()))
+
+    def _sum(self, engine: Any, work: Callable[[Array], Array]) -> float:
+        with naming_cells(self):
+            return engine.weighted_sum(work)
+
+    def _inner(self, method: str, rows: Array, *arguments: Any) -> Array:
+        mapped = _named_like(self.estimator_, self._projection.forward(rows))
+        return getattr(self.estimator_, method)(mapped, *arguments)
+
+    def _log_densities(self, rows: Array) -> Array:
+        return self._inner("score_samples", rows) + self._projection.log_density_shift(rows)
 
     def _criterion(self, name: str, X: Any, sample_weight: Any) -> float:
-        rows = self._rows(X)
-        inner = getattr(self.estimator_, name)(self._forward(rows), sample_weight)
-        weights = np.asarray(1.0 if sample_weight is None else sample_weight)
-        return inner - 2 * float((weights * self._projection.log_density_shift(rows)).sum())
+        engine, mixture = self._open(X, sample_weight), copy.copy(core(self))
+        shift = self._sum(engine, self._projection.log_density_shift)
+        vars(mixture).pop("feature_names_in_", None)
+        rows = engine.converted(self._projection.forward)
+        return getattr(mixture, name)(rows, sample_weight) - 2 * shift
 
     def _around(self, mixture: GaussianMixture) -> Self:
         """The same map, around a part of `estimator_`."""
@@ -259,6 +274,11 @@ def core(model: Any) -> Any:
     for wrapped in ("estimator_", "best_estimator_", "mixture_"):
         model = getattr(model, wrapped, model)
     return model
+
+
+def _named_like(estimator: Any, rows: Array) -> Any:
+    names = getattr(estimator, "feature_names_in_", None)
+    return rows if names is None else pd.DataFrame(rows, columns=names, copy=False)
 
 
 def _untitled(part: TransformedMixture) -> Any:

@@ -11,6 +11,8 @@ from typing import IO, Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
+from gaussmix.engines.threads import serially
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -168,4 +170,5 @@ def _same(value: Item) -> Item:
 
 
 def _call(work: Callable[[Item], Result], item: Item) -> Result:
-    return work(item)
+    with serially():
+        return work(item)

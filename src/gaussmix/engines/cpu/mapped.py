@@ -11,11 +11,13 @@ from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, Statistics
 
-_SLAB_CELLS = 2**23  # stays in the page cache while every mixture visits it
+_SLAB_CELLS = 2**22  # stays in the page cache while every mixture visits it
 
 
 class View:
     """Rows that are put together only when a block or a few positions are asked for."""
+
+    ndim = 2
 
     def __init__(self, read: Callable[[Any], Array], n_rows: int) -> None:
         like = read(slice(0))
@@ -65,17 +67,19 @@ class MappedEngine(CpuEngine):
         return [Likelihoods(*row) for row in np.sum(parts, axis=0).tolist()]
 
     def by_blocks(self, work: Callable[[Any], Array]) -> Array:
-        result = None
-        for rows, slab in self._slabs():
-            try:
-                part = work(slab)
-            except UnusableCell as cell:
-                raise UnusableCell(rows.start + cell.row, cell.column, cell.value) from None
-            if result is None:
-                result = np.empty((self.n_rows, *part.shape[1:]), part.dtype)
+        parts = self._in_slabs(work)
+        rows, first = next(parts)
+        result = np.empty((self.n_rows, *first.shape[1:]), first.dtype)
+        result[rows] = first
+        for rows, part in parts:
             result[rows] = part
-        assert result is not None
         return result
+
+    def converted(self, convert: Callable[[Array], Array]) -> View:
+        return View(lambda rows: convert(np.asarray(self.values[rows], float)), self.n_rows)
+
+    def weighted_sum(self, work: Callable[[Array], Array]) -> float:
+        return sum(part for _, part in self._in_slabs(lambda slab: slab.weighted_sum(work)))
 
     def subset(self, mask: Array) -> CpuEngine:
         if not mask.any():
@@ -94,6 +98,13 @@ class MappedEngine(CpuEngine):
             rows = slice(start, start + length)
             weights = self.weights[rows] if len(self.weights) else None
             yield rows, CpuEngine(self.values[rows], weights, self.n_jobs)
+
+    def _in_slabs(self, work: Callable[[CpuEngine], Any]) -> Iterator[tuple[slice, Any]]:
+        for rows, slab in self._slabs():
+            try:
+                yield rows, work(slab)
+            except UnusableCell as cell:
+                raise UnusableCell(rows.start + cell.row, cell.column, cell.value) from None
 
     def _usable_slabs(self) -> Iterator[CpuEngine]:
         for _, slab in self._slabs():

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import dask.array as da
 import numpy as np
 
-from gaussmix.engines import picking
+from gaussmix.engines import picking, threads
 from gaussmix.engines.base import Engine, Extent, Likelihoods, Output, Picked, UnusableCell
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.dask import partitions
@@ -67,13 +67,19 @@ class DaskEngine(Engine):
         firsts, explaining = partitions.starts(self.values), self.explaining
 
         def in_partition(note: tuple[int, int | None], values: Array) -> Array:
-            with explaining():
+            with explaining(), threads.serially():
                 try:
-                    return work(CpuEngine(values, n_jobs=1)) if len(values) else like
+                    return work(CpuEngine(values)) if len(values) else like
                 except UnusableCell as cell:
                     raise _placed(cell, *note) from None
 
         return partitions.mapped(in_partition, [self.values], like, list(enumerate(firsts)))
+
+    def converted(self, convert: Callable[[Array], Array]) -> da.Array:
+        return self.by_blocks(lambda rows: rows.converted(convert))
+
+    def weighted_sum(self, work: Callable[[Array], Array]) -> float:
+        return sum(self._each(lambda rows: rows.weighted_sum(work)).values())
 
     def log_likelihood(self, mixture: Mixture) -> tuple[float, float]:
         totals = self._each(lambda rows: rows.log_likelihood(mixture.copy())).values()
@@ -206,7 +212,8 @@ class DaskEngine(Engine):
 
         def task(_: None, values: Array, weights: Array | None = None) -> tuple[int, Any]:
             try:
-                return len(values), len(values) and work(CpuEngine(values, weights, n_jobs=1))
+                with threads.serially():
+                    return len(values), len(values) and work(CpuEngine(values, weights))
             except UnusableCell as cell:
                 return len(values), cell
 
