@@ -36,7 +36,7 @@ bench-gpu: $(GPU_READY)
 
 # The API reference, from the docstrings, in build/api.
 docs: $(READY)
-	$(BIN)/pdoc --docformat numpy --output-directory build/api gaussmix gaussmix.plot gaussmix.io
+	$(BIN)/python docs/build_reference.py
 
 # ONLY names the benchmarks to run, for example: make bench ONLY="iteration scoring"
 bench: $(READY)

@@ -40,6 +40,8 @@ _COLUMNS = [
     "icl",
 ]
 
+_MOST_SIZES = 1000
+
 
 class SearchLimitWarning(UserWarning):
     """The best model has the most components tried, so more might be better still."""
@@ -52,9 +54,9 @@ class NoSoundModel(ValueError):
 def _one_or_several(allowed: parameters.Allowed) -> parameters.Allowed:
     def accepts(values: Any) -> bool:
         listed = isinstance(values, list | tuple | range | np.ndarray | set)
-        return listed and len(values) > 0 and all(map(allowed.accepts, values))
+        return listed and 0 < len(values) <= _MOST_SIZES and all(map(allowed.accepts, values))
 
-    return allowed | parameters.Allowed("a list of them", accepts)
+    return allowed | parameters.Allowed(f"a list of up to {_MOST_SIZES} of them", accepts)
 
 
 def _of_the_best(name: str) -> Callable[..., Any]:

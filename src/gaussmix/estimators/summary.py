@@ -55,14 +55,18 @@ def describe_mixture(estimator: Any, clusters: Mixture, names: Sequence[str]) ->
         f"{type(estimator).__name__}: {count} component{'s' * (count > 1)}, "
         f"{estimator.covariance_type} covariance"
     )
-    if getattr(estimator, "n_iter_", 0):
-        outcome = "converged" if estimator.converged_ else "not converged"
-        heading += f"; {outcome} after {estimator.n_iter_} iteration{'s' * (estimator.n_iter_ > 1)}"
+    if not getattr(estimator, "converged_", True):
+        heading += " (not converged)"
+    used = np.flatnonzero(clusters.weights >= 0.99 / getattr(estimator, "_n_rows", np.inf))
+    if 0 < len(used) < count:
+        heading += f"\n{count - len(used)} of them hold no rows, and are not shown."
+    else:
+        used = np.arange(count)
     if estimator.noise_weight_:
         heading += f"\n{100 * estimator.noise_weight_:.2g}% of the rows are background noise."
     sds, tables = np.sqrt(diagonals(clusters.covariances)), []
-    for first in range(0, count, _COMPONENTS_PER_TABLE):
-        shown = range(first, min(first + _COMPONENTS_PER_TABLE, count))
+    for first in range(0, len(used), _COMPONENTS_PER_TABLE):
+        shown = used[first : first + _COMPONENTS_PER_TABLE]
         rows = [
             ["cluster", *map(str, shown)],
             ["weight", *(f"{clusters.weights[k]:.3f}" for k in shown)],
