@@ -15,6 +15,7 @@ from gaussmix.estimators.inputs import open_engine, row_weights
 from gaussmix.estimators.progress import progress_bar
 from gaussmix.estimators.summary import Summary, aligned, decimals_for, feature_names, number
 from gaussmix.fitting import resampling
+from gaussmix.fitting.climb import jobs_for
 from gaussmix.fitting.learner import Learner
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.statistics import Array, diagonals
@@ -147,7 +148,7 @@ def bootstrap(
         resampling.refit_reweighted, survey, learner, model._settings(), model._clusters(), weights
     )
     with progress_bar("Bootstrap", bool(verbose)) as report:
-        found = resampling.replicate(refit, n_replicates, rng, model.n_jobs, report)
+        found = resampling.replicate(refit, n_replicates, rng, _jobs(model, survey), report)
     fits = [
         (m.weights, m.means, layouts.to_public(m.covariances, model.covariance_type))
         for m in found
@@ -187,9 +188,13 @@ def likelihood_ratio_test(
     statistic = resampling.likelihood_ratio(survey, learner, settings, clusters, rng)
     with progress_bar("Testing", bool(verbose)) as report:
         found = np.array(
-            resampling.replicate(under_the_null, n_replicates, rng, model.n_jobs, report)
+            resampling.replicate(under_the_null, n_replicates, rng, _jobs(model, survey), report)
         )
     return LikelihoodRatioTest(model.n_components, statistic, found[~np.isnan(found)])
+
+
+def _jobs(model: GaussianMixture, survey: Survey) -> int | None:
+    return jobs_for(survey.engine, model._clusters().shape, model.n_jobs)
 
 
 def _prepare(

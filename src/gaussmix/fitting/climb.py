@@ -160,6 +160,11 @@ class Climb:
         self.trace += self._track.trace[:n_made].tolist()
 
 
+def jobs_for(engine: Engine, shape: tuple[int, ...], n_jobs: int | None) -> int | None:
+    """Climbs on a tiny table are mostly Python, over which threads would only queue."""
+    return 1 if isinstance(engine, CpuEngine) and engine.is_small(shape, 0.05) else n_jobs
+
+
 def run(
     engine: Engine, climbs: Sequence[Climb], watch: Callable[[Climb], None] | None = None
 ) -> None:
@@ -177,8 +182,7 @@ def run(
                 if watch:
                     watch(climb)
 
-        n_jobs = 1 if engine.is_small(shape, 0.05) else engine.n_jobs
-        threads.map_in_threads(finish, climbs, n_jobs)
+        threads.map_in_threads(finish, climbs, jobs_for(engine, shape, engine.n_jobs))
         return
     while running := [climb for climb in climbs if climb.is_running]:
         if running[0].hard:

@@ -40,9 +40,9 @@ def add_up(rows: Rows, mixture: Mixture, hard: bool, out: Statistics, gaps: Any)
     for start in range(0, len(values), tile.length):
         count = min(tile.length, len(values) - start)
         tiles.load_weights(rows.weights, start, count, per_row[WEIGHT])
-        tiles.load_columns(values, start, count, columns)
+        tiles.transpose(values[start : start + count], columns)
         if gathering:
-            tiles.load_rows(values, start, count, gather.rows)
+            tiles.transpose(columns[:, :count], gather.rows)
         if gaps is None:
             densities.measure(tile, count, mixture.whiteners, 0, n_components)
         else:
@@ -81,7 +81,7 @@ def evaluate(
 
     for start in range(0, len(values), tile.length):
         count = min(tile.length, len(values) - start)
-        tiles.load_columns(values, start, count, columns)
+        tiles.transpose(values[start : start + count], columns)
         if not tiles.usable(columns, count, gaps is not None):
             return False
         if gaps is None:
@@ -106,7 +106,7 @@ def evaluate(
             result = columns
             if gaps is not None:
                 blank_cells.fill_with_expectations(blanks, n_incomplete, table, columns)
-        tiles.store_rows(result, out[start : start + count])
+        tiles.transpose(result[:, :count], out[start:])
     return True
 
 
@@ -118,7 +118,7 @@ def widen_range(rows: Rows, lowest: Array, highest: Array) -> bool:
     any_blank = False
     for start in range(0, len(values), length):
         count = min(length, len(values) - start)
-        tiles.load_columns(values, start, count, columns)
+        tiles.transpose(values[start : start + count], columns)
         tiles.load_weights(rows.weights, start, count, columns[-1])
         any_blank |= tiles.widen_range(columns[:-1], columns[-1], count, lowest, highest)
     return any_blank

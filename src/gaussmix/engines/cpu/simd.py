@@ -72,10 +72,13 @@ class _Emitter:
             result = self.multiply_add(result, x, self.number(coefficient))
         return result
 
-    def address(self, array_type: Any, array: Any, index_type: Any, index: Any) -> Any:
+    def address(
+        self, array_type: Any, array: Any, index_type: Any, index: Any, down: int = 0
+    ) -> Any:
         context, builder = self.context, self.builder
         parts = zip(cgutils.unpack_tuple(builder, index), index_type, strict=True)
         indices = [context.cast(builder, value, kind, types.intp) for value, kind in parts]
+        indices[0] = builder.add(indices[0], indices[0].type(down))
         array = context.make_array(array_type)(context, builder, array)
         element = cgutils.get_item_pointer(context, builder, array_type, array, indices)
         return builder.bitcast(element, self.type.as_pointer())
@@ -206,6 +209,37 @@ def _writer(adding: bool) -> Any:
 # Both widen a float32 vector on its way into a float64 array.
 store = _writer(adding=False)
 add_to = _writer(adding=True)
+
+
+@intrinsic
+def transpose_square(typing: Any, source: Any, corner: Any, target: Any, destination: Any) -> Any:
+    """Copy a square, one register wide, from `source` to `target`, with rows becoming columns."""
+    vector = Vector(source.dtype, 8 * REGISTER_BYTES // source.dtype.bitwidth)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        emitter, half = _Emitter(context, builder, vector), vector.count // 2
+        lanes = [
+            (source, values[0], corner, values[1]),
+            (target, values[2], destination, values[3]),
+        ]
+        reads, writes = ([emitter.address(*a, row) for row in range(2 * half)] for a in lanes)
+        rows = [builder.load(address, align=1) for address in reads]
+        mask = ir.VectorType(_INT32, vector.count)
+        zips = [
+            mask([first + i // 2 + i % 2 * 2 * half for i in range(2 * half)])
+            for first in (0, half)
+        ]
+        for _ in range(half.bit_length()):  # log₂ perfect shuffles make a transpose.
+            rows = [
+                builder.shuffle_vector(rows[i], rows[i + half], z)
+                for i in range(half)
+                for z in zips
+            ]
+        for row, address in zip(rows, writes, strict=True):
+            builder.store(row, address, align=1)
+        return context.get_dummy_value()
+
+    return types.none(source, corner, target, destination), lower
 
 
 @intrinsic

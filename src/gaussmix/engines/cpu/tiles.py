@@ -6,7 +6,7 @@ import numpy as np
 
 from gaussmix._jit import helper, leaf
 from gaussmix.engines.base import LARGEST_VALUE
-from gaussmix.engines.cpu.simd import STRIP_BYTES
+from gaussmix.engines.cpu.simd import REGISTER_BYTES, STRIP_BYTES, transpose_square
 from gaussmix.model.linalg import unsigned
 from gaussmix.model.statistics import Array
 
@@ -43,19 +43,22 @@ def scratch(height: int, width: int, like: Array) -> Any:
 
 
 @leaf
-def load_columns(values: Array, start: int, count: int, columns: Array) -> None:
-    """Transpose rows into `columns`, so that they lie along the lanes."""
-    for first in range(0, count, 32):  # Few enough rows to stay in the cache across columns.
-        for j in range(values.shape[1]):
-            for t in range(unsigned(first), unsigned(min(first + 32, count))):
-                columns[j, t] = values[unsigned(start) + t, j]
-
-
-@leaf
-def load_rows(values: Array, start: int, count: int, rows: Array) -> None:
-    for t in range(unsigned(count)):
-        for j in range(values.shape[1]):
-            rows[t, j] = values[unsigned(start) + t, j]
+def transpose(source: Array, target: Array) -> None:
+    """Copy `source`, in any memory order, into the corner of `target`, rows becoming columns."""
+    (height, width), side = source.shape, REGISTER_BYTES // source.itemsize
+    if min(height, width) >= side and source.strides[1] == source.itemsize:
+        for i in range(0, height, side):
+            for j in range(0, width, side):
+                corner = min(i, height - side), min(j, width - side)  # The last squares overlap.
+                transpose_square(source, corner, target, (corner[1], corner[0]))
+    elif height >= width or source.strides[0] == source.itemsize:
+        for j in range(width):
+            for i in range(unsigned(height)):
+                target[j, i] = source[i, j]
+    else:
+        for i in range(height):
+            for j in range(unsigned(width)):
+                target[j, i] = source[i, j]
 
 
 @leaf
@@ -65,14 +68,6 @@ def load_weights(weights: Array, start: int, count: int, row: Array) -> None:
         row[t] = weights[unsigned(start) + t] if len(weights) else 1.0
     for t in range(unsigned(count), unsigned(len(row))):
         row[t] = 0.0
-
-
-@leaf
-def store_rows(columns: Array, rows: Array) -> None:
-    for first in range(0, len(rows), 32):
-        for j in range(len(columns)):
-            for t in range(unsigned(first), unsigned(min(first + 32, len(rows)))):
-                rows[t, j] = columns[j, t]
 
 
 @leaf
