@@ -5,9 +5,7 @@ import os
 os.environ["SCIPY_ARRAY_API"] = "1"  # Read on import; scikit-learn needs it for tensors.
 
 import functools
-import statistics
 import sys
-import time
 import warnings
 from typing import NamedTuple
 
@@ -18,6 +16,7 @@ import torch
 import triton
 from sklearn.exceptions import ConvergenceWarning
 
+from benchmarks.timing import heading, ms, per_iteration, row, shape_name, timed
 from gaussmix import GaussianMixture
 from tests.generators import full_start, random_parameters
 
@@ -35,7 +34,7 @@ class Shape(NamedTuple):
         notes = ", float64" * (self.dtype == torch.float64)
         notes += f", spread {self.spread:g}" * (self.spread != 6)
         notes += f", {self.blank:.0%} blank" * bool(self.blank)
-        return f"{self.n:,} × {self.d}, {self.k}, {self.covariance_type}{notes}"
+        return shape_name(*self[:4]) + notes
 
 
 MAIN_SHAPES = [
@@ -78,26 +77,14 @@ def problem(shape):
     return X[torch.randperm(shape.n, **on_card)].to(shape.dtype), parameters
 
 
-def seconds(action):
-    torch.cuda.synchronize()
-    start = time.perf_counter()
-    action()
-    torch.cuda.synchronize()
-    return time.perf_counter() - start
-
-
-def iteration_seconds(estimator, X, extra, repeats):
-    """The difference between two fits, which leaves out what a fit does only once."""
+def iteration_time(estimator, X):
+    """A fit needs its last log-likelihood on the host, so it returns only once the card is done."""
 
     def fit(n_iterations):
         assert estimator(tol=0, max_iter=n_iterations).fit(X).n_iter_ == n_iterations
 
-    fit(1)
-    short, long = (
-        statistics.median(seconds(functools.partial(fit, count)) for _ in range(repeats))
-        for count in (1, 1 + extra)
-    )
-    return (long - short) / extra
+    fit(2)  # so that every kernel is compiled
+    return ms(per_iteration(fit))
 
 
 @functools.cache
@@ -131,40 +118,29 @@ def iteration_row(shape):
     ours = functools.partial(GaussianMixture, accelerate=False, **options, **start)
     start = {name: torch.from_numpy(value).to(X) for name, value in start.items()}
     theirs = functools.partial(sklearn.mixture.GaussianMixture, init_params="random", **options)
-
-    def peer():
-        return f"{1e3 * iteration_seconds(functools.partial(theirs, **start), X, 3, 1):.0f}"
-
-    mine = iteration_seconds(ours, X, 20, 3)
-    return [f"{1e3 * mine:.2f}", *by_peer(peer), *(f"{1e3 * floor:.3f}" for floor in floors(shape))]
+    peer = by_peer(lambda: iteration_time(functools.partial(theirs, **start), X))
+    row(shape, iteration_time(ours, X), peer, *map(ms, floors(shape)))
 
 
 def fit_row(shape):
     X, _ = problem(shape)
     options = {"covariance_type": shape.covariance_type, "random_state": 0}
 
-    def timed(model):
-        return f"{seconds(lambda: model.fit(X)):.2f} s, {model.score(X):.4f}"
+    def outcome(model):
+        seconds, _ = timed(lambda: model.fit(X), budget=6.0, most=3)
+        return f"{seconds:.2f} s, {model.score(X):.4f}"
 
-    GaussianMixture(shape.k, **options).fit(X)  # so that every kernel is compiled
     # Its default start, k-means, does not take tensors.
     theirs = sklearn.mixture.GaussianMixture(shape.k, init_params="random_from_data", **options)
-    return [timed(GaussianMixture(shape.k, **options)), *by_peer(lambda: timed(theirs))]
+    row(shape, outcome(GaussianMixture(shape.k, **options)), by_peer(lambda: outcome(theirs)))
 
 
 def by_peer(measure):
     try:
         with sklearn.config_context(array_api_dispatch=True):
-            return [measure()]
+            return measure()
     except (ValueError, torch.OutOfMemoryError):
-        return ["fails"]
-
-
-def print_table(headings, row, shapes):
-    print("\n| rows × columns, K, type |", " | ".join(headings), "|")
-    print("|---" * (len(headings) + 1) + "|")
-    for shape in shapes:
-        print(f"| {shape} |", " | ".join(row(shape)), "|", flush=True)
+        return "fails"
 
 
 def main():
@@ -176,9 +152,13 @@ def main():
     bandwidth, rates = ceilings()
     tflops = " and ".join(f"{2e-12 * rate:.0f} TFLOP/s in {dtype}" for dtype, rate in rates.items())
     print(f"Ceilings: {bandwidth / 1e12:.2f} TB/s, {tflops}")
-    headings = ["ms per iteration", "scikit-learn", "arithmetic floor", "bandwidth floor"]
-    print_table(headings, iteration_row, MAIN_SHAPES + OTHER_SHAPES)
-    print_table(["default fit: time, mean log-likelihood", "scikit-learn"], fit_row, MAIN_SHAPES)
+    shapes, peer = "rows × columns, K, type", "scikit-learn"
+    heading("ms per iteration", shapes, "gaussmix", peer, "arithmetic floor", "bandwidth floor")
+    for shape in MAIN_SHAPES + OTHER_SHAPES:
+        iteration_row(shape)
+    heading("A default fit: time and mean log-likelihood", shapes, "gaussmix", peer)
+    for shape in MAIN_SHAPES:
+        fit_row(shape)
 
 
 if __name__ == "__main__":
