@@ -43,17 +43,19 @@ def cholesky(matrix: Array, lower: Array) -> float:
     Returns half the log-determinant, or NaN where the matrix is not positive definite.
     """
     height, d = matrix.shape
-    half_log_determinant = 0.0
+    half_log_determinant, product = 0.0, 1.0
     for j in range(d):
         row = j if height > 1 else 0
-        pivot = matrix[row, j] - dot(lower[row], lower[row], row)
+        pivot = matrix[row, j] - (dot(lower[j], lower[j], j) if height > 1 else 0.0)
         if not 0 < pivot < np.inf:
             return np.nan
         lower[row, j] = root = math.sqrt(pivot)
-        half_log_determinant += math.log(root)
+        product *= root
+        if not 1e-100 < product < 1e100:  # Logarithms are slow, so one serves many roots.
+            half_log_determinant, product = half_log_determinant + math.log(product), 1.0
         for i in range(j + 1, height):
             lower[i, j] = (matrix[i, j] - dot(lower[i], lower[j], j)) / root
-    return half_log_determinant
+    return half_log_determinant + math.log(product)
 
 
 @leaf
@@ -67,8 +69,14 @@ def invert_lower(lower: Array, inverse: Array) -> None:
         for j in range(d):
             inverse[i, j] = 0.0
         inverse[i, i] = reciprocal = 1 / lower[i, i]
-        for j in range(i):
-            add_multiple(inverse[i], -lower[i, j] * reciprocal, inverse[j], j + 1)
+        out, factors = inverse[i], lower[i]
+        for j in range(i % 4):
+            add_multiple(out, -factors[j] * reciprocal, inverse[j], j + 1)
+        for j in range(i % 4, i, 4):  # Short loops cost mostly their overhead, so four share one.
+            a, b, c, e = inverse[j], inverse[j + 1], inverse[j + 2], inverse[j + 3]
+            fa, fb, fc, fe = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
+            for m in range(unsigned(j + 4)):
+                out[m] -= reciprocal * (fa * a[m] + fb * b[m] + fc * c[m] + fe * e[m])
 
 
 @leaf
