@@ -25,11 +25,12 @@ SHAPES = [
     (215, 2, 3, "full"),
     (130, 3, 5, "diag"),
     (40, 4, 70, "full"),
-    (1100, 5, 3, "full"),
+    (50, 7, 3, "full"),
+    (1100, 10, 3, "full"),
     (140, 19, 5, "tied"),
     (70, 67, 2, "full"),
+    (40, 131, 2, "full"),
     (150, 9, 11, "diag"),
-    (140, 37, 50, "diag"),
     (60, 131, 2, "diag"),
 ]
 FEW_SHAPES = [(200, 2, 3, "full"), (200, 9, 3, "full"), (200, 9, 3, "diag")]
@@ -44,6 +45,12 @@ def some_weights(n):
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_statistics_match_the_cpu(shape, dtype):
     assert_same_statistics(*case(*shape, dtype))
+
+
+@pytest.mark.parametrize("spread", [1.0, 9.0])
+def test_many_diagonal_components_whether_they_overlap_or_not(spread):
+    X, mixture = case(100, 37, 50, "diag", np.float32, spread, offset=1e4)
+    assert_same_statistics(X, mixture, some_weights(len(X)))
 
 
 @pytest.mark.parametrize("hard", [False, True])
@@ -119,7 +126,7 @@ def test_the_bits_depend_on_neither_the_run_nor_where_the_rows_lie(shape, monkey
 
 
 def test_mixtures_that_share_a_pass_get_their_own_statistics():
-    X, mixture = case(200, 6, 3, "full")
+    X, mixture = case(200, 10, 3, "full")
     mixtures = [mixture, mixture.take([2, 0]), mixture.diagonal()]
     found, expected = (engine.statistics_of_each(mixtures) for engine in engines(X))
     assert max(errors(*pair).max() for pair in zip(found, expected, strict=True)) < 1e-10

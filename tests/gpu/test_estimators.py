@@ -31,7 +31,7 @@ def assert_same_fit(found, expected, tolerance=1e-8):
 
 @pytest.mark.parametrize("covariance_type", ["full", "spherical", "VEV"])
 def test_a_default_fit_is_the_cpus(covariance_type, on_card):
-    X, _ = clusters(0, 200, 5, 2, spread=12)
+    X, _ = clusters(0, 200, 9, 2, spread=12)
     X, weights = with_blanks(X, 0.01), np.arange(len(X)) % 3
     model = GaussianMixture(2, covariance_type=covariance_type, random_state=0)
     expected = GaussianMixture(**model.get_params()).fit(X, sample_weight=weights)

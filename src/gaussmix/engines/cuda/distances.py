@@ -11,12 +11,6 @@ from torch import Tensor
 from gaussmix.engines.cuda.layout import Components, load_tile, new_table
 
 _GROUP = 8  # components that share one program's rows
-_DIAGONAL_TILES = {
-    torch.float32: {"ROWS": 1024, "num_warps": 4},
-    torch.float64: {"ROWS": 512, "num_warps": 4},
-}
-_SLIM_TILES = {"ROWS": 128, "SIDE": 16, "num_warps": 4, "num_stages": 2}
-_WIDE_TILES = {"ROWS": 128, "SIDE": 32, "num_warps": 4, "num_stages": 2}
 
 
 class CentredDistances:
@@ -28,17 +22,18 @@ class CentredDistances:
         count, height, d = self._whiteners.shape
         n, table = len(values), new_table(count, len(values), self._means)
         operands = self._means, self._residuals, self._whiteners, table, table.stride(0), count
-
-        def grid(tiles: dict[str, int]) -> tuple[int]:
-            return (triton.cdiv(count, _GROUP) * triton.cdiv(n, tiles["ROWS"]),)
-
+        groups, single = triton.cdiv(count, _GROUP), table.dtype == torch.float32
         if height == 1:
-            columns = new_table(d, n, self._means)
-            columns[:, :n] = values.T
-            _diagonal[grid](columns, *operands, d, GROUP=_GROUP, **_DIAGONAL_TILES[table.dtype])
+            columns, rows = new_table(d, n, self._means), 1024 if single else 512
+            _transpose[triton.cdiv(n, 128), triton.cdiv(d, 16)](
+                values, columns, columns.stride(0), n, d, 128, 16
+            )
+            _diagonal[(groups * triton.cdiv(n, rows),)](columns, *operands, d, rows, _GROUP)
         else:
-            tiles = _SLIM_TILES if d <= 48 else _WIDE_TILES
-            _full[grid](values, *operands, n, d, GROUP=_GROUP, **tiles)
+            side = 16 if d <= 48 else 64 if single and d % 64 == 0 else 32
+            _full[(groups * triton.cdiv(n, 128),)](
+                values, *operands, n, d, 128, side, _GROUP, num_stages=2
+            )
         return table
 
 
@@ -77,6 +72,22 @@ def _full(
                     whitened = tl.dot(gaps, factor, whitened, "ieee", out_dtype=dtype)
             distances += tl.sum(whitened * whitened, 1)
         tl.store(table + k * stride + rows, distances)
+
+
+@triton.jit(do_not_specialize=["n"])
+def _transpose(
+    values: tl.tensor,
+    columns: tl.tensor,
+    stride: tl.tensor,
+    n: tl.tensor,
+    d: tl.constexpr,
+    ROWS: tl.constexpr,
+    SIDE: tl.constexpr,
+) -> None:
+    rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    j = tl.program_id(1) * SIDE + tl.arange(0, SIDE)
+    tile = load_tile(values, rows, n, j, d)
+    tl.store(columns + j[None, :] * stride + rows[:, None], tile, j[None, :] < d)
 
 
 @triton.jit(do_not_specialize=["n_components"])

@@ -1,6 +1,7 @@
 """The arrays that the kernels share: a mixture, a table of distances, and flat statistics."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import triton.language as tl
 from torch import Tensor
 
 from gaussmix.model.mixture import Mixture
+from gaussmix.model.statistics import Array
 
 # Tables have room for a whole number of any kernel's tiles, so their accesses need no masks.
 TABLE_ALIGNMENT = 1024
@@ -24,11 +26,23 @@ class Components(NamedTuple):
 
     @classmethod
     def of(cls, mixture: Mixture, device: torch.device) -> Self:
-        """In one transfer, since each costs more than a small mixture's bytes do."""
         fields = mixture.means, mixture.whiteners, mixture.constants
-        flat = torch.from_numpy(np.concatenate([field.ravel() for field in fields])).to(device)
+        flat = uploaded(fields, torch.float64, device)
         parts = flat.split([field.size for field in fields])
         return cls(*(part.view(field.shape) for part, field in zip(parts, fields, strict=True)))
+
+
+def uploaded(arrays: Sequence[Array], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """The arrays end to end, in one transfer from pinned memory, which the host need not await."""
+    size = sum(array.size for array in arrays)
+    staged = torch.empty(size, dtype=dtype, pin_memory=device.type == "cuda")
+    np.concatenate([array.ravel() for array in arrays], out=staged.numpy())
+    return staged.to(device, non_blocking=True)
+
+
+def downloaded(tensor: Tensor) -> Array:
+    staged = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=tensor.is_cuda)
+    return staged.copy_(tensor).numpy()
 
 
 def new_table(n_components: int, n_rows: int, like: Tensor) -> Tensor:

@@ -11,10 +11,8 @@ from torch import Tensor
 from gaussmix.engines.cuda.layout import Components, field_sizes, fields_of, summed
 from gaussmix.engines.cuda.shares import scores_of, weights_of
 
-_MOST_COLUMNS, _MOST_COMPONENTS = 4, 128
-_BUSY_WARPS = 4096
-_STAGES = 1
-_PAIRS_PER_THREAD = {1: 4, 2: 4, 3: 2, 4: 2}  # by columns: what the registers have room for
+_MOST_COLUMNS, _MOST_COMPONENTS = 8, 128
+_BUSY_WARPS = 2112  # 16 on each of an H100's multiprocessors
 
 
 def is_narrow(shape: tuple[int, ...]) -> bool:
@@ -27,13 +25,14 @@ def add_up(
     """Flat statistics, from distances computed in `dtype`."""
     count, height, d = shape = components.whiteners.shape
     lanes = triton.next_power_of_2(count)
-    per_thread = _PAIRS_PER_THREAD[d]
+    # As many pairs of a row and a component as a thread's registers have room for.
+    per_thread = 32 // dtype.itemsize if d <= 2 else 2 if d <= 4 else 1
     warps = triton.cdiv(lanes, 32 * per_thread)
     rows = 32 * warps * per_thread // lanes
     programs = min(triton.cdiv(len(values), 4 * rows), _BUSY_WARPS // warps)
     partials = components.means.new_empty((programs, sum(field_sizes(shape))))
     precision = tl.float32 if dtype == torch.float32 else tl.float64
-    options = d, height, hard, precision, lanes, rows, _STAGES
+    options = d, height, hard, precision, lanes, rows
     _pass[(programs,)](
         values, weights, *components, partials, count, len(values), *options, num_warps=warps
     )
@@ -56,7 +55,6 @@ def _pass(
     PRECISION: tl.constexpr,
     LANES: tl.constexpr,
     ROWS: tl.constexpr,
-    STAGES: tl.constexpr,
 ) -> None:
     k = tl.arange(0, LANES)[:, None]
     real = k < n_components
@@ -76,7 +74,7 @@ def _pass(
             second += (zeros,)
     weight, log_likelihood = zeros, tl.zeros((1, ROWS), tl.float64)
 
-    for start in tl.range(tl.program_id(0) * ROWS, n, tl.num_programs(0) * ROWS, num_stages=STAGES):
+    for start in tl.range(tl.program_id(0) * ROWS, n, tl.num_programs(0) * ROWS, num_stages=3):
         rows = start + tl.arange(0, ROWS)[None, :]
         x: tl.tuple = ()
         for i in tl.static_range(D):

@@ -11,8 +11,8 @@ from gaussmix.engines.base import Extent, Output
 from gaussmix.engines.cuda import narrow, sums
 from gaussmix.engines.cuda.blanks import Completion, completions
 from gaussmix.engines.cuda.distances import CentredDistances
-from gaussmix.engines.cuda.layout import Components, field_sizes, new_table
-from gaussmix.engines.cuda.products import DiagonalProducts, Frame, FullProducts
+from gaussmix.engines.cuda.layout import Components, downloaded, field_sizes, new_table
+from gaussmix.engines.cuda.products import Products
 from gaussmix.engines.cuda.rows import Rows
 from gaussmix.engines.cuda.shares import Shares
 from gaussmix.engines.precision import float32_resolution, rounding_terms, shapes_suit_float32
@@ -31,6 +31,7 @@ class Pass:
         self._mixture = mixture._replace(constants=mixture.constants - self._level)
         self._components = Components.of(self._mixture, rows.device)
         self._jitter = 0.0
+        self._crowded: bool | None = None
 
     @property
     def table_width(self) -> int:
@@ -63,7 +64,7 @@ class Pass:
         if self._dtype == torch.float32:  # before the transfer, while the card is still busy
             terms += rounding_terms(self._mixture)
         counts, firsts, seconds, total = np.split(
-            flat.cpu().numpy(), np.cumsum(field_sizes(shape)[:-1])
+            downloaded(flat), np.cumsum(field_sizes(shape)[:-1])
         )
         total += counts @ terms
         return Statistics(counts, firsts.reshape(count, d), seconds.reshape(shape), total)
@@ -86,14 +87,11 @@ class Pass:
 
     @functools.cached_property
     def _distances(self) -> Callable[[Tensor], Tensor]:
-        shape = self._mixture.shape
         if self._dtype == torch.float32:
-            frame = Frame.of(self._mixture, self._extent)
-            if frame.suits(shape):
-                self._jitter = frame.jitter(self._mixture)
-                return (DiagonalProducts if shape[1] == 1 else FullProducts)(
-                    self._components, frame
-                )
+            products = Products.if_accurate(self._mixture, self._components, self._extent)
+            if products is not None:
+                self._jitter = products.jitter
+                return products
         return CentredDistances(self._components, self._dtype)
 
     def _batches(self, values: Tensor) -> Iterator[tuple[Tensor, Completion | None]]:
@@ -106,7 +104,13 @@ class Pass:
         if narrow.is_narrow(self._mixture.shape):
             return narrow.add_up(values, weights, self._components, self._dtype, hard)
         shares = Shares.of(self._distances(values), self._constants, len(values), weights, hard)
-        return sums.add_up(values, shares, self._components.means, self._mixture.shape[1])
+        means, height = self._components.means, self._mixture.shape[1]
+        if self._crowded is None:  # The first block speaks for all: asking stalls the card.
+            expandable = height == 1 and not hard and isinstance(self._distances, Products)
+            self._crowded = expandable and sums.is_crowded(shares)
+        if self._crowded:
+            return sums.add_up_crowded(values, shares, means)
+        return sums.add_up(values, shares, means, height)
 
     def _shares_of_incomplete(
         self, completion: Completion, weights: Tensor | None, hard: bool

@@ -7,8 +7,6 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-_TILES = {"ROWS": 128, "GROUP": 4, "num_warps": 1}
-
 
 class Shares(NamedTuple):
     """Component k's weighted share of a row is exp(its score − the row's peak) × the row's scale.
@@ -36,12 +34,14 @@ class Shares(NamedTuple):
             table.new_empty(stride, dtype=torch.int32) if hard else None,
             table.new_empty(n, dtype=torch.float64),
         )
-        _normalise[(stride // _TILES["ROWS"],)](*shares, weights, stride, count, n, **_TILES)
+        rows, group = (128, 4) if count < 64 else (64, 16)
+        sizes = stride, count, n, rows, group
+        _normalise[(stride // rows,)](*shares, weights, *sizes, num_warps=1)
         return shares
 
-    def dense(self) -> Tensor:
-        """(K, n)."""
-        n = len(self.log_densities)
+    def dense(self, most: int | None = None) -> Tensor:
+        """(K, n), or only so many rows."""
+        n = len(self.log_densities[:most])
         if self.labels is not None:
             every = torch.arange(len(self.table), device=self.table.device)
             return (self.labels[:n] == every[:, None]) * self.scales[:n]

@@ -4,6 +4,8 @@ Most shares are negligible, so each component first lists the rows that matter t
 gathers those alone. Each segment of the rows has its own sums, which add in a fixed order.
 """
 
+import math
+
 import torch
 import triton
 import triton.language as tl
@@ -14,11 +16,9 @@ from gaussmix.engines.cuda.shares import Shares, scores_of
 
 # A share under e^cutoff of its row's largest is left out.
 _CUTOFFS = {torch.float32: -25.0, torch.float64: -38.0}
+_CROWDED = 0.4  # of the shares
 _BUSY_PROGRAMS = 8192
 _MOST_PARTIAL_CELLS = 2**23
-_CHOOSING_TILES = {"ROWS": 512, "num_warps": 1}
-_SLIM_TILES = {"ROWS": 32, "SIDE": 16, "num_warps": 1, "num_stages": 1}
-_WIDE_TILES = {"ROWS": 32, "SIDE": 32, "num_warps": 2, "num_stages": 1}
 _DIAGONAL_CELLS = 512  # in a tile
 
 
@@ -34,19 +34,37 @@ def add_up(values: Tensor, shares: Shares, means: Tensor, height: int) -> Tensor
     partials = means.new_empty((segments, size))
 
     lists = *shares[:5], chosen, n_chosen, stride, length, count
-    _choose[(segments * count,)](*lists, _CUTOFFS[shares.table.dtype], **_CHOOSING_TILES)
+    _choose[(segments * count,)](*lists, _CUTOFFS[shares.table.dtype], 512, num_warps=1)
     operands = values, means, partials, *lists, n, d
     if height == 1:
         side = min(max(triton.next_power_of_2(d), 4), 128)
-        grid = segments * count, triton.cdiv(d, side)
-        _add_diagonal[grid](*operands, _DIAGONAL_CELLS // side, side, num_warps=1)
+        strips = segments * count, triton.cdiv(d, side)
+        _add_diagonal[strips](*operands, _DIAGONAL_CELLS // side, side, num_warps=1)
     else:
-        tiles = _SLIM_TILES if d <= 16 else _WIDE_TILES
-        panels = triton.cdiv(d, tiles["SIDE"])
-        _add_full[segments * count, panels, panels](*operands, **tiles)
+        # The fastest found on an H100: the widest square that adds no padding.
+        side, warps, stages = (16, 1, 3) if d <= 16 else (64 if -d % 64 < 32 else 32, 4, 1)
+        grid = segments * count, triton.cdiv(d, side), triton.cdiv(d, side)
+        _add_full[grid](*operands, 32, side, num_warps=warps, num_stages=stages)
     total = summed(partials)
     torch.sum(shares.log_densities, dim=0, keepdim=True, out=total[-1:])
     return total
+
+
+def is_crowded(shares: Shares) -> bool:
+    """Whether so many shares matter that gathering is slower than multiplying them all."""
+    some = shares.dense(TABLE_ALIGNMENT)
+    matter = some > some.amax(dim=0) * math.exp(_CUTOFFS[some.dtype])
+    return int(matter.count_nonzero()) > _CROWDED * some.numel()
+
+
+def add_up_crowded(values: Tensor, shares: Shares, means: Tensor) -> Tensor:
+    """Flat diagonal statistics by one product. It is exact enough only if the means lie close."""
+    centre = means.mean(dim=0)
+    gaps, shifts, dense = values - centre, means - centre, shares.dense().double()
+    counts, first, second = dense.sum(dim=1, keepdim=True), dense @ gaps, dense @ gaps.square()
+    sums = first - counts * shifts
+    fields = counts, sums, second - (first + sums) * shifts, shares.log_densities.sum()
+    return torch.cat([field.flatten() for field in fields])
 
 
 @triton.jit(do_not_specialize=["n_components"])
