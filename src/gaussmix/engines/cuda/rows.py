@@ -1,6 +1,7 @@
 """Where the rows lie, and how they reach the kernels: in dense blocks of bounded size."""
 
 import functools
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -89,10 +90,13 @@ class Rows:
 
     @property
     def namespace(self) -> Any:
-        """The library whose arrays the rows came in; PyTorch if that one does not say."""
+        """The library whose arrays the rows came in; PyTorch if that one cannot take DLPack."""
         if self.from_host:
             return np
-        return getattr(self._given, "__array_namespace__", lambda: torch)()
+        if hasattr(self._given, "__array_namespace__"):
+            return self._given.__array_namespace__()
+        library = sys.modules[type(self._given).__module__.partition(".")[0]]
+        return library if hasattr(library, "from_dlpack") else torch
 
     def exported(self, result: Tensor) -> Any:
         if self.from_host:
