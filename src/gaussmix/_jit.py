@@ -55,6 +55,7 @@ class Specialised(numba.types.CompileResultWAP):
     """One signature of a `compiled` function: call it, or pass it to compiled code by address.
 
     Passing the function itself would compile it again inside its caller, in every process.
+    A call does not check its arguments against the signature.
     """
 
     def __init__(self, function: Any, *argument_types: Any) -> None:
@@ -68,7 +69,8 @@ def _digest_of_compiled_sources() -> str:
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         source = path.read_bytes()
-        if b"gaussmix._jit" in source or b"import numba" in source:
+        # The engines' interface holds constants that kernels freeze.
+        if b"gaussmix._jit" in source or b"import numba" in source or b"class Output(" in source:
             digest.update(source)
     return digest.hexdigest()[:8]
 

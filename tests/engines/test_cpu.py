@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -110,3 +114,17 @@ def test_a_weighted_sample_stands_for_all_the_rows():
     assert sample.weights.sum() == pytest.approx(weights.sum(), rel=0.05)
     expected = np.average(X[:, 0], weights=weights)
     assert np.average(sample.values[:, 0], weights=sample.weights) == pytest.approx(expected, 0.1)
+
+
+def test_tied_components_absurdly_far_apart_lose_no_digits():
+    X, (weights, means, covariances), _ = case(50, 4, 3, "tied")
+    means[0] -= 1e15
+    found = CpuEngine(X).evaluate(Mixture.of(weights, means, covariances), Output.LOG_DENSITY)
+    assert_allclose(found, naive.log_density(X, weights, means, covariances))
+
+
+def test_the_kernels_are_right_on_the_narrowest_vectors():
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "statistics_match"]
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert done.returncode == 0, done.stdout

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from gaussmix import GaussianMixture
+from gaussmix import BayesianGaussianMixture, GaussianMixture
 from tests.hard_inputs import three
 
 
@@ -103,3 +103,28 @@ def test_a_warm_start_refuses_another_size(frame):
     model = GaussianMixture(3, warm_start=True).fit(frame)
     with pytest.raises(ValueError, match="has changed since the last fit"):
         model.set_params(n_components=2).fit(frame)
+
+
+def test_a_stream_refuses_another_family(frame):
+    model = GaussianMixture(3, covariance_type="VVI").partial_fit(frame)
+    with pytest.raises(ValueError, match="has changed since the last fit"):
+        model.set_params(covariance_type="VVV").partial_fit(frame)
+
+
+def test_attributes_set_by_hand_are_checked_against_the_rows_and_each_other():
+    model = GaussianMixture(covariance_type="diag")
+    model.weights_, model.means_ = np.ones(1), np.zeros((1, 2))
+    model.covariances_ = model.precisions_cholesky_ = np.ones((1, 2))
+    with pytest.raises(ValueError, match="is expecting 2 features"):
+        model.predict(np.zeros((5, 30)))
+    model.weights_ = np.full(2, 0.5)
+    with pytest.raises(ValueError, match="the same components"):
+        model.predict(np.zeros((5, 2)))
+
+
+def test_a_posterior_cut_short_by_hand_is_refused(frame):
+    model = BayesianGaussianMixture(6, random_state=0).fit(frame)
+    for name in ("weights_", "means_", "covariances_", "precisions_cholesky_"):
+        setattr(model, name, getattr(model, name)[:3])
+    with pytest.raises(ValueError, match="the same components"):
+        model.predict(frame)

@@ -101,3 +101,9 @@ def test_weights_count_as_rows():
 def test_a_grid_with_no_sound_cell_is_an_error():
     with pytest.raises(ValueError, match="No model in the grid"):
         search(three(0)[0][:12], [4, 5], "full")
+
+
+def test_weights_that_sum_to_one_choose_as_counts_do():
+    X, _ = three(0)
+    model = GaussianMixtureSearch(range(1, 6), "full", random_state=0)
+    assert model.fit(X, sample_weight=np.full(len(X), 1 / len(X))).best_estimator_.n_components == 3

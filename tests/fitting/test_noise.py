@@ -85,3 +85,11 @@ def test_new_rows_are_flagged_at_the_stated_rate(n, kind, blank):
         new = with_blanks(X[n:], blank, seed)
         flagged.append([model.is_outlier(new).mean(), model.is_outlier(new, rate=0.05).mean()])
     assert_allclose(np.mean(flagged, axis=0), [0.001, 0.05], rtol=0.45)
+
+
+def test_a_fixed_weight_holds_beside_the_noise():
+    X, _ = groups(0, [[0], [8]], 200)
+    start = {"means_init": [[0], [8]], "weights_init": [0.3, 0.7], "fixed": {"weights": [0]}}
+    model = GaussianMixture(2, **start).fit(np.vstack([X, [[900], [-700], [500]]]))
+    assert model.noise_weight_ > 0
+    assert_allclose(model.weights_, [0.3, 0.7])

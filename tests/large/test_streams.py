@@ -63,3 +63,19 @@ def test_a_model_saved_in_mid_stream_carries_on_exactly(tmp_path, options):
     found, expected = streamed(BATCHES[5:10], restored), streamed(BATCHES[5:10], model)
     for name in ("weights_", "means_", "covariances_", "noise_weight_"):
         assert_array_equal(getattr(found, name), getattr(expected, name))
+
+
+@pytest.mark.parametrize("first", [[[0.0], [100.0]], [[0.3]], [[np.nan]]])
+def test_a_tiny_batch_after_a_fit_does_no_harm(first):
+    X = np.random.default_rng(0).normal(size=(1000, 1)) + np.tile([[0], [100]], (500, 1))
+    model = GaussianMixture(2, random_state=0).fit(X).partial_fit(first).partial_fit(X)
+    np.testing.assert_allclose(model.covariances_, 1, atol=0.15)
+
+
+def test_a_stream_follows_edits_to_the_model():
+    X = np.random.default_rng(0).normal(size=(1000, 1)) + np.tile([[0], [100]], (500, 1))
+    model = GaussianMixture(2, random_state=0).partial_fit(X).partial_fit(X)
+    model.means_ = model.means_[::-1]
+    model.set_params(reg_covar=10).partial_fit(X)
+    np.testing.assert_allclose(model.means_.ravel(), [100, 0], atol=0.2)
+    np.testing.assert_allclose(model.covariances_, 11, atol=0.2)

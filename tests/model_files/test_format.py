@@ -71,7 +71,7 @@ def test_foreign_truncated_and_newer_files(tmp_path, content, message):
         ("gaussian", "stream.floor_order", [0, 7], "'stream.floor_order' is not an order"),
         ("gaussian", "parameters.covariance_type", "round", "'covariance_type' parameter"),
         ("gaussian", "parameters.colour", "red", "'colour'"),
-        ("bayesian", "posterior.log_constants", [0], "'posterior.log_constants' should have"),
+        ("bayesian", "posterior.mean_precision", [0], "'posterior.mean_precision' should have"),
         ("search", "best.n_samplings", "many", "'best.n_samplings' is of the wrong type"),
         ("classifier", "classes", ["only"], "'classes' is not as long"),
         ("regressor", "n_targets", 5, "'joint.estimator' is not one that fits"),

@@ -110,7 +110,8 @@ def _drawn(train: Rows, test: Rows | None) -> dict[str, Any]:
     def labels(rows: Rows) -> Any:
         return None if rows.labels is None else rows.labels.mask(rows.labels == NO_LABEL)
 
-    return {"X": train.X, "y": labels(train), "test": test and (test.X, labels(test))}
+    shown = {"X": train.X, "y": labels(train), "sample_weight": train.weights}
+    return shown | {"test": test and (test.X, labels(test))}
 
 
 def row_results(model: Any, X: Any) -> dict[str, Any]:

@@ -30,7 +30,10 @@ if TYPE_CHECKING:
 
 
 class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
-    """Scoring reads the public attributes on each call, so assigning to them takes effect."""
+    """The public attributes are read on each call, so a model can be edited through them.
+
+    As in scikit-learn, scoring reads `precisions_cholesky_` and sampling `covariances_`.
+    """
 
     n_components: int
     covariance_type: str
@@ -46,6 +49,7 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
     noise_weight_ = 0.0
     _noise: Mixture | None = None
     _n_rows = np.inf  # behind the estimates
+    _fitted_type: str | None = None
     _n_draws = 0
 
     def predict(self, X: Any) -> Any:
@@ -170,6 +174,12 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         means = np.asarray(self.means_)
+        if np.shape(self.weights_) != means.shape[:1] or means.ndim != 2:
+            raise ValueError("weights_ and means_ do not describe the same components.")
+        if not hasattr(self, "n_features_in_"):  # The attributes were set by hand.
+            self.n_features_in_ = means.shape[1]
+        if self.n_features_in_ != means.shape[1]:
+            raise ValueError(f"means_ should have {self.n_features_in_} columns.")
         covariances, factors = (
             layouts.from_public(matrices, self.covariance_type, *means.shape)
             for matrices in (self.covariances_, self.precisions_cholesky_)
@@ -209,11 +219,11 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
         self.precisions_ = (
             factors**2 if self._family.is_diagonal else factors @ factors.swapaxes(-1, -2)
         )
-        self._n_draws = 0
+        self._fitted_type, self._n_draws = self.covariance_type, 0
 
     def _check_resumable(self) -> None:
-        wanted = layouts.public_shape(self.covariance_type, self.n_components, self.n_features_in_)
-        if len(self.weights_) != self.n_components or np.shape(self.covariances_) != wanted:
+        changed = self._fitted_type not in (None, self.covariance_type)
+        if changed or len(self.weights_) != self.n_components:
             raise ValueError(
                 "n_components or covariance_type has changed since the last fit, so it cannot be "
                 "carried on. Fit a fresh estimator, or set warm_start=False."

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, Self
 
+import numpy as np
+
 from gaussmix.estimators import layouts, parameters
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.checks import check_not_singular, unchanged_on_failure, warn_about_data
@@ -12,7 +14,7 @@ from gaussmix.fitting.survey import Survey
 from gaussmix.fitting.variational import ChosenPriors, VariationalProcedure
 from gaussmix.model.families import ALIASES
 from gaussmix.model.mixture import LOG_2PI, Mixture
-from gaussmix.model.variational import Priors
+from gaussmix.model.variational import Priors, expected_log_weights, vagueness
 
 
 class BayesianGaussianMixture(BaseMixture):
@@ -146,7 +148,18 @@ class BayesianGaussianMixture(BaseMixture):
         return self
 
     def _responsible(self) -> Mixture:
-        return self._clusters()._replace(constants=self._constants)
+        clusters = self._clusters()
+        count, _, d = clusters.shape
+        concentrations = np.array(self.weight_concentration_, float, ndmin=2)
+        if concentrations.shape[1] != count or len(self.mean_precision_) != count:
+            raise ValueError("The posterior's attributes do not all describe the same components.")
+        offsets, freedoms = np.empty(count), np.broadcast_to(self.degrees_of_freedom_, count)
+        expected_log_weights(len(concentrations) == 2, concentrations, offsets)
+        offsets += [
+            vagueness(*pair, d) for pair in zip(freedoms, self.mean_precision_, strict=True)
+        ]
+        unweighted = clusters.reweighted(np.ones(count))
+        return clusters._replace(constants=unweighted.constants + offsets)
 
     def _chosen_priors(self) -> ChosenPriors:
         d, kind = self.n_features_in_, self.covariance_type
@@ -180,13 +193,16 @@ class BayesianGaussianMixture(BaseMixture):
     def _adopt_posterior(self, climb: Climb, survey: Survey) -> None:
         rule, priors, tied = climb.rule, climb.rule.priors, self.covariance_type == "tied"
         self._adopt(climb.mixture, self.n_components)
-        self._priors, self._moments = priors, climb.moments
-        self._constants = climb.mixture.constants
+        self._adopt_priors(priors)
+        self._moments = climb.moments
         self._n_rows = survey.extent.total_weight / survey.row_weight
         first, second = rule.concentrations
         self.weight_concentration_ = (first, second) if priors.stick_breaking else first
         self.mean_precision_ = rule.mean_precisions
         self.degrees_of_freedom_ = rule.degrees_of_freedom[0] if tied else rule.degrees_of_freedom
+
+    def _adopt_priors(self, priors: Priors) -> None:
+        self._priors, tied = priors, self.covariance_type == "tied"
         self.weight_concentration_prior_ = priors.concentration
         self.mean_prior_, self.mean_precision_prior_ = priors.mean, priors.mean_precision
         self.degrees_of_freedom_prior_ = priors.degrees_of_freedom

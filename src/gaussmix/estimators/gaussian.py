@@ -1,5 +1,6 @@
 """The maximum-likelihood mixture."""
 
+import operator
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, Literal, Self
@@ -10,7 +11,6 @@ from gaussmix.engines.base import Engine
 from gaussmix.estimators import layouts, parameters
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.checks import (
-    check_fittable,
     check_not_singular,
     unchanged_on_failure,
     warn_about_data,
@@ -32,6 +32,13 @@ from gaussmix.model.statistics import Array
 from gaussmix.model.update import COVARIANCE
 
 _FIXABLE = ("weights", "means", "covariances")
+
+
+def _selector(components: Any) -> Any:
+    """True is every component, and False none."""
+    if isinstance(components, bool | np.bool_):
+        return slice(None if components else 0)
+    return [operator.index(k) for k in np.atleast_1d(components)]
 
 
 class GaussianMixture(BaseMixture):
@@ -205,23 +212,20 @@ class GaussianMixture(BaseMixture):
         The first batch is fitted in full, so it should show every cluster. Shuffle the rows.
         """
         parameters.check_parameters(self)
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X, sample_weight=sample_weight)._begin_stream(X, sample_weight)
+        first = not self.__sklearn_is_fitted__()
+        if first:
+            self.fit(X, sample_weight=sample_weight)
         self._check_resumable()
-        if self._stream is None:
-            self._begin_stream(X, sample_weight)
-        assert self._stream is not None
-        learner = self._learner(self._stream.guards)
+        mixture, settings = self._density(), self._settings()
         with naming_cells(self):
             batch = open_engine(self, X, sample_weight, reset=False)
-            stream, fit = streaming.step(learner, self._stream, self._density(), batch)
-        check_not_singular(fit.status)
-        self._adopt(fit.mixture, self.n_components)
-        self._record_climb(Status.CONVERGED, fit.trace, batch.extent.total_weight)
-        self._stream, self._n_rows = (
-            stream,
-            stream.moments.counts.sum() / (stream.guards.row_weight or 1.0),
-        )
+            survey = Survey(batch, mixture.shape, np.random.default_rng(0))
+        self._stream = streaming.resumed(self._stream, mixture, self._n_rows, survey, settings)
+        if not first:
+            learner = self._learner(self._stream.guards)
+            stream, fit = streaming.step(learner, self._stream, mixture, batch)
+            self._adopt_fit(fit, batch.extent.total_weight, 1.0)
+            self._stream, self._n_rows = stream, stream.moments.counts.sum() / survey.row_weight
         return self
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
@@ -279,8 +283,8 @@ class GaussianMixture(BaseMixture):
             parameters.check(type(self).__name__, "fixed", name, parameters.one_of(*_FIXABLE))
             components = chosen[name] if isinstance(chosen, Mapping) else True
             try:
-                mask[slice(None) if components is True else components, _FIXABLE.index(name)] = True
-            except IndexError:
+                mask[_selector(components), _FIXABLE.index(name)] = True
+            except (IndexError, TypeError):
                 raise ValueError(
                     f"fixed[{name!r}] must be True or components in 0..{self.n_components - 1}, "
                     f"not {components!r}."
@@ -309,16 +313,6 @@ class GaussianMixture(BaseMixture):
             given = given._replace(covariances=layouts.inverses(precisions))
         return given
 
-    def _begin_stream(self, X: Any, sample_weight: Any) -> Self:
-        """Take the guards from this batch. A model given by its parameters weighs one batch."""
-        engine, mixture = open_engine(self, X, sample_weight, reset=False), self._density()
-        check_fittable(self, engine, 1, self._family)
-        survey = Survey(engine, mixture.shape, parameters.generator(self.random_state))
-        known = self._n_rows * survey.row_weight
-        moments = mixture.moments(known if known < np.inf else survey.extent.total_weight)
-        self._stream = Stream(moments, survey.guards(self._settings().reg_covar, self._family))
-        return self
-
     def _earlier_fit(self) -> Fit:
         self._check_resumable()
         mixture, previous = self._density(), getattr(self, "lower_bound_", -np.inf)
@@ -333,7 +327,7 @@ class GaussianMixture(BaseMixture):
         resuming: bool = False,
     ) -> Self:
         given, settings = self._given(survey.engine, init_labels), self._settings()
-        if self.fixed and given.is_empty and not resuming:
+        if settings.fixed is not None and given.is_empty and not resuming:
             raise ValueError(
                 "fixed holds parameters at their starting values, so give a start: weights_init, "
                 "means_init, precisions_init or init_labels."

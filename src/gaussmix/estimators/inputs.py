@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_array, validate_data
 
 from gaussmix.engines.base import LARGEST_VALUE, Engine, UnusableCell
@@ -94,7 +95,7 @@ def row_labels(engine: Engine, y: Any, name: str, read: Callable[[Any], Array]) 
 
 
 def start_labels(init_labels: Any, engine: Engine, n_components: int) -> Any:
-    """Labels of any type as 0..K − 1 in sorted order, keeping -1 for a row without one."""
+    """Labels of any type as 0..K − 1 in sorted order, and -1 where a label is -1 or blank."""
     if init_labels is None:
         return None
     labels, rows, spread = row_labels(engine, init_labels, "init_labels", np.asarray)
@@ -102,13 +103,13 @@ def start_labels(init_labels: Any, engine: Engine, n_components: int) -> Any:
         raise ValueError(
             f"init_labels should have the shape {(len(rows),)}, but got {labels.shape}"
         )
-    names, codes = np.unique(labels, return_inverse=True)
-    unlabelled = int(labels.dtype.kind in "if" and names[0] == -1)
-    if len(names) - unlabelled != n_components:
-        raise ValueError(
-            f"init_labels holds {len(names) - unlabelled} groups, but n_components={n_components}."
-        )
-    return spread(codes - unlabelled)
+    known = ~pd.isna(labels)
+    known[known] = labels[known] != -1
+    codes = np.full(len(labels), -1)
+    names, codes[known] = np.unique(labels[known], return_inverse=True)
+    if len(names) != n_components:
+        raise ValueError(f"init_labels holds {len(names)} groups, but n_components={n_components}.")
+    return spread(codes)
 
 
 def share_columns(owner: Any, part: Any) -> None:
@@ -137,9 +138,11 @@ def column_positions(estimator: Any, columns: Any) -> Array:
 
 
 def column_names(estimator: Any, columns: Any) -> str:
-    """Such as "column 3" or "columns 'a', 'b'"."""
-    names = getattr(estimator, "feature_names_in_", None)
-    listed = [str(j) if names is None else repr(names[j]) for j in columns]
+    """Such as "column 3" or "columns 'a', 'b'". A regressor's targets follow its inputs."""
+    names, d = getattr(estimator, "feature_names_in_", None), estimator.n_features_in_
+    listed = [
+        f"{j - d} of y" if j >= d else str(j) if names is None else repr(names[j]) for j in columns
+    ]
     return f"column{'s' * (len(listed) > 1)} {', '.join(listed)}"
 
 

@@ -1,5 +1,6 @@
 """How sure a fit is: bootstrap intervals for its parameters, and a test of its size."""
 
+import copy
 import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,16 +10,18 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.estimators import layouts, parameters
-from gaussmix.estimators.checks import check_fittable
+from gaussmix.estimators.checks import check_fittable, check_not_singular
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import open_engine, row_weights
 from gaussmix.estimators.progress import progress_bar
 from gaussmix.estimators.summary import Summary, aligned, decimals_for, feature_names, number
 from gaussmix.fitting import resampling
-from gaussmix.fitting.climb import jobs_for
+from gaussmix.fitting.climb import Status, jobs_for
 from gaussmix.fitting.learner import Learner
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.statistics import Array, diagonals
+
+_MOST_SIMULATED_CELLS = 50_000_000
 
 
 class Parameters(NamedTuple):
@@ -158,7 +161,7 @@ def bootstrap(
         raise ValueError(
             f"Only {len(fits)} of {n_replicates} resamples could be fitted. Use reg_covar='auto'."
         )
-    return Bootstrap(model, Parameters(*map(np.array, zip(*fits, strict=True))))
+    return Bootstrap(copy.deepcopy(model), Parameters(*map(np.array, zip(*fits, strict=True))))
 
 
 def likelihood_ratio_test(
@@ -175,9 +178,15 @@ def likelihood_ratio_test(
     The parameters are those of `bootstrap`.
     """
     model, survey, learner, rng = _prepare(model, X, n_replicates, sample_weight, random_state)
-    if model.fixed:
+    if model.fixed is not None:
         raise ValueError("The test adds a component, so it cannot hold parameters fixed.")
     check_fittable(model, survey.engine, model.n_components + 1, model._family)
+    n_rows = survey.extent.total_weight / survey.row_weight
+    if n_rows * model.n_features_in_ > _MOST_SIMULATED_CELLS:
+        raise ValueError(
+            f"The test simulates tables of {n_rows:,.0f} rows, the sum of the weights, and is "
+            f"limited to {_MOST_SIMULATED_CELLS:,} cells. Test a sample of the rows."
+        )
     settings, clusters, density = model._settings(), model._clusters(), model._density()
     blanks = np.isnan(survey.rows[0]) if survey.extent.any_blank else None
 
@@ -186,6 +195,8 @@ def likelihood_ratio_test(
         return resampling.likelihood_ratio(table, learner, settings, clusters, stream)
 
     statistic = resampling.likelihood_ratio(survey, learner, settings, clusters, rng)
+    if np.isnan(statistic):
+        check_not_singular(Status.SINGULAR)
     with progress_bar("Testing", bool(verbose)) as report:
         found = np.array(
             resampling.replicate(under_the_null, n_replicates, rng, _jobs(model, survey), report)

@@ -152,9 +152,8 @@ class Explorer:
         )
 
     def _affordable_loss(self, fit: Fit, gain: float) -> float:
-        """Both figures are estimates, and a component's parameters gain something anywhere."""
-        _, height, d = fit.mixture.shape
-        return 2 * gain + (d * (height + 3) / 2 + 6) * self.survey.row_weight
+        """Both figures are estimates, so a move is tried even if it seems to lose a little."""
+        return 2 * gain + fit.moments.chance_gain * self.survey.row_weight
 
     @cached_property
     def unscaled(self) -> Space:

@@ -7,7 +7,6 @@ from gaussmix.fitting.climb import Stop
 from gaussmix.fitting.explorer import N_STARTS, Explorer
 from gaussmix.fitting.learner import Fit, Learner, Start, fit_together
 from gaussmix.fitting.splitting import with_splits
-from gaussmix.model.criteria import Evidence
 from gaussmix.model.families import IDENTITY, Family
 from gaussmix.model.merging import merged
 from gaussmix.model.statistics import Moments
@@ -61,7 +60,7 @@ class Grid:
     def deepen(self) -> None:
         """Give the contenders the whole search, and the cells behind them what it finds."""
         explorer, deepened = self.explorer, {cell for cell in self.fits if cell.n_components == 1}
-        margin = _CONTENTION * explorer.survey.row_weight
+        margin = _CONTENTION
         for _ in range(2):
             ranked = self._ranked(self.fits)
             contenders = [
@@ -120,5 +119,7 @@ class Grid:
 
     def _score(self, cell: Cell) -> float:
         total = self.explorer.sample.extent.total_weight
-        rough = Evidence(self.fits[cell].objective, total, self.n_parameters(cell))
+        rough = self.explorer.survey.evidence(
+            self.fits[cell].objective, total, self.n_parameters(cell)
+        )
         return getattr(rough, self._criterion)

@@ -16,7 +16,7 @@ from gaussmix.model.families import EQUAL, Family
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.regularisation import Guards, Shrinkage
 from gaussmix.model.statistics import Array, Moments, dense
-from gaussmix.model.update import COVARIANCE, MEAN, Rule, estimator_for, maximise
+from gaussmix.model.update import COVARIANCE, MEAN, Rule, estimator_for, maximise, penalty
 
 Watch = Callable[[Climb], None]
 _MOST_RESTARTS = 4
@@ -110,7 +110,7 @@ class Learner:
                 break
             wanted = self._aimed_rule(fit.mixture, fit.spikes, total, True).shrinkage
             drift = np.abs(wanted.strengths - held.strengths).max()
-            marked = self.with_spikes_marked(fit, total)
+            marked = self.with_spikes_marked(fit)
             if not marked and drift <= 0.25 * max(held.least_count, held.least_total):
                 break
             start, previous = self.fit(engine, marked or fit, stop), -np.inf
@@ -133,17 +133,16 @@ class Learner:
             start = start.clusters
         mixture = start.mixture.copy() if isinstance(start, Fit) else self._with_noise(start)
         rule = self._aimed_rule(mixture, start.spikes if isinstance(start, Fit) else 0, total, held)
-        penalty = regularisation.penalty(rule.shrinkage, mixture)
-        if self.weight_prior:
-            penalty += self.weight_prior * np.log(len(mixture.weights) * mixture.weights).sum()
-        return Climb(maximise, rule, mixture, stop, penalty=penalty, previous=previous)
+        return Climb(
+            maximise, rule, mixture, stop, penalty=penalty(rule, mixture), previous=previous
+        )
 
     def outcome(self, climb: Climb, total: float) -> Fit:
         moments = climb.moments if self.noise is None else climb.moments.take(slice(-1))
         spikes = climb.rule.shrinkage.extra / total
         return Fit(climb.mixture, moments, climb.objective, climb.status, climb.trace, spikes)
 
-    def with_spikes_marked(self, fit: Fit, total: float) -> Fit | None:
+    def with_spikes_marked(self, fit: Fit) -> Fit | None:
         """The fit as a new start in which its spurious spikes are outweighed, if it has any."""
         if fit.is_singular or not self.guards.row_weight:
             return None
@@ -188,7 +187,8 @@ class Learner:
         """`matrices` are the start's scatters or covariances, from which the axes set out."""
         family = self.family
         count, _, d = matrices.shape
-        n_clusters = count - (self.noise is not None)
+        noisy = self.noise is not None
+        n_clusters = count - noisy
         fixed = np.zeros((count, 3), bool)
         fixed[:n_clusters] = False if self.fixed is None else self.fixed
         fixed[n_clusters:, MEAN] = fixed[n_clusters:, COVARIANCE] = True
@@ -202,7 +202,7 @@ class Learner:
         row, zeros = self.guards.row_weight, np.zeros
         shrinkage = Shrinkage(each * row, overall * row, zeros(count), held, zeros(count), zeros(d))
         estimate = estimator_for(family.turns_axes)
-        return Rule(family, estimate, axes, self.guards, shrinkage, self.weight_prior, fixed)
+        return Rule(family, estimate, axes, self.guards, shrinkage, self.weight_prior, fixed, noisy)
 
 
 def fit_together(engine: Engine, tasks: Sequence[tuple[Learner, Start]], stop: Stop) -> list[Fit]:
@@ -220,7 +220,7 @@ def fit_together(engine: Engine, tasks: Sequence[tuple[Learner, Start]], stop: S
     again = {
         index: (learner, marked)
         for index, ((learner, _), fit) in enumerate(zip(tasks, fits, strict=True))
-        if (marked := learner.with_spikes_marked(fit, total))
+        if (marked := learner.with_spikes_marked(fit))
     }
     if again:
         for index, fit in zip(again, fit_together(engine, list(again.values()), stop), strict=True):

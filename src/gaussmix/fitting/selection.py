@@ -111,8 +111,9 @@ class Selection:
         fit, found = self.fits[cell], self.verdicts[cell].evidence
         if found is None or fit.status != Status.OUT_OF_PASSES:
             return np.inf
-        lately = found.log_likelihood - fit.trace[len(fit.trace) // 2]
-        return self._score(cell) - 8 * max(lately, self.stop.gap)
+        scale = found.total_weight / self.survey.extent.total_weight
+        lately = found.log_likelihood - scale * fit.trace[len(fit.trace) // 2]
+        return self._score(cell) - 8 * max(lately, scale * self.stop.gap)
 
     def _judge(self, begun: Mapping[Cell, Start], passes: int) -> None:
         climbs = [(self.grid.learners[cell.family], start) for cell, start in begun.items()]
@@ -125,10 +126,10 @@ class Selection:
         whole = {cell: fit for cell, fit in fits.items() if not fit.is_singular}
         scores = self.survey.engine.likelihoods_of_each([fit.mixture for fit in whole.values()])
         for (cell, fit), (total, weight, hard) in zip(whole.items(), scores, strict=True):
-            found = Evidence(total, weight, self.grid.n_parameters(cell), hard)
+            found = self.survey.evidence(total, weight, self.grid.n_parameters(cell), hard)
             score = getattr(found, self.criterion)
             if self.settings.reg_covar is None:
-                score += 2 * self.survey.overstatement(fit.clusters)
+                score += 2 * found.total_weight * self.survey.overstatement(fit.clusters)
             sound = self.grid.is_sound(cell, fit)
             self.verdicts[cell] = Verdict(OK, found, score) if sound else Verdict(DEGENERATE, found)
 

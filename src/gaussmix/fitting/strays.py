@@ -11,7 +11,6 @@ from gaussmix.fitting.climb import Stop
 from gaussmix.fitting.explorer import Explorer
 from gaussmix.fitting.learner import Fit, Learner, Start, fit_together
 from gaussmix.fitting.survey import Survey
-from gaussmix.model.criteria import Evidence
 from gaussmix.model.statistics import Array
 from gaussmix.model.tails import FEW, SMALLEST_CLUSTER
 
@@ -60,7 +59,7 @@ def start_allowing_for_strays(
         if option[0].noise is not learner.noise and not remote.has_gap and absorbed > 2 * far:
             return np.inf
         n_parameters = option[0].n_parameters(fit.n_components, survey.engine.n_columns)
-        return Evidence(fit.objective, total, n_parameters).bic
+        return survey.evidence(fit.objective, total, n_parameters).bic
 
     trials = fit_together(survey.engine, options, short)
     best = int(np.argmin(list(map(bic, options, trials))))

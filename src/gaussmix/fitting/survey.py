@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from gaussmix.engines.base import Engine
+from gaussmix.model.criteria import Evidence
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.regularisation import Guards
@@ -39,6 +40,13 @@ class Survey:
     def tolerable_gap(self) -> float:
         """How far short of its optimum, in total nats, a fit may stop by default."""
         return max(0.1 * self.row_weight, self.extent.total_weight / 1e6)
+
+    def evidence(
+        self, total: float, weight: float, n_parameters: int, classified: float = np.nan
+    ) -> Evidence:
+        """Weights that sum to under two rows would make BIC reward parameters: count rows then."""
+        unit = self.row_weight if self.extent.total_weight < 2 else 1.0
+        return Evidence(total / unit, weight / unit, n_parameters, classified / unit)
 
     @cached_property
     def rows(self) -> tuple[Array, Array]:
@@ -113,7 +121,7 @@ class Survey:
         # A row informs a covariance only where both of its cells are there.
         observed = np.mean(~np.isnan(self.rows[0])) if self.extent.any_blank else 1.0
         relative = _RELATIVE_RIDGE_WITH_BLANKS if self.extent.any_blank else _RELATIVE_RIDGE
-        row_weight = self.row_weight / float(observed) ** (1 if family.is_diagonal else 2)
+        row_weight = self.row_weight / max(float(observed), 0.1) ** (1 if family.is_diagonal else 2)
         return Guards(ridge, relative, self.floors, order, row_weight)
 
     def of_part(
@@ -137,7 +145,7 @@ class Survey:
         return Mixture.of(np.array([share]), (lowest + highest)[None] / 2, variances[None, None])
 
     def overstatement(self, mixture: Mixture) -> float:
-        """How much of the log-likelihood comes of reading rounded values as exact.
+        """How much of the mean log-likelihood comes of reading rounded values as exact.
 
         A narrow component centred on a recorded value gives the values that the column can take
         probabilities (density × step) that add up to more than one.
@@ -156,9 +164,7 @@ class Survey:
             -np.pi * sharpness[:, coarse] * (levels - means) ** 2
         )
         mass = chances.sum(axis=0, where=(levels >= 0) & (levels < last + 0.5))
-        return float(
-            self.extent.total_weight * mixture.weights @ np.log(np.maximum(mass, 1)).sum(axis=1)
-        )
+        return float(mixture.weights @ np.log(np.maximum(mass, 1)).sum(axis=1))
 
     @cached_property
     def repeats(self) -> Engine | None:

@@ -164,9 +164,8 @@ class VariationalProcedure:
     def _moves(self, climb: Climb, on_sample: bool) -> Iterator[Moments]:
         fit, explorer = self._alive(climb), self.explorer
         moments, count = fit.moments, fit.n_components
-        _, height, d = moments.scatters.shape
         # About what the prior charges for a component; no dearer merge can raise the bound.
-        price = (d * (height + 3) / 2 + 6) * np.log(2 + moments.counts.sum())
+        price = moments.chance_gain * np.log(2 + moments.counts.sum())
         for fewer in sorted({count - 1, count - 2, (count + 1) // 2} - {count, 0, -1}):
             start, loss = merged(moments, fewer, self.survey.floors)
             if loss < 2 * price * (count - fewer):

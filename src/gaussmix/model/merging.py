@@ -4,7 +4,7 @@ import numpy as np
 
 from gaussmix._jit import compiled, leaf, reduction, variable
 from gaussmix.model.linalg import cholesky
-from gaussmix.model.statistics import Array, Moments
+from gaussmix.model.statistics import Array, Moments, row_of
 
 _NEIGHBOURS = 4  # Only this many nearby partners are worth a determinant each.
 
@@ -66,6 +66,8 @@ def _merge(
                         costs[i], partners[i] = cost, j
             if alive[i] and partners[i] >= 0 and (cheapest < 0 or costs[i] < costs[cheapest]):
                 cheapest = i
+        if cheapest < 0:  # All that are left belong to one group.
+            return np.inf
         i, j = min(cheapest, partners[cheapest]), max(cheapest, partners[cheapest])
         total += costs[cheapest]
         _pool(moments, i, j, scatters[i])
@@ -88,7 +90,7 @@ def _gap(moments: Moments, i: int, j: int, pooled: Array, strength: float) -> fl
     _, height, d = scatters.shape
     distance = 0.0
     for column in range(d):
-        row = column if height > 1 else 0
+        row = row_of(column, height)
         scatter = scatters[i, row, column] + scatters[j, row, column] + strength * pooled[column]
         distance += (means[i, column] - means[j, column]) ** 2 / scatter
     return distance * (counts[i] + counts[j] + strength)
@@ -118,7 +120,7 @@ def _log_size(
     count = moments.counts[i] + moments.counts[j]
     strength *= 2 if i == j else 1  # A component pooled with itself has twice its rows.
     for column in range(d):
-        row = column if height > 1 else 0
+        row = row_of(column, height)
         work[row, column] *= 1 + 1e-9
         work[row, column] += strength * pooled[column] + count * floors[column]
     return cholesky(work, work) - 0.5 * d * np.log(count + strength)

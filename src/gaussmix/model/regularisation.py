@@ -122,7 +122,7 @@ def raise_to_floors(guards: Guards, count: float, scatter: Array) -> bool:
     return True
 
 
-@compiled_leaf
+@leaf
 def penalty(shrinkage: Shrinkage, mixture: Mixture) -> float:
     """What the imaginary rows add to the objective: minus strength × KL(target ‖ component)."""
     n_components, height, d = mixture.whiteners.shape

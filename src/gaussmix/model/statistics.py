@@ -64,6 +64,12 @@ class Moments(NamedTuple):
     def take(self, components: Any) -> "Moments":
         return Moments(*(np.ascontiguousarray(field[components]) for field in self))
 
+    @property
+    def chance_gain(self) -> float:
+        """Generously, the nats that a component's own parameters gain wherever it is put."""
+        _, height, d = self.scatters.shape
+        return d * (height + 3) / 2 + 6
+
     def pooled_variances(self) -> Array:
         return diagonals(self.scatters).sum(axis=0) / (self.counts.sum() or 1.0)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from gaussmix._jit import Specialised, compiled, leaf
+from gaussmix._jit import Specialised, compiled, compiled_leaf, leaf
 from gaussmix.model import families, regularisation
 from gaussmix.model.families import Family
 from gaussmix.model.linalg import assign
@@ -31,6 +31,7 @@ class Rule(NamedTuple):
     shrinkage: Shrinkage
     weight_prior: float
     fixed: Array  # (K, 3) booleans: what keeps its value in the mixture
+    noisy: bool  # whether the last component is the noise
 
 
 @functools.cache
@@ -47,7 +48,7 @@ def maximise(rule: Rule, moments: Moments, mixture: Mixture) -> float:
     """Update the mixture in place. Returns the objective's penalty, or NaN if it is singular."""
     n_components, height, d = moments.scatters.shape
     fixed, guards, shrinkage = rule.fixed, rule.guards, rule.shrinkage
-    log_prior = _update_weights(moments.counts, rule.weight_prior, fixed, mixture.weights)
+    _update_weights(rule, moments.counts, mixture.weights)
     free, n_free = np.empty(n_components, np.int64), 0
     for k in range(n_components):
         for j in range(0 if fixed[k, MEAN] else d):
@@ -78,24 +79,40 @@ def maximise(rule: Rule, moments: Moments, mixture: Mixture) -> float:
             sound &= regularisation.above_floors(mixture.whiteners[free[f]], guards.floors)
         if sound or guards.relative_ridge == 0:
             break
-    return log_prior + regularisation.penalty(shrinkage, mixture) if definite else np.nan
+    return penalty(rule, mixture) if definite else np.nan
 
 
 @leaf
-def _update_weights(counts: Array, prior: float, fixed: Array, weights: Array) -> float:
-    """Returns the log of the Dirichlet prior, relative to that of equal weights."""
-    remaining, total = 1.0, 0.0
-    for k in range(len(weights)):
-        if fixed[k, WEIGHT]:
-            remaining -= weights[k]
+def _update_weights(rule: Rule, counts: Array, weights: Array) -> None:
+    """The noise takes its share of the rows. The clusters share the rest, as their weights say."""
+    n_clusters, prior = len(weights) - rule.noisy, rule.weight_prior + _EMPTY_COUNT
+    held = before = free = clustered = 0.0
+    for k in range(n_clusters):
+        before += weights[k]
+        clustered += counts[k] + _EMPTY_COUNT
+        if rule.fixed[k, WEIGHT]:
+            held += weights[k]
         else:
-            total += counts[k] + prior + _EMPTY_COUNT
-    log_prior = 0.0
-    for k in range(len(weights)):
-        if not fixed[k, WEIGHT]:
-            weights[k] = remaining * (counts[k] + prior + _EMPTY_COUNT) / total
-            log_prior += prior * np.log(len(weights) * weights[k])
-    return log_prior
+            free += counts[k] + prior
+    rest = 1.0
+    if rule.noisy:
+        noise = counts[-1] + _EMPTY_COUNT
+        weights[-1], rest = noise / (clustered + noise), clustered / (clustered + noise)
+    spare = 1 - held / before if held else 1.0
+    for k in range(n_clusters):
+        share = weights[k] / before if rule.fixed[k, WEIGHT] else spare * (counts[k] + prior) / free
+        weights[k] = rest * share
+
+
+@compiled_leaf
+def penalty(rule: Rule, mixture: Mixture) -> float:
+    """What shrinkage and the weights' prior add to the log-likelihood, to make the objective."""
+    total, weights = regularisation.penalty(rule.shrinkage, mixture), mixture.weights
+    n_clusters, rest = len(weights) - rule.noisy, 1 - weights[-1] if rule.noisy else 1.0
+    for k in range(n_clusters if rule.weight_prior else 0):
+        if not rule.fixed[k, WEIGHT]:
+            total += rule.weight_prior * np.log(n_clusters * weights[k] / rest)
+    return total
 
 
 @leaf

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix._jit import compiled, leaf
+from gaussmix._jit import compiled, compiled_leaf, leaf
 from gaussmix.model import regularisation
 from gaussmix.model.families import EQUAL, Family
 from gaussmix.model.linalg import dot
@@ -79,9 +79,8 @@ def update_posterior(rule: VariationalRule, moments: Moments, mixture: Mixture) 
     divergence, gap = 0.0, np.empty(d)
     for k in range(n_components):
         nu, beta, whitener = freedom[k], rule.mean_precisions[k], mixture.whiteners[k]
-        digammas = log_gammas = spread = 0.0
+        digammas, log_gammas, spread = _multi_digamma(nu, d), 0.0, 0.0
         for j in range(d):
-            digammas += _digamma((nu - j) / 2)
             log_gammas += math.lgamma((nu - j) / 2)
             gap[j] = mixture.means[k, j] - priors.mean[j]
         for i in range(d):  # E[(mean − prior mean)ᵀ Λ (…)] β₀ + E[tr(prior scatter Λ)]
@@ -96,40 +95,66 @@ def update_posterior(rule: VariationalRule, moments: Moments, mixture: Mixture) 
         divergence += (nu - priors.degrees_of_freedom) * digammas / 2 - log_gammas - nu * d / 2
         divergence += (priors.degrees_of_freedom * log_scale + spread) / 2
         divergence += d * (priors.mean_precision / beta - 1 + math.log(beta)) / 2
-        mixture.constants[k] += (digammas - d * math.log(nu / 2) - d / beta) / 2
-    return -divergence - _update_weights(priors, counts, total, rule.concentrations, mixture)
+    concentrations, sticks = rule.concentrations, priors.stick_breaking
+    divergence += _update_weights(priors, counts, concentrations, mixture.weights)
+    log_weights = np.empty(n_components)
+    expected_log_weights(sticks, concentrations, log_weights)
+    for k in range(n_components):
+        mixture.constants[k] += log_weights[k] + vagueness(freedom[k], rule.mean_precisions[k], d)
+    return -divergence - dot(counts, log_weights, n_components)
+
+
+@compiled_leaf
+def vagueness(degrees_of_freedom: float, mean_precision: float, d: int) -> float:
+    """What doubt about a component's mean and precision takes off its expected log-density."""
+    log_ratio = _multi_digamma(degrees_of_freedom, d) - d * math.log(degrees_of_freedom / 2)
+    return (log_ratio - d / mean_precision) / 2
+
+
+@compiled_leaf
+def expected_log_weights(stick_breaking: bool, concentrations: Array, out: Array) -> None:
+    whole = log_stick = 0.0
+    for k in range(len(out)):
+        whole += concentrations[0, k]
+    for k in range(len(out)):
+        a = concentrations[0, k]
+        if stick_breaking:
+            b = concentrations[1, k]
+            out[k] = log_stick + _digamma(a) - _digamma(a + b)
+            log_stick += _digamma(b) - _digamma(a + b)
+        else:
+            out[k] = _digamma(a) - _digamma(whole)
 
 
 @leaf
-def _update_weights(
-    priors: Priors, counts: Array, total: float, concentrations: Array, mixture: Mixture
-) -> float:
-    """Set the expected weights, add their expected logs to the constants; return the divergence."""
-    n_components, alpha = len(counts), priors.concentration
-    divergence = later = 0.0
+def _update_weights(priors: Priors, counts: Array, concentrations: Array, weights: Array) -> float:
+    """Set the concentrations and expected weights. Returns their log normalising constant."""
+    n_components, alpha, later = len(counts), priors.concentration, 0.0
     for k in range(n_components - 1, -1, -1):
         concentrations[0, k] = counts[k] + (1.0 if priors.stick_breaking else alpha)
         concentrations[1, k] = alpha + later
         later += counts[k]
-    stick, log_stick, mass = 1.0, 0.0, 0.0
-    whole = total + n_components * alpha
+    log_norm = 0.0 if priors.stick_breaking else math.lgamma(later + n_components * alpha)
+    stick, mass = 1.0, 0.0
     for k in range(n_components):
         a, b = concentrations[0, k], concentrations[1, k]
+        weights[k] = stick * a / (a + b) if priors.stick_breaking else a
+        stick *= b / (a + b)
+        log_norm -= math.lgamma(a)
         if priors.stick_breaking:
-            log_weight = log_stick + _digamma(a) - _digamma(a + b)
-            mixture.weights[k] = stick * a / (a + b)
-            log_stick += _digamma(b) - _digamma(a + b)
-            stick *= b / (a + b)
-            divergence += math.lgamma(a + b) - math.lgamma(a) - math.lgamma(b)
-        else:
-            log_weight, mixture.weights[k] = _digamma(a) - _digamma(whole), a
-            divergence += math.lgamma(whole) / n_components - math.lgamma(a)
-        mixture.constants[k] += log_weight
-        divergence += counts[k] * log_weight
-        mass += mixture.weights[k]
+            log_norm += math.lgamma(a + b) - math.lgamma(b)
+        mass += weights[k]
     for k in range(n_components):
-        mixture.weights[k] /= mass
-    return divergence
+        weights[k] /= mass
+    return log_norm
+
+
+@leaf
+def _multi_digamma(degrees_of_freedom: float, d: int) -> float:
+    total = 0.0
+    for j in range(d):
+        total += _digamma((degrees_of_freedom - j) / 2)
+    return total
 
 
 @leaf

@@ -40,7 +40,11 @@ def new_tile(mixture: Mixture, n_rows: int) -> Tile:
     n_tied = 1
     while height > 2 and n_tied < n_components and same(whiteners[n_tied], whiteners[0]):
         n_tied += 1
-    if n_tied == 1:
+    widest = 0.0  # Whitening about one mean is exact only to eps × the others' distance from it.
+    for k in range(n_tied):
+        for j in range(d if height > 2 else 0):
+            widest = max(widest, abs(means[k, j] - means[0, j]) * whiteners[0, j, j])
+    if n_tied == 1 or widest > 1e7:
         n_tied = 0
     tile = Tile(
         length,
@@ -75,7 +79,8 @@ def measure(tile: Tile, count: int, whiteners: Array, first: int, last: int) -> 
                 _full_distances(
                     tile.columns, count, tile.means[k], whiteners[k], tile.table[k], kept
                 )
-    _diagonal_distances(points, count, means, scales, tile.table, first, end)
+    if end > first:
+        _diagonal_distances(points, count, means, scales, tile.table, first, end)
 
 
 @leaf

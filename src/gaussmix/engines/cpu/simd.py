@@ -17,7 +17,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = (numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()).split(",")
+_CHOSEN = numba.config.CPU_FEATURES
+_FEATURES = (binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN).split(",")
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 # Four strips of sums and one of data must fit in the register file: 32 registers, or AVX's 16.
 STRIP_BYTES = REGISTER_BYTES * (2 if REGISTER_BYTES == 32 else 4)

@@ -52,7 +52,6 @@ def describe_bayesian(model: BayesianGaussianMixture) -> Fields:
             "weight_concentration": model.weight_concentration_,
             "mean_precision": model.mean_precision_,
             "degrees_of_freedom": model.degrees_of_freedom_,
-            "log_constants": model._constants,
         },
         "moments": _describe_moments(model._moments),
     }
@@ -61,7 +60,7 @@ def describe_bayesian(model: BayesianGaussianMixture) -> Fields:
 def restore_bayesian(model: BayesianGaussianMixture, record: Record) -> None:
     count, height, d = shape = _restore_mixture(model, record)
     prior, posterior = record.record("prior"), record.record("posterior")
-    priors = model._priors = Priors(
+    priors = Priors(
         prior.get("stick_breaking", bool),
         prior.number("weight_concentration", 0),
         prior.array("mean", (d,)),
@@ -70,18 +69,13 @@ def restore_bayesian(model: BayesianGaussianMixture, record: Record) -> None:
         prior.array("covariance", (height, d)),
     )
     tied, sticks = model.covariance_type == "tied", priors.stick_breaking
-    scatter = layouts.to_public(priors.scatter[None], model.covariance_type)
-    model.covariance_prior_ = scatter if tied else scatter[0]
-    model.weight_concentration_prior_ = priors.concentration
-    model.mean_prior_, model.mean_precision_prior_ = priors.mean, priors.mean_precision
-    model.degrees_of_freedom_prior_ = priors.degrees_of_freedom
+    model._adopt_priors(priors)
 
     concentration = posterior.positive("weight_concentration", (2, count) if sticks else (count,))
     model.weight_concentration_ = tuple(concentration) if sticks else concentration
     model.mean_precision_ = posterior.positive("mean_precision", (count,))
     freedom = posterior.positive("degrees_of_freedom", () if tied else (count,))
     model.degrees_of_freedom_ = freedom[()]  # a scalar if tied
-    model._constants = posterior.array("log_constants", (count,))
     model._moments = _restore_moments(record.record("moments"), shape)
 
 
