@@ -10,7 +10,7 @@ import numpy as np
 from gaussmix._jit import Specialised
 from gaussmix.engines import picking, threads
 from gaussmix.engines.base import LARGEST_VALUE, Engine, Extent, Output, Picked, UnusableCell
-from gaussmix.engines.cpu import passes
+from gaussmix.engines.cpu import passes, reused
 from gaussmix.engines.cpu.tiles import Rows
 from gaussmix.engines.precision import (
     float32_resolution,
@@ -154,7 +154,8 @@ class CpuEngine(Engine):
     def resident(self) -> tuple[Specialised, Rows, bool | None]:
         """The pass over a small table as compiled code can call it: kernel, rows and gaps."""
         gaps = self.extent.any_blank or None
-        return _statistics_kernel(np.dtype(float), gaps), self._rows(slice(None)), gaps
+        rows = Rows(np.asarray(self.values, np.float64), self.weights)
+        return _statistics_kernel(np.dtype(float), gaps), rows, gaps
 
     def _blocks(self, work_per_row: float) -> list[slice]:
         """A power of two of them, so that they share out evenly; never a function of `n_jobs`."""
@@ -173,10 +174,8 @@ class CpuEngine(Engine):
         return threads.map_in_threads(work, self._blocks(work_per_row), self.n_jobs)
 
     def _rows(self, block: slice, dtype: Any = np.float64) -> Rows:
-        values = self.values[block]
-        if values.dtype != dtype or not values.flags.aligned:
-            values = values.astype(dtype)
-        return Rows(values, self.weights[block])
+        """Valid only until this thread's next call."""
+        return Rows(reused.converted(self.values[block], dtype), self.weights[block])
 
     def _weights_of(self, block: slice) -> Array:
         return self.weights[block] if len(self.weights) else np.ones(block.stop - block.start)
