@@ -157,11 +157,12 @@ def workplace(scheduler: str | None) -> Iterator[Disk | Cluster]:
     except ImportError:
         raise ValueError("--scheduler needs Dask. Run: pip install 'gaussmix[dask]'") from None
     try:
-        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT)
+        # A default client that fails to connect would stay the default.
+        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ValueError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
     # The workers hold the rows already, so the engine need not keep them as well.
-    with client, dask.config.set({"gaussmix.keep": 0}):
+    with client, dask.config.set({"scheduler": client, "gaussmix.keep": 0}):
         yield Cluster(client)
 
 
