@@ -128,3 +128,13 @@ def test_a_posterior_cut_short_by_hand_is_refused(frame):
         setattr(model, name, getattr(model, name)[:3])
     with pytest.raises(ValueError, match="the same components"):
         model.predict(frame)
+
+
+def test_a_single_series_gets_scikit_learns_advice(frame):
+    with pytest.raises(ValueError, match="2-dimensional"):
+        GaussianMixture().fit(frame["a"])
+
+
+def test_absurdly_small_units_are_refused(frame):
+    with pytest.raises(ValueError, match="column 'b' differ by under"):
+        GaussianMixture().fit(frame * [1, 1e-160, 1])

@@ -98,3 +98,13 @@ def test_rounded_answers_make_no_spikes():
     model = fit(X.round().clip(1, 5))
     assert (model.weights_ > 0.01).sum() == 2
     assert agreement(model, X, y) > 0.85
+
+
+@pytest.mark.parametrize(("n", "d"), [(500, 20), (30, 20), (100, 50)])
+def test_it_counts_clusters_in_many_columns(n, d):
+    assert (fit(groups(0, [[0] * d, [1.5] * d], n)[0]).weights_ > 0.01).sum() == 2
+
+
+def test_tight_clusters_beside_a_broad_one_keep_their_widths():
+    X, _ = groups(0, [[0, 0], [0.1, 0], [900, 900]], 300, [[0.01], [0.01], [1]])
+    assert_allclose(np.sort(sds(fit(X, 3)), axis=0) / [[0.01], [0.01], [1]], 1, atol=0.15)

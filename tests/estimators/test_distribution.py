@@ -77,3 +77,10 @@ def test_the_default_regressor_follows_a_curve():
         GaussianMixtureRegressor(random_state=0).fit(x[:1000], y[:1000]).score(x[1000:], y[1000:])
         > 0.9
     )
+
+
+@pytest.mark.parametrize("size", [1, "auto"])
+def test_a_rare_yes_no_input_is_not_blurred(size):
+    table, _ = groups(0, [[0, 0], [1, 10]], [900, 100], [0, 1])
+    model = GaussianMixtureRegressor(size, random_state=0).fit(table[:, :1], table[:, 1])
+    assert_allclose(model.predict([[0], [1]], return_std=True), [[0, 10], [1, 1]], atol=0.3)

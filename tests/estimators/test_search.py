@@ -47,7 +47,10 @@ def hard_tables():
     yield "sentinel", np.vstack([X, [9999, 0, 0]]), 3
     yield "blanks", with_blanks(X, 0.1), 3
     yield "forty rows", groups(0, [[0] * 4], [40])[0], 1
-    yield "likert", groups(0, [[3.8, 2.2] * 2, [2.2, 3.8] * 2], 400, 0.7)[0].round().clip(1, 5), 2
+    likert = groups(0, [[3.8, 2.2] * 2, [2.2, 3.8] * 2], 400, 0.7)[0].round().clip(1, 5)
+    yield "likert", likert, 2
+    yield "likert with odd cells", np.vstack([likert, [3.5, 3.02, 3, 3]]), 2
+    yield "two rare", groups(0, [[0] * 4, [8, 0, 0, 0], [0, 8, 0, 0]], [50_000, 50, 50])[0], 3
     yield "cigars", groups(0, [[0, 0], [0, 8], [0, 16]], 400, [20, 1])[0] @ [[1, 1], [-1, 1]], 3
     yield "yes or no", groups(0, [[0, 0], [0, 1]], 300, [1, 0])[0], 2
     yield "wide", groups(0, [[0] * 80, [1.5] * 80], 25)[0], 2

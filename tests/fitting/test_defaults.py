@@ -141,3 +141,12 @@ def test_weights_that_sum_to_one_give_the_same_fit_as_counts():
         for weight in (1, 1 / len(X))
     )
     assert_allclose(shared.covariances_, counted.covariances_, atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("sentinel", [False, True])
+def test_two_rare_clusters_are_told_apart(seed, sentinel):
+    X, _ = groups(seed, [[0, 0, 0, 0], [12, 0, 0, 0], [0, 12, 0, 0]], [100_000, 20, 20])
+    X[7, 2] = 1e5 if sentinel else X[7, 2]
+    model = GaussianMixture(3, random_state=0).fit(X)
+    assert_allclose(np.sort(model.weights_)[:2] * len(X), 20, atol=1.5)

@@ -93,3 +93,25 @@ def test_a_fixed_weight_holds_beside_the_noise():
     model = GaussianMixture(2, **start).fit(np.vstack([X, [[900], [-700], [500]]]))
     assert model.noise_weight_ > 0
     assert_allclose(model.weights_, [0.3, 0.7])
+
+
+def test_a_repeated_code_does_not_cost_a_cluster():
+    X, y = three(0)
+    X[:30, 0], y[:30] = 9999, -1
+    model = GaussianMixture(3, random_state=0).fit(X)
+    assert agreement(model, X, y) > 0.99
+    assert model.is_outlier(X)[:30].all()
+
+
+def test_two_typos_in_a_small_table_go_to_the_noise():
+    X, y = (part[:30] for part in three(0))
+    X[:2, 0], y[:2] = [100, -200], -1
+    assert agreement(GaussianMixture(3, random_state=0).fit(X), X, y) > 0.99
+
+
+def test_an_outlier_does_not_drag_imputed_values():
+    X, _ = three(0)
+    blanks = with_blanks(X, 0.2)
+    expected = GaussianMixture(3, random_state=0).fit(X).impute(blanks)
+    X[0, 0] = 999_999
+    assert_allclose(GaussianMixture(3, random_state=0).fit(X).impute(blanks), expected, atol=0.3)

@@ -76,8 +76,11 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
         return total / weight
 
     def impute(self, X: Any) -> Any:
-        """X as an array, with each blank replaced by its mean given the row's other cells."""
-        return self._evaluate(X, self._density(), Output.COMPLETED)
+        """X as an array, with each blank replaced by its mean given the row's other cells.
+
+        The noise plays no part: its mean is the middle of a range that the outliers set.
+        """
+        return self._evaluate(X, self._clusters(), Output.COMPLETED)
 
     def is_outlier(self, X: Any, rate: float = 0.001) -> Any:
         """Which rows lie beyond the tail of every component, as booleans of shape (n,).

@@ -38,9 +38,9 @@ class BayesianGaussianMixture(BaseMixture):
     mean_prior : array of shape (d,), optional
         The table's mean by default.
     degrees_of_freedom_prior : float, optional
-        d by default.
+        2 (d + 1) by default, or d for one component.
     covariance_prior : array shaped like one component's covariance, optional
-        A typical cluster's covariance by default.
+        By default a typical cluster's covariance times the degrees of freedom.
     reg_covar, max_iter, n_init, init_params, random_state, warm_start, verbose, verbose_interval
         As in `GaussianMixture`.
     accelerate, n_jobs, device

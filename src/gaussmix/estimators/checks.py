@@ -48,6 +48,11 @@ def check_fittable(estimator: Any, engine: Engine, n_components: int, family: Fa
         )
     if len(blank := np.flatnonzero(extent.lowest > extent.highest)):
         raise ValueError(f"Every cell is blank in {column_names(estimator, blank)} of X.")
+    spans = extent.highest - extent.lowest
+    if len(tiny := np.flatnonzero((spans > 0) & (spans < 1e-100))):
+        raise ValueError(
+            f"Values in {column_names(estimator, tiny)} differ by under 1e-100: rescale."
+        )
 
 
 def check_not_singular(status: Status) -> None:

@@ -205,7 +205,11 @@ def _refuse_dates(X: Any) -> None:
     """NumPy would turn them into numbers in some unit, and a blank one into -9e18."""
     if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
         raise ValueError("X holds dates or durations. Convert them to numbers, such as seconds.")
-    for name, dtype in zip(getattr(X, "columns", ()), getattr(X, "dtypes", ()), strict=False):
+    for name, dtype in (
+        zip(X.columns, X.dtypes, strict=True)
+        if hasattr(X, "columns") and hasattr(X, "dtypes")
+        else ()
+    ):
         if getattr(dtype, "kind", "f") in "mM" or getattr(dtype, "is_temporal", bool)():
             raise ValueError(
                 f"Column {name!r} holds dates or durations. Convert it to numbers, such as seconds."

@@ -100,7 +100,7 @@ class GaussianMixtureRegressor(
                 self.n_components,
                 self.covariance_type,
                 engine,
-                lambda shape: Survey(engine, shape, rng),
+                lambda shape: Survey(engine, shape, rng).without_blur(),
                 rng,
                 self.verbose,
             )

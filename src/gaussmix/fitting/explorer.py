@@ -9,7 +9,6 @@ from gaussmix.fitting import kmeans
 from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.kmeans import Space
 from gaussmix.fitting.learner import Fit, Learner
-from gaussmix.fitting.outliers import Remote
 from gaussmix.fitting.splitting import CHANCE_GAIN, Splitter, with_splits
 from gaussmix.fitting.survey import Survey, centre_and_scale
 from gaussmix.model.families import IDENTITY, Family
@@ -52,18 +51,6 @@ class Explorer:
             fit = self.winner(learner, [fit, *learner.fit_each(sample, starts, self.short)])
             fit = self.repair(learner, fit)
         return self._loosened(learner, fit)
-
-    def with_rare_clusters(self, fit: Fit, remote: Remote, n_components: int) -> Moments:
-        """A start on all the rows, in which groups of remote ones compete with the clusters."""
-        survey, clusters = self.survey, fit.clusters
-        rows = survey.engine.holding(remote.values, remote.weights)
-        metric = clusters.take([clusters.weights.argmax()])
-        space = Space.of(rows, remote.values, remote.weights, metric)
-        count = min(len(remote.weights) // SMALLEST_CLUSTER, n_components)
-        centres = space.centres(space.seeds(count, self.rng, trials=3), max_passes=10)
-        groups = kmeans.cells(rows, centres, metric, clusters.shape[1] == 1)
-        known = fit.moments.scaled_to(survey.extent.total_weight)
-        return merged(Moments.joined(known, groups), n_components, survey.floors)[0]
 
     def whole(self, family: Family) -> Moments:
         """The moments of all the rows, as one component."""

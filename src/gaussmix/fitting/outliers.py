@@ -10,7 +10,7 @@ from gaussmix.fitting.survey import Survey
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array
-from gaussmix.model.tails import FEW, solid_clusters, tail_limits
+from gaussmix.model.tails import SMALLEST_CLUSTER, few_share, solid_clusters, tail_limits
 
 # Distances are in units of the tail: what one row in a thousand such tables would reach by chance.
 _FAR = 2.0
@@ -18,7 +18,7 @@ _WIDE_GAP = 3.0
 
 
 class Remote(NamedTuple):
-    """The rows beyond the tail of every cluster, the remotest first."""
+    """The rows that no well-sampled cluster accounts for, the remotest first."""
 
     values: Array
     weights: Array
@@ -34,36 +34,64 @@ class Remote(NamedTuple):
         inner = np.append(self.distances[1:], 0.8)
         return bool((self.distances > np.maximum(_FAR, _WIDE_GAP * inner)).any())
 
+    @property
+    def share_a_value(self) -> bool:
+        """Whether most far rows repeat, in some column, the value of another."""
+        far = np.sort(self.values[self.distances > _FAR], axis=0)
+        return bool((far[1:] == far[:-1]).any(axis=1).sum() >= len(far) / 2)
 
-def suspects(survey: Survey, family: Family, fit: Fit) -> Array:
-    """Which sampled rows may have taken or stretched a component of this fit."""
+
+def suspects(survey: Survey, family: Family, fit: Fit) -> tuple[Array, Array]:
+    """Which sampled rows may have taken or stretched a component of this fit.
+
+    The second mask leaves out those that have a solid component of their own.
+    """
     solid, rows = _solid_clusters(survey, fit)
     tails = _tails(survey, family, rows)
     # A few rows that stretch a component hide behind it: they cannot lie further out than √rows.
     limits = np.clip(rows / 6, tails, _FAR**2 * tails)
     remote = np.asarray(survey.sample.evaluate(solid, Output.REMOTENESS, limits)) > 1
     weights, isolated = survey.rows[1], _isolated(survey)
-    for found in (remote | isolated, isolated):
-        if weights[found].sum() <= FEW * weights.sum():
-            return found
-    return np.zeros_like(remote)
+    few = few_share(survey.extent.n_rows) * weights.sum()
+    masks = remote | isolated, isolated, np.zeros_like(remote)
+    found = next(mask for mask in masks if weights[mask].sum() <= few)
+    return found, found & remote
 
 
 def remote_rows(survey: Survey, family: Family, fit: Fit) -> Remote:
     """One pass over all the rows."""
-    engine = survey.engine
+    engine, n_rows = survey.engine, survey.extent.n_rows
     solid, rows = _solid_clusters(survey, fit)
-    limits = _tails(survey, family, rows)
-    most = min(int(FEW * survey.extent.n_rows) + 1, 2**21 // engine.n_columns)
-    _, values, weights = engine.remote_rows(solid, limits, most)
+    # A component that the sample hardly saw may be straddling several rare clusters.
+    known = rows >= min(max(30, 4 * solid.shape[1]), rows.mean() / 3) * survey.is_sampled
+    most = min(int(few_share(n_rows) * n_rows) + 1, 2**21 // engine.n_columns)
+    limits = _tails(survey, family, rows, expected=1.0)[:, known]
+    _, values, weights = engine.remote_rows(solid.take(known), limits, most)
     if not len(values):
         return Remote(values, weights, weights)
-    remoteness = engine.holding(values, weights).evaluate(solid, Output.REMOTENESS, limits)
-    return Remote(values, weights, np.sqrt(np.asarray(remoteness)))
+    tails = _tails(survey, family, rows)
+    remoteness = engine.holding(values, weights).evaluate(solid, Output.REMOTENESS, tails)
+    order = np.argsort(-remoteness, kind="stable")
+    return Remote(values[order], weights[order], np.sqrt(remoteness[order]))
 
 
-def _tails(survey: Survey, family: Family, rows: Array) -> Array:
-    rate = 1e-3 / survey.extent.n_rows
+def enriched(survey: Survey, remote: Remote) -> Survey | None:
+    """The sample with the remote rows added, if they could hold a cluster that it has missed.
+
+    They count as much as sampled rows do, so a search there sees a rare cluster at full strength.
+    """
+    if not survey.is_sampled or len(remote.weights) <= SMALLEST_CLUSTER:
+        return None
+    values, weights = survey.rows
+    stride = 1 + 2 * len(remote.weights) // len(weights)
+    values = np.concatenate([values, remote.values[::stride]])
+    weights = np.concatenate([weights, remote.weights[::stride].clip(max=weights.max())])
+    return survey.of_table(values, weights)
+
+
+def _tails(survey: Survey, family: Family, rows: Array, expected: float = 1e-3) -> Array:
+    """The limits that this many of the table's rows exceed by chance."""
+    rate = expected / survey.extent.n_rows
     return tail_limits(family, rows, survey.engine.n_columns, rate, survey.extent.any_blank)
 
 
@@ -76,7 +104,7 @@ def _isolated(survey: Survey) -> Array:
     columns, values = survey.sorted_columns, survey.rows[0]
     isolated = np.zeros(len(values), bool)
     counts = (columns == columns).sum(axis=1)
-    few, every = (FEW * counts).astype(int), np.arange(len(columns))
+    few, every = (few_share(survey.extent.n_rows) * counts).astype(int), np.arange(len(columns))
     low, high = columns[every, few], columns[every, counts - 1 - few]
     reach = np.maximum(columns[every, counts - 1] - high, low - columns[:, 0])
     for j in np.flatnonzero((reach > high - low) & (high > low)):

@@ -112,9 +112,9 @@ class Procedure:
         may_add_noise = settings.noise is not False
         wary = may_add_noise or (searching and self.survey.is_sampled)
         if not (wary and settings.max_iter) or self._is_textbook(given):
-            return self.learner, begin(None)
+            return self.learner, begin(self.survey, None)
         liberties = {"may_add_noise": may_add_noise, "may_rearrange": searching}
-        return start_allowing_for_strays(self.survey, self.learner, begin, self.rng, **liberties)
+        return start_allowing_for_strays(self.survey, self.learner, begin, **liberties)
 
     def _attempt(self, given: Given) -> Fit:
         learner, start = self.choose_start(given)
@@ -129,10 +129,10 @@ class Procedure:
         rival = learner.finish(self.engine, repaired, self.stop, self.watch)
         return rival if rival.objective > fit.objective else fit
 
-    def _begin(self, given: Given, keep: Array | None) -> Start:
+    def _begin(self, given: Given, survey: Survey, keep: Array | None) -> Start:
         if (mixture := given.mixture) is not None:
             return mixture
-        explorer, settings = Explorer(self.survey, self.rng, keep), self.settings
+        explorer, settings = Explorer(survey, self.rng, keep), self.settings
         free = replace(self.learner, fixed=None)
         start = starts.begin(explorer, free, settings.n_components, settings.start_method, given)
         if settings.fixed is not None and isinstance(start, Moments):

@@ -18,8 +18,6 @@ from gaussmix.fitting.survey import Survey
 from gaussmix.model.criteria import Evidence
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture
-from gaussmix.model.statistics import Array
-from gaussmix.model.tails import SMALLEST_CLUSTER
 
 OK, TOO_FEW_ROWS, DEGENERATE = "ok", "too few rows", "degenerate"
 _CHEAP_ROWS = 20_000  # Up to here, every cell is climbed to its optimum.
@@ -52,18 +50,12 @@ class Selection:
         """Fill in `verdicts` and `fits`, and return the winner if any cell is sound."""
         if not self.cells:
             return None
-        self.grid = self._new_grid()
-        sizes = sorted({cell.n_components for cell in self.cells})
-        for done, size in enumerate(sizes):
-            report(done, len(sizes) + 2, f"{size} components")
-            self.grid.explore(size, [family for count, family in self.cells if count == size])
-        report(len(sizes), len(sizes) + 2, "the contenders")
-        self.grid.work_down()
-        self.grid.deepen()
-        report(len(sizes) + 1, len(sizes) + 2, "all the rows")
-        self._judge_all()
-        if self.survey.is_sampled:
-            self._look_for_rare_clusters()
+        self.pilot = None if self.settings.noise is False else self._noisy_pilot()
+        self._explore(self.survey, report)
+        if self.survey.is_sampled and self._score(best := self._leader()) < np.inf:
+            remote = outliers.remote_rows(self.survey, best.family, self.grid.fits[best])
+            if enriched := outliers.enriched(self.survey, remote):
+                self._explore(enriched, report)
         if (winner := self._polish_the_winner()) is not None:
             self._discredit_those_ahead_of(winner)
         return winner
@@ -76,14 +68,8 @@ class Selection:
         rows = extent.total_weight / self.survey.row_weight
         return extent.n_rows >= count and rows >= max(needed, 2 * count - 1)
 
-    def _new_grid(self) -> Grid:
-        survey, reg_covar = self.survey, self.settings.reg_covar
-        noise, keep = (None, None) if self.settings.noise is False else self._decide_on_noise()
-        learners = {f: Learner.on(survey, f, reg_covar, noise=noise) for _, f in self.cells}
-        return Grid(Explorer(survey, self.rng, keep, strict=True), learners, self.criterion)
-
-    def _decide_on_noise(self) -> tuple[Mixture | None, Array | None]:
-        """On one model with room for rare clusters. Also the sampled rows that are not noise."""
+    def _noisy_pilot(self) -> Mixture | None:
+        """One model, with room for rare clusters, decides on noise. None if it needs none."""
         survey = self.survey
         d, rows = survey.engine.n_columns, survey.extent.n_rows
         dense = rows > 16 * (d + 1) and not all(cell.family.is_diagonal for cell in self.cells)
@@ -91,11 +77,31 @@ class Selection:
         count = max(1, min(self.cells[-1].n_components, rows // (4 * family.rows_needed(d))))
         pilot = replace(self.settings, n_components=count, family=family, reg_covar=None)
         learner, start = Procedure(survey, pilot, self.rng).choose_start(Given())
-        if learner.noise is None:
-            return None, None
-        mixture = learner.fit(survey.sample, start, Stop(1)).mixture
-        keep = survey.sample.evaluate(mixture, Output.LABELS) < count
-        return learner.noise, keep if keep.sum() >= self.cells[-1].n_components else None
+        return None if learner.noise is None else learner.fit(survey.engine, start, Stop(1)).mixture
+
+    def _explore(self, survey: Survey, report: Callable[[int, int, str], None]) -> None:
+        """Fit the grid to this survey's sample and judge it. A cell keeps any better verdict."""
+        noise = keep = None
+        if self.pilot is not None:
+            noise = self.survey.noise(self.pilot.weights[-1])
+            keep = survey.sample.evaluate(self.pilot, Output.LABELS) < len(self.pilot.weights) - 1
+            keep = keep if keep.sum() >= self.cells[-1].n_components else None
+        families, reg_covar = {cell.family for cell in self.cells}, self.settings.reg_covar
+        learners = {f: Learner.on(self.survey, f, reg_covar, noise=noise) for f in families}
+        self.grid = Grid(Explorer(survey, self.rng, keep, strict=True), learners, self.criterion)
+        sizes = sorted({cell.n_components for cell in self.cells})
+        for done, size in enumerate(sizes):
+            report(done, len(sizes) + 2, f"{size} components")
+            self.grid.explore(size, [family for count, family in self.cells if count == size])
+        report(len(sizes), len(sizes) + 2, "the contenders")
+        self.grid.work_down()
+        self.grid.deepen()
+        report(len(sizes) + 1, len(sizes) + 2, "all the rows")
+        earlier = [(cell, self.verdicts[cell], fit) for cell, fit in self.fits.items()]
+        self._judge_all()
+        for cell, verdict, fit in earlier:
+            if verdict.score <= self._score(cell):
+                self.verdicts[cell], self.fits[cell] = verdict, fit
 
     def _judge_all(self) -> None:
         """Score every cell on all the rows. On many rows, only contenders go on climbing."""
@@ -138,24 +144,6 @@ class Selection:
 
     def _leader(self) -> Cell:
         return min(self.cells, key=self._score)
-
-    def _look_for_rare_clusters(self) -> None:
-        """Offer the next K the rows that the leader leaves unexplained, while that helps."""
-        best = self._leader()
-        larger = [cell for cell in self.cells if cell.n_components == best.n_components + 1]
-        if not larger or self._score(best) == np.inf:
-            return
-        remote = outliers.remote_rows(self.survey, best.family, self.fits[best])
-        if len(remote.weights) < SMALLEST_CLUSTER:
-            return
-        cell = min(larger, key=lambda other: (other.family != best.family, self._score(other)))
-        verdict, fit = self.verdicts[cell], self.fits[cell]
-        start = self.grid.explorer.with_rare_clusters(self.fits[best], remote, cell.n_components)
-        self._judge({cell: start}, passes=12)
-        if verdict.score <= self._score(cell):
-            self.verdicts[cell], self.fits[cell] = verdict, fit
-        elif self._leader() == cell:
-            self._look_for_rare_clusters()
 
     def _polish_the_winner(self) -> Cell | None:
         polished: set[Cell] = set()

@@ -29,9 +29,12 @@ def sample_size(n_rows: int, shape: tuple[int, ...]) -> int:
 class Survey:
     """Everything is computed on first use, so a fit from a given start pays for none of it."""
 
-    def __init__(self, engine: Engine, shape: tuple[int, ...], rng: np.random.Generator) -> None:
+    def __init__(
+        self, engine: Engine, shape: tuple[int, ...] | None, rng: np.random.Generator
+    ) -> None:
+        """The sample is sized for covariances of this shape. Without one, it is every row."""
         self.engine, self.extent, self._rng = engine, engine.extent, rng
-        self._size = sample_size(self.extent.n_rows, shape)
+        self._size = sample_size(self.extent.n_rows, shape) if shape else self.extent.n_rows
         self.is_sampled = self._size < self.extent.n_rows
         # Weights that average under 1 cannot be counts of rows, so they are taken as proportions.
         self.row_weight = min(1.0, self.extent.total_weight / self.extent.n_rows)
@@ -75,6 +78,8 @@ class Survey:
         steps = columns[:, 1:] - columns[:, :-1]
         real = steps > 4 * np.finfo(float).eps * np.abs(columns[:, 1:])  # not mere rounding
         step = np.minimum(steps.min(axis=1, where=real, initial=np.inf), highest - lowest)
+        for j in np.flatnonzero((steps == 0).mean(axis=1) > 0.5) if steps.size else ():
+            step[j] = max(step[j], _grid_step(columns[j]))
         floors = np.maximum(step**2 / (2 * np.pi), 1e-280)
         if self.constant_columns.any():
             varying = self.centre_and_scale[1][~self.constant_columns]
@@ -89,9 +94,9 @@ class Survey:
     def null_directions(self) -> Array:
         """(m, d): the exact linear relations among the standardised columns, constants aside."""
         values, d = self.rows[0], self.engine.n_columns
-        varying = np.flatnonzero(~self.constant_columns)
         if self.extent.any_blank:
             values = values[~np.isnan(values).any(axis=1)]
+        varying = np.flatnonzero((values != values[:1]).any(axis=0))
         if len(values) <= 2 * d or len(varying) < 2:
             return np.empty((0, d))
         centre, scale = (field[varying] for field in self.centre_and_scale)
@@ -124,6 +129,14 @@ class Survey:
         row_weight = self.row_weight / max(float(observed), 0.1) ** (1 if family.is_diagonal else 2)
         return Guards(ridge, relative, self.floors, order, row_weight)
 
+    def without_blur(self) -> "Survey":
+        """Lower the floors until one component is plain least squares, as a regression needs."""
+        centre, scale = self.centre_and_scale
+        points = np.nan_to_num((self.rows[0] - centre) / scale)
+        correlations = points.T @ points / len(points) + 1e-6 * np.eye(len(scale))
+        self.floors = np.minimum(self.floors, scale**2 / np.linalg.inv(correlations).diagonal() / 4)
+        return self
+
     def of_part(
         self,
         engine: Engine,
@@ -137,6 +150,12 @@ class Survey:
         if shape[1] == shape[2]:
             part.null_ridge = self.null_ridge
         return part
+
+    def of_table(self, values: Array, weights: Array) -> "Survey":
+        """For a small table of rows like these, all of which are then its sample."""
+        table = Survey(self.engine.holding(values, weights), None, self._rng)
+        table.floors, table.row_weight = self.floors, self.row_weight
+        return table
 
     def noise(self, share: float) -> Mixture:
         """One broad, diagonal Gaussian over the range of the data."""
@@ -189,6 +208,22 @@ class Survey:
         if (columns[:, 1:] > columns[:, :-1]).sum(axis=1).max() + 1 >= enough:
             return enough
         return len(np.unique(np.nan_to_num(self.rows[0], nan=np.inf), axis=0))
+
+
+def _grid_step(column: Array) -> float:
+    """The step between the commonest values, if most other rows lie on their grid too; or 0.
+
+    The smallest gap alone would be fooled by one typo, or by blanks filled with the mean.
+    """
+    values, counts = np.unique(column[column == column], return_counts=True)
+    common = np.argsort(-counts, kind="stable")
+    others = counts * (values != values[common[0]])
+    for top in (2, 3) if len(values) > 2 else ():
+        step = np.diff(np.sort(values[common[:top]])).min()
+        places = (values - values[common[0]]) / step
+        if others[np.abs(places - places.round()) < 1e-4].sum() >= 0.8 * others.sum():
+            return step
+    return 0.0
 
 
 def centre_and_scale(

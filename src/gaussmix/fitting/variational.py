@@ -21,7 +21,6 @@ from gaussmix.model.merging import merged
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.regularisation import Guards
 from gaussmix.model.statistics import Array, Moments, diagonals
-from gaussmix.model.tails import SMALLEST_CLUSTER
 from gaussmix.model.update import estimator_for
 from gaussmix.model.variational import Priors, VariationalRule, update_posterior
 
@@ -58,7 +57,10 @@ class VariationalLearner:
 
     def best_of(self, engine: Engine, options: Sequence[Moments], stop: Stop) -> Climb:
         """Stick-breaking favours falling weights, so each start is sorted that way."""
-        climbs = [self.climb(s.take(np.argsort(-s.counts, kind="stable")), stop) for s in options]
+        ordered = (start.take(np.argsort(-start.counts, kind="stable")) for start in options)
+        climbs = [
+            self.climb(start.scaled_to(engine.extent.total_weight), stop) for start in ordered
+        ]
         loop.run(engine, climbs)
         return max(climbs, key=lambda climb: climb.objective)
 
@@ -86,7 +88,13 @@ class VariationalProcedure:
                 explorer, plain, settings.n_components, method, Given(labels=labels)
             )
             assert isinstance(start, Moments)
-            learner = learner or self._learner(self._complete(chosen, plain, start))
+            if learner is None:
+                learner = self._learner(self._complete(chosen, plain, start))
+                if moving:  # What a typical cluster is like is clearer once they have been found.
+                    start = self._rearrange(
+                        learner, explorer, explorer.sample, [start], explorer.short
+                    ).moments
+                    learner = self._learner(self._complete(chosen, plain, start))
             climbs.append(self._finish(learner, self._settle(learner, start) if moving else start))
         return max(climbs, key=lambda climb: climb.objective)
 
@@ -107,53 +115,65 @@ class VariationalProcedure:
 
     def _complete(self, chosen: ChosenPriors, plain: Learner, start: Moments) -> Priors:
         """Default priors describe a typical cluster, not the whole table, which is far wider."""
-        d, explorer = self.survey.engine.n_columns, self.explorer
-        centre, scale = self.survey.centre_and_scale
+        survey, d, count = self.survey, self.survey.engine.n_columns, self.settings.n_components
+        centre, scale = survey.centre_and_scale
+        # With one component there is nothing to choose, and scikit-learn's vague prior serves.
+        freedom = chosen.degrees_of_freedom or (d if count == 1 else 2 * (d + 1))
         scatter, mean_precision = chosen.scatter, chosen.mean_precision
         if scatter is None or mean_precision is None:
-            weights, _, covariances = plain.fit(explorer.sample, start, Stop(3)).mixture[:3]
-            pooled = np.tensordot(weights, covariances, 1)
-            typical = np.exp(weights @ np.log(diagonals(covariances)))
-            shrink = typical / diagonals(pooled[None])[0]
-            pooled *= shrink if len(pooled) == 1 else np.sqrt(np.outer(shrink, shrink))
-            rows = self.survey.extent.total_weight / self.survey.row_weight
-            scatter = pooled * rows / max(rows - 1, 1) if scatter is None else scatter
+            typical = _typical_covariance(plain.fit(self.explorer.sample, start, Stop(3)).mixture)
+            rows = survey.extent.total_weight / survey.row_weight
+            if scatter is None:
+                scatter = typical * (rows / max(rows - 1, 1) if count == 1 else freedom)
             # Means are expected to spread as widely as the table does.
-            varying = ~self.survey.constant_columns
-            spread = np.sum(scale[varying] ** 2 / typical[varying]) / d
-            mean_precision = mean_precision or 1 / max(spread, 1.0)
+            ratios = scale**2 / diagonals(typical[None])[0]
+            mean_precision = mean_precision or d / max(ratios[~survey.constant_columns].sum(), d)
         return Priors(
             chosen.stick_breaking,
-            float(chosen.concentration or 1 / self.settings.n_components),
+            float(chosen.concentration or 1 / count),
             centre.copy() if chosen.mean is None else chosen.mean,
             float(mean_precision),
-            float(chosen.degrees_of_freedom or d),
+            float(freedom),
             np.array(scatter, order="C"),
         )
 
     def _settle(self, learner: VariationalLearner, start: Moments) -> Moments:
-        """Merge, delete and split while the bound rises: on the sample, then on all the rows."""
-        survey, short = self.survey, self.explorer.short
-        stages = [(self.explorer.sample, short)]
-        if survey.is_sampled:
-            stages.append((survey.engine, Stop(8, gap=10 * max(short.gap, self.stop.gap))))
-        for rows, stop in stages:
-            total = rows.extent.total_weight
-            climb = learner.best_of(rows, [start.scaled_to(total)], stop)
-            for _ in range(4 * learner.n_slots):
-                if climb.status == Status.SINGULAR:
-                    return start
-                start = self._alive(climb).moments
-                if not (moves := list(self._moves(climb, on_sample=rows is stages[0][0]))):
-                    break
-                if climb.status != Status.CONVERGED:  # Rivals get more passes, so it does too.
-                    moves.append(start)
-                rival = learner.best_of(rows, [move.scaled_to(total) for move in moves], stop)
-                changed = len(self._alive(rival).moments.counts) != len(start.counts)
-                if rival.objective <= climb.objective + (0 if changed else stop.gap):
-                    break
-                climb = rival
-        return start
+        """On the sample; then, if there are more rows, on one that shows rare clusters, and all."""
+        survey, explorer, family = self.survey, self.explorer, self.settings.family
+        fit = self._rearrange(learner, explorer, explorer.sample, [start], explorer.short)
+        if not survey.is_sampled or fit.is_singular:
+            return fit.moments
+        options = [fit.moments]
+        if enriched := outliers.enriched(survey, outliers.remote_rows(survey, family, fit)):
+            other = Explorer(enriched, explorer.rng)
+            start = other.start(family, learner.n_slots, 0)
+            options.append(
+                self._rearrange(learner, other, other.sample, [start], other.short).moments
+            )
+        brief = Stop(8, gap=10 * max(explorer.short.gap, self.stop.gap))
+        return self._rearrange(learner, explorer, survey.engine, options, brief).moments
+
+    def _rearrange(
+        self,
+        learner: VariationalLearner,
+        explorer: Explorer,
+        rows: Engine,
+        options: list[Moments],
+        stop: Stop,
+    ) -> Fit:
+        """From the best of these starts, merge, delete and split while the bound rises."""
+        fit = self._alive(learner.best_of(rows, options, stop))
+        for _ in range(0 if fit.is_singular else 4 * learner.n_slots):
+            if not (moves := list(self._moves(fit, explorer, cheap=rows is explorer.sample))):
+                break
+            if fit.status != Status.CONVERGED:  # Rivals get more passes, so it does too.
+                moves.append(fit.moments)
+            rival = self._alive(learner.best_of(rows, moves, stop))
+            margin = stop.gap if rival.n_components == fit.n_components else 0.0
+            if rival.objective <= fit.objective + margin:
+                break
+            fit = rival
+        return fit
 
     def _alive(self, climb: Climb) -> Fit:
         counts = climb.moments.counts
@@ -161,8 +181,7 @@ class VariationalProcedure:
         mixture, moments = climb.mixture.take(alive), climb.moments.take(alive)
         return Fit(mixture, moments, climb.objective, climb.status, [], np.zeros(alive.sum()))
 
-    def _moves(self, climb: Climb, on_sample: bool) -> Iterator[Moments]:
-        fit, explorer = self._alive(climb), self.explorer
+    def _moves(self, fit: Fit, explorer: Explorer, cheap: bool) -> Iterator[Moments]:
         moments, count = fit.moments, fit.n_components
         # About what the prior charges for a component; no dearer merge can raise the bound.
         price = moments.chance_gain * np.log(2 + moments.counts.sum())
@@ -172,14 +191,20 @@ class VariationalProcedure:
                 yield start
         if count > 1 and moments.counts.min() < 10 * price * self.survey.row_weight:
             yield moments.take(np.arange(count) != moments.counts.argmin())
-        splits = [s for s in explorer.splitter.splits(fit) if s.gain > CHANCE_GAIN / 2]
         if count == self.settings.n_components:
-            yield from explorer.moves(fit) if on_sample else ()
+            yield from explorer.moves(fit) if cheap else ()
             return
-        on_scale = moments.scaled_to(explorer.sample.extent.total_weight)
-        for split in splits[: 2 if on_sample else 1]:
-            yield with_splits(on_scale, [split])[0]
-        if not on_sample:
-            remote = outliers.remote_rows(self.survey, self.settings.family, fit)
-            if len(remote.weights) >= SMALLEST_CLUSTER:
-                yield explorer.with_rare_clusters(fit, remote, count + 1)
+        on_sample = moments.scaled_to(explorer.sample.extent.total_weight)
+        for split in explorer.splitter.splits(fit)[: 2 if cheap else 1]:
+            if split.gain > CHANCE_GAIN / 2:
+                yield with_splits(on_sample, [split])[0]
+
+
+def _typical_covariance(mixture: Mixture) -> Array:
+    """The pooled correlations, with variances that do not swamp even the tightest component's."""
+    weights, _, covariances = mixture[:3]
+    pooled, variances = np.tensordot(weights, covariances, 1), diagonals(covariances)
+    tightest = variances[weights >= weights.max() / 10].min(axis=0)
+    typical = np.minimum(np.exp(weights @ np.log(variances)), 4 * tightest)
+    shrink = typical / diagonals(pooled[None])[0]
+    return pooled * (shrink if len(pooled) == 1 else np.sqrt(np.outer(shrink, shrink)))

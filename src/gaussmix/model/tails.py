@@ -9,8 +9,12 @@ from gaussmix.model.statistics import Array, diagonals
 
 _MANY_ROWS = 1e8  # beyond which the parameters are as good as known
 
-FEW = 0.05  # of the rows; more than this are part of the data, however far away
 SMALLEST_CLUSTER = 5  # rows
+
+
+def few_share(n_rows: float) -> float:
+    """Any more of a table's rows than this are part of the data, however far away they lie."""
+    return min(max(0.05, 3.5 / n_rows), 0.1)
 
 
 def solid_clusters(
@@ -20,7 +24,7 @@ def solid_clusters(
 
     A haze is a minor component, far wider than the others, of fewer rows than `thickest_haze`.
     """
-    rows, minor = mixture.weights * min(n_rows, 1e300), mixture.weights <= FEW
+    rows, minor = mixture.weights * min(n_rows, 1e300), mixture.weights <= few_share(n_rows)
     if not minor.any():
         return mixture, rows
     variances = diagonals(mixture.covariances)
