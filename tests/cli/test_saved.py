@@ -80,3 +80,10 @@ def test_samples_follow_the_data_and_the_seed(gaussmix, groups, command, column)
     assert_allclose(means, groups.groupby("kind").mean(), rtol=0.03)
     assert drawn.equals(table(gaussmix("sample m.json -n 6000 --seed 0")))
     assert not np.isin(table(gaussmix("sample m.json --seed 1"))["age"], drawn["age"]).any()
+
+
+def test_predict_names_the_empty_rows_that_it_skips(gaussmix):
+    gaussmix("fit people.csv -k 1 --label Sex --model m.json")
+    result = gaussmix("predict m.json -", "Height(cm),Weight(kg)\n170,60\n,\nNA,NA\n160,50\n")
+    assert "skipped 1 empty row: line 3" in result.stderr
+    assert [row[:3] for row in result.stdout.splitlines()[1:]] == ["170", "NA,", "160"]

@@ -117,7 +117,7 @@ def test_options_settle_what_the_file_leaves_open(read):
 def test_lines_count_titles_gaps_and_breaks_in_cells(read):
     table = read('Title\n\nnote,x\n"two\nlines",1\n\nplain,2\nlast,3\n')
     assert [table.line(row) for row in range(3)] == [4, 7, 8]
-    assert table.notes == ["skipped as titles or remarks: line 1"]
+    assert table.notes == ["skipped as titles or remarks: line 1", "skipped 1 empty row: line 6"]
 
 
 def test_binary_formats(read):
@@ -205,3 +205,42 @@ def test_a_number_inside_a_name_between_tabs_is_not_a_column(read):
 def test_a_closing_code_fence_is_not_a_row(read):
     table = read("```csv\nname,x\nAnn,1.5\nBo,2.5\nCy,4\n```\n")
     assert table.spelled("name").tolist() == ["Ann", "Bo", "Cy"]
+
+
+@pytest.mark.parametrize(
+    ("text", "lines", "note"),
+    [
+        ("a,b\n,\n1,2\n,\n\n3,5\n", [3, 6], "skipped 3 empty rows: lines 2, 4, 5"),
+        ("a\n1\n\nNA\n3\n", [2, 4, 5], "skipped 1 empty row: line 3"),
+        ("a\nNA\n1\n3\nNA\n\n", [2, 3, 4, 5], "skipped 1 empty row: line 6"),
+        ('\n1\n""\n3\n', [2, 4], "skipped 2 empty rows: lines 1, 3"),
+    ],
+)
+def test_empty_rows_are_named(read, text, lines, note):
+    table = read(text)
+    assert (table.lines.to_list(), table.notes) == (lines, [note])
+
+
+@pytest.mark.parametrize(
+    "first", ["400.5,410.5,420.5", "2019,2021,2020", "1990,2000,2010", "5,6,7"]
+)
+def test_a_first_row_that_could_be_a_header_is_named(read, first):
+    body = "".join(f"{n % 7},{n * n % 5},{n % 2}\n" for n in range(2, 40))
+    (note,) = read(f"{first}\n{body}").notes
+    assert "line 1 is read as data" in note
+    assert "--header 1" in note
+    assert read(f"{first}\n{body}", header=1).columns == first.split(",")
+    assert read(f"{first}\n{body}", header=0).notes == read(body).notes == []
+
+
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [("Größe,b", "cp1252"), ("Länge,Größe", "cp1252"), ("ação,b", "cp1252"), ("身高,b", "gbk")],
+)
+def test_one_foreign_word_above_many_numbers(read, header, encoding):
+    assert read((header + "\n1.5,2" * 300).encode(encoding)).columns == header.split(",")
+
+
+def test_a_few_chinese_words_repeated(read):
+    table = read(("sex,x\n" + "男,1.5\n女,2.5\n" * 50).encode("gbk"))
+    assert table.spelled("sex")[:2].tolist() == ["男", "女"]

@@ -41,6 +41,11 @@ def test_cells_keep_their_spelling(read):
         ("sample_no", [1, 2, 4, 7], True),
         ("index", [2, 0, 1, 3], True),
         ("__index_level_0__", [5, 9, 2], True),
+        ("id_number", range(1, 201), True),
+        ("ID No.", [70, 12, 31], True),
+        ("student_number", range(1, 31), True),
+        ("id_student", range(1, 31), True),
+        ("atomic number", range(2, 60, 2), False),
         ("dose", range(1, 31), False),
         ("lipid", [4, 9, 2, 7], False),
         ("ID", [1.5, 2.5, 2, 3], False),
@@ -89,3 +94,33 @@ def test_spelling_is_never_taken_from_a_changed_file(read):
 def test_names_match_in_any_unicode_form(read):
     table = read("Größe(cm),b\n1,2\n3,5\n".encode("utf-8-sig"))
     assert table.find("GRO\N{COMBINING DIAERESIS}SSE\uff08CM\uff09") == "Größe(cm)"
+
+
+@pytest.mark.parametrize("line", [2, 5])
+@pytest.mark.parametrize("row", ["Total,24,", "Mean,4,15", "All shops,24,91", ",24,91"])
+def test_totals_row_above_the_end(read, row, line):
+    rows = SALES.splitlines()
+    text = "\n".join([*rows[: line - 1], row, *rows[line - 1 :]])
+    with pytest.raises(TableError, match=f"line {line}, column .* totals row"):
+        read(text).features()
+    assert len(read(text, footer=0).features().frame) == 7
+    with pytest.warns(UserWarning, match=f"line {line}, column .* totals row"):
+        read(text + "\nTotal,24,91", footer=1).features()
+
+
+@pytest.mark.parametrize("row", [0, 700])
+@pytest.mark.parametrize(
+    ("usual", "odd", "mark"),
+    [("20.13", "20,125", "."), ("20,13", "20.125", ","), ("20", "20,125", ".")],
+)
+def test_a_thousands_mark_that_may_be_a_decimal_one_is_named(read, usual, odd, mark, row):
+    text = "x\ty\n" + "".join(f"{x}\t1{mark}5\n" for x in [*[usual] * row, odd, *[usual] * 9])
+    with pytest.raises(TableError, match=f"line {row + 2}, column 'x': '{odd}' could be"):
+        read(text).features()
+    assert read(text, decimal=mark).features().frame["x"][row] == 20125
+
+
+@pytest.mark.parametrize("other", ["950", "1,300.5"])
+def test_thousands_that_suit_their_column_are_read(read, other):
+    table = read(f"x\ty\n{other}\t.5\n1,200\t.5\n30\t.5\n")
+    assert table.features().frame["x"][1] == 1200

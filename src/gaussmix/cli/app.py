@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from gaussmix.cli import options as o
-from gaussmix.cli.options import MODEL, OUTPUT, ROWS, option
+from gaussmix.cli.options import MODEL, OUTPUT, ROWS, at_least, option
 from gaussmix.cli.terminal import plain_messages
 
 app = typer.Typer(
@@ -73,7 +73,12 @@ def fit(
     pca: o.Pca = None,
     bootstrap: Annotated[
         int | None,
-        option(MODEL, "N", "Intervals, and a test of one more cluster, from N resamples.", min=2),
+        option(
+            MODEL,
+            "N",
+            "Intervals, and a test of one more cluster, from N resamples.",
+            callback=at_least(2),
+        ),
     ] = None,
     seed: o.Seed = 0,
     device: o.Device = None,
@@ -223,7 +228,7 @@ def predict(
 @plain_messages()
 def sample(
     model: o.ModelFile,
-    n: Annotated[int, option(OUTPUT, "N", "How many rows.", "-n", min=1)] = 100,
+    n: Annotated[int, option(OUTPUT, "N", "How many rows.", "-n", callback=at_least(1))] = 100,
     out: o.Out = "-",
     seed: o.Seed = 0,
 ) -> None:

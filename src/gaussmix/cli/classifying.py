@@ -43,7 +43,7 @@ def classify(
     train, held_out = data.split(usable, holdout, modelling.seed, by_class=True)
     test = _open_validation(validate, reading, train, label) if validate else held_out
     new = _open_like(predict, reading, train) if predict else None
-    model = models.fitted(estimator, modelling, train)
+    model = models.fitted(estimator, modelling, train, holdout)
 
     sections = [
         results.data_used(train, held_out),

@@ -36,7 +36,7 @@ def fit(
     if parts := large.source_of(source, reading, scheduler):
         outputs.check(paths._asdict(), parts.files)
         with large.open_training(parts, roles, holdout, modelling.seed) as training:
-            model = models.fitted(estimator, modelling, training.train.rows)
+            model = models.fitted(estimator, modelling, training.train.rows, holdout)
             _report_on_parts(model, training, roles, modelling.seed, paths, n_replicates, as_json)
         if paths.assign:
             large.write_results(paths.assign, model, parts, list(model.feature_names_in_))
@@ -44,7 +44,7 @@ def fit(
     everything = data.open_training(source, reading, roles)
     usable = data.informative(everything)
     train, test = data.split(usable, holdout, modelling.seed, by_class=False)
-    model = models.fitted(estimator, modelling, train)
+    model = models.fitted(estimator, modelling, train, holdout)
 
     sections = [
         results.data_used(train, test),

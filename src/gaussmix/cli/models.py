@@ -42,16 +42,20 @@ def classifier(options: Modelling, unlabelled: str | None) -> Any:
     )
 
 
-def fitted(estimator: Any, options: Modelling, rows: Rows) -> Any:
+def fitted(estimator: Any, options: Modelling, rows: Rows, holdout: float | None) -> Any:
     name, needed = rows.table.name, max(2, min(options.sizes or [2]))
+    after = f" after --holdout {holdout:g}" if holdout else ""
     if len(rows.X) < needed:
-        raise ValueError(f"{name} has {counted(len(rows.X), 'row')} to fit; that needs {needed}")
+        asker = f"-k {needed}" if needed in (options.sizes or ()) else "a fit"
+        raise ValueError(
+            f"{name} has {counted(len(rows.X), 'row')} to fit{after}; {asker} needs {needed}"
+        )
     if options.scale or options.pca:
         estimator = gaussmix.TransformedMixture(estimator, scale=options.scale, pca=options.pca)
     try:
         return estimator.fit(rows.X, rows.labels, sample_weight=rows.weights)
     except ValueError as error:
-        raise ValueError(f"cannot fit {name}: {error}") from error
+        raise ValueError(f"cannot fit {name}{after}: {error}") from error
 
 
 def column_names(model: Any) -> list[str] | None:

@@ -1,9 +1,12 @@
 """The options, declared once for the commands that share them. Nothing slow is imported here."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
+
+from gaussmix.cli.terminal import plain_messages
 
 _MOST_SIZES = 1000
 
@@ -67,6 +70,18 @@ def option(panel: str, metavar: str | None, help: str, *names: str, **more: Any)
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, **more)
 
 
+def at_least(least: int) -> Callable[..., int | None]:
+    """An option's callback. Typer's own `min` would print the usage and exit with 2."""
+
+    def check(parameter: typer.CallbackParam, value: int | None) -> int | None:
+        with plain_messages():
+            if value is not None and value < least:
+                raise ValueError(f"{parameter.opts[0]} takes a number from {least} up; not {value}")
+        return value
+
+    return check
+
+
 ROWS, MODEL, OUTPUT, READING = "Rows and columns", "Model", "Output", "Reading (found if not given)"
 
 Data = Annotated[
@@ -97,8 +112,12 @@ Holdout = Annotated[
 Scale = Annotated[
     Literal["standard", "minmax"] | None, option(MODEL, None, "Scale the columns before fitting.")
 ]
-Pca = Annotated[int | None, option(MODEL, "N", "Fit on the first N principal axes.", min=1)]
-Seed = Annotated[int, option(MODEL, "N", "The same seed gives the same result.", min=0)]
+Pca = Annotated[
+    int | None, option(MODEL, "N", "Fit on the first N principal axes.", callback=at_least(1))
+]
+Seed = Annotated[
+    int, option(MODEL, "N", "The same seed gives the same result.", callback=at_least(0))
+]
 Device = Annotated[Literal["cpu", "cuda"] | None, option(MODEL, None, "cuda computes on the GPU.")]
 Scheduler = Annotated[
     str | None, option(MODEL, "ADDRESS", "Work on this Dask cluster, which must see the files.")
@@ -117,7 +136,10 @@ Separator = Annotated[str | None, option(READING, "CHAR", "Between cells: a char
 Decimal = Annotated[str | None, option(READING, "MARK", "The decimal mark: . or ,")]
 Encoding = Annotated[str | None, option(READING, "NAME", "Such as utf-8, gbk or cp1252.")]
 Header = Annotated[
-    int | None, option(READING, "LINE", "The line with the column names; 0 for none.", min=0)
+    int | None,
+    option(READING, "LINE", "The line with the column names; 0 for none.", callback=at_least(0)),
 ]
-Footer = Annotated[int | None, option(READING, "N", "Rows to drop at the end.", min=0)]
+Footer = Annotated[
+    int | None, option(READING, "N", "Rows to drop at the end.", callback=at_least(0))
+]
 Sheet = Annotated[str | None, option(READING, "NAME", "The worksheet of a workbook.")]

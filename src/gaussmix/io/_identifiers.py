@@ -9,18 +9,21 @@ import re
 import polars as pl
 
 _ID_WORDS = {"id", "uid", "pid", "identifier", "编号", "序号", "学号"}
+_NUMBER_WORDS = {"no", "nr", "num", "number", "#"}
 _COUNTER_NAMES = re.compile(
     r"(unnamed \d+|index level \d+|index|idx|row|rownames|obs|case|sample|subject|record|patient|#|"
-    r"((row|obs|case|sample|subject|record|patient|serial|s) )?(no|nr|num|number))"
+    r"((row|obs|case|sample|subject|record|patient|serial|s) |id)?(no|nr|num|number))"
 )
 _FEWEST_ROWS_TO_TELL = 20
 
 
 def is_identifier(name: str, values: pl.Series, *, leads_headless_table: bool) -> bool:
     words = re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    named_id = bool(words) and words[-1] in _ID_WORDS
+    numbered = bool(words) and words[-1] in _NUMBER_WORDS
+    named_id = not _ID_WORDS.isdisjoint(words[-1 - numbered :])
+    hinted = numbered or not _ID_WORDS.isdisjoint(words)
     named_counter = _COUNTER_NAMES.fullmatch(" ".join(words))
-    if not (named_id or named_counter or leads_headless_table):
+    if not (named_id or named_counter or hinted or leads_headless_table):
         return False
     values = values.drop_nulls()
     if not (values == values.floor()).all():
@@ -33,5 +36,7 @@ def is_identifier(name: str, values: pl.Series, *, leads_headless_table: bool) -
     if values.n_unique() < len(values):
         return False
     shuffled_count = (values.sort().diff().drop_nulls() == 1).all()
+    if not named_counter:  # student_number, or id_student; but an atomic number rises too
+        return shuffled_count and len(values) >= _FEWEST_ROWS_TO_TELL
     made_by_pandas = words[-1].isdigit()
     return made_by_pandas or shuffled_count or (steps > 0).all()

@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from itertools import islice, pairwise, zip_longest
 from statistics import median_high
 
+import numpy as np
+import polars as pl
+
 from gaussmix.io._errors import TableError
-from gaussmix.io._numbers import decimal_mark, is_number, is_text
+from gaussmix.io._numbers import decimal_mark, is_number, is_text, to_floats
 
 HEAD_ROWS = 200
 _MOST_TITLE_ROWS = 50
 _SAMPLE_ROWS = 50
+_FEWEST_ROWS_TO_COMPARE = 5
 
 Rows = dict[int, list[str]]
 """Rows of cells, by the line on which each starts."""
@@ -31,6 +35,9 @@ class Layout:
     separator: str | None
     decimal: str | None
     title_lines: list[int]
+    empty_lines: list[int]  # between the header and the first row
+    may_have_header: bool
+    decimal_is_given: bool
 
     @property
     def names(self) -> list[str]:
@@ -80,6 +87,7 @@ def find_layout(
         for position, cells in enumerate(zip_longest(*sample, fillvalue=""))
         if sum(map(is_number, cells)) > sum(map(is_text, cells))
     ]
+    guessing = header_line is None
     if header_line is None:
         header_line, last_heading = _find_header(rows, sample, numeric)
     elif header_line and header_line not in rows:
@@ -90,14 +98,19 @@ def find_layout(
     if not body:
         raise TableError("there are no rows of data")
     header = _align_header(rows[header_line], sample) if header_line else None
+    mark = decimal or decimal_mark((cell for row in sample for cell in row), separator)
+    first_line = min(body)
     return Layout(
         header,
         len(header) if header else usual_length(sample),
         numeric,
-        min(body),
+        first_line,
         separator,
-        decimal or decimal_mark((cell for row in sample for cell in row), separator),
+        mark,
         [line for line in rows if line <= last_heading and line != header_line],
+        empty_lines=[line for line in head if last_heading < line < first_line],
+        may_have_header=guessing and not header and _starts_oddly(body, numeric, mark or "."),
+        decimal_is_given=decimal is not None,
     )
 
 
@@ -165,6 +178,23 @@ def _is_heading(cells: list[str], below: list[str]) -> bool:
         return sum(cell.strip().lstrip("-").isdecimal() for cell in below) * 2 < len(below)
     years = [cell for cell in numbers + below if cell.isdecimal() and 1900 <= int(cell) <= 2100]
     return (words > 0 and int(numbers[0]) >= 100) or (steps == {1} and years == numbers)
+
+
+def _starts_oddly(body: Rows, numeric: list[int], mark: str) -> bool:
+    """Whether the first row's numbers could be names: far from the rest, or alone in even steps."""
+    rows = [row for row in body.values() if numeric and len(row) > numeric[-1]][:_SAMPLE_ROWS]
+    if len(rows) <= _FEWEST_ROWS_TO_COMPARE:
+        return False
+    cells = pl.Series([row[position] for row in rows for position in numeric])
+    values = to_floats(cells, mark).to_numpy().reshape(len(rows), -1)
+    low, high = np.fmin.reduce(values[1:]), np.fmax.reduce(values[1:])
+    with np.errstate(all="ignore"):
+        far = np.maximum(values[0] - high, low - values[0]) > high - low
+        steps = np.diff(values)
+        even = np.all(np.isclose(steps, steps[:, :1], atol=0) & (steps > 0), axis=1)
+    # Three ratings often rise evenly by chance, but then their values recur below.
+    fewest = 4 if np.isin(values[0], values[1:]).all() else 3
+    return bool(far.mean() > 0.5 or (len(numeric) >= fewest and even[0] and even.mean() < 0.25))
 
 
 def _align_header(header: list[str], body: list[list[str]]) -> list[str]:

@@ -60,6 +60,23 @@ def to_floats(cells: pl.Series, mark: str) -> pl.Series:
     return _finite(plain).set(~cells.str.contains(_NUMBER[mark].pattern).fill_null(False), None)
 
 
+def doubtful_thousands(cells: pl.Series, values: pl.Series, mark: str) -> pl.Series:
+    """The rows of cells like 20,125 among 20.13, whose thousands mark may be a decimal one."""
+    other = "," if mark == "." else "."
+    marked = cells.str.contains(other, literal=True).fill_null(False)
+    if not marked.any():
+        return marked.arg_true()
+    either = marked & cells.str.contains(rf"^\s*[-+−]?\d{{1,3}}[{other}]\d{{3}}\s*$")
+    either &= values.is_not_null()
+    rest = values.filter(~either).drop_nulls().abs()
+    # A cell like 1,200.5 shows that the column does group its digits.
+    if (marked & ~either & values.is_not_null()).any() or not len(rest):
+        return either.clear().arg_true()
+    if (rest != rest.floor()).any():
+        return either.arg_true()
+    return (either & (values.abs() / 100 > rest.max()) & (either.sum() < len(rest))).arg_true()
+
+
 def _finite(cells: pl.Series) -> pl.Series:
     values = cells.cast(pl.Float64, strict=False)
     return values.set(~values.is_finite().fill_null(True), None)

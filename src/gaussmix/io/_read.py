@@ -26,6 +26,7 @@ from gaussmix.io._text import parse_body, parse_clean_body, rows_to_cells, text_
 from gaussmix.io._tidy import tidy
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
+_LINES_TO_DETECT = 10_000
 _LIBRARY_ERRORS = (zlib.error, CalamineError, pl.exceptions.PolarsError)
 _GZIP, PARQUET, NPY = b"\x1f\x8b", b"PAR1", b"\x93NUMPY"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -64,7 +65,8 @@ def read_table(
     header : int, optional
         The line that holds the column names, counting from 1; 0 if there is none.
     footer : int, optional
-        How many rows at the end to drop. Any value, even 0, turns off the check for totals.
+        How many rows at the end to drop. Totals among the others then get a warning in place
+        of an error, and with 0 neither.
     sheet : str, optional
         The name of a worksheet; by default the first that holds numbers.
 
@@ -81,8 +83,8 @@ def read_table(
     rows = len(table) - (footer or 0)
     if rows <= 0:
         raise TableError(f"{name}: there are no rows of data")
-    parsed = table.parsed.head(rows)
-    return replace(table, parsed=parsed, name=name, path=path, check_totals=footer is None)
+    table = replace(table, check_totals=footer is None, warn_of_totals=bool(footer))
+    return replace(table, parsed=table.parsed.head(rows), name=name, path=path)
 
 
 def checked_options(
@@ -176,10 +178,7 @@ def _read_bytes(data: bytes, options: Options) -> Table:
 
 def to_utf8(data: bytes, encoding: str | None = None) -> bytes:
     if encoding or not data.isascii() or b"\0" in data:  # plain ASCII is UTF-8 already
-        encoding = (
-            encoding
-            or chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data))["encoding"]
-        )
+        encoding = encoding or _detected_encoding(data)
         if encoding is None:
             raise TableError(
                 "it is in no known format; if it is text, give its encoding", ("encoding",)
@@ -193,6 +192,15 @@ def to_utf8(data: bytes, encoding: str | None = None) -> bytes:
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data.removeprefix(codecs.BOM_UTF8).rstrip(b"\x1a") or b"\n"
+
+
+def _detected_encoding(data: bytes) -> str | None:
+    """Digits and repeats mislead the detector, so it is shown each non-ASCII word once."""
+    if b"\0" not in data:  # UTF-16 cannot be cut at single bytes.
+        lines = islice((line for line in io.BytesIO(data) if not line.isascii()), _LINES_TO_DETECT)
+        words = b" ".join(lines).translate(bytes.maketrans(b",;", b"  ")).split()
+        data = b" ".join(dict.fromkeys(word for word in words if not word.isascii())) + b"\n"
+    return chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data))["encoding"]
 
 
 def array_table(array: np.ndarray) -> Table:

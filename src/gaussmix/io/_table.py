@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,8 +16,8 @@ from numpy.typing import NDArray
 
 from gaussmix.io._errors import TableError
 from gaussmix.io._identifiers import is_identifier
-from gaussmix.io._numbers import blank_mask, to_floats
-from gaussmix.io._totals import find_total
+from gaussmix.io._numbers import blank_mask, doubtful_thousands, to_floats
+from gaussmix.io._totals import LAST_ROWS, find_total
 
 
 class Features(NamedTuple):
@@ -60,7 +61,9 @@ class Table:
     notes: list[str] = field(default_factory=list)
     lines: pl.Series | None = field(default=None, repr=False)
     decimal: str | None = "."
+    decimal_is_given: bool = False
     check_totals: bool = True
+    warn_of_totals: bool = False
     spell: Callable[[], pl.DataFrame] | None = field(default=None, repr=False)
     first_row: int = field(default=0, repr=False)  # in the file, if this is only a part of it
 
@@ -182,14 +185,18 @@ class Table:
             nothing = pl.Series(name, dtype=pl.Float64).extend_constant(None, len(cells))
             return _Reading(nothing, cells.is_not_null().arg_true())
         cells = cells.cast(pl.String)
-        reading = _read_text(cells, self.decimal or ".")
-        if self.decimal and not len(reading.strays):
-            return reading
-        # The file's decimal mark is unknown, or does not suit this column.
-        other = _read_text(cells, "." if self.decimal == "," else ",")
-        if not (len(reading.strays) or len(other.strays)):
-            self._reject_ambiguity(name, reading.values, other.values)
-        return min(reading, other, key=lambda candidate: len(candidate.strays))
+        mark, other_mark = (",", ".") if self.decimal == "," else (".", ",")
+        reading = _read_text(cells, mark)
+        if not self.decimal or len(reading.strays):
+            # The file's decimal mark is unknown, or does not suit this column.
+            other = _read_text(cells, other_mark)
+            if not (len(reading.strays) or len(other.strays)):
+                self._reject_ambiguity(name, (reading.values != other.values).arg_true())
+            if len(other.strays) < len(reading.strays):
+                reading, mark = other, other_mark
+        if not (self.decimal_is_given or len(reading.strays)):
+            self._reject_ambiguity(name, doubtful_thousands(cells, reading.values, mark))
+        return reading
 
     def _reason_to_leave_out(self, name: str, reading: _Reading) -> str | None:
         if not (reading.is_numeric or len(reading.strays)):
@@ -204,12 +211,13 @@ class Table:
     def _cell(self, row: int, column: str) -> str:
         return _quote(self.cells[row, column])
 
-    def _reject_ambiguity(self, name: str, by_point: pl.Series, by_comma: pl.Series) -> None:
-        if len(rows := (by_point != by_comma).arg_true()):
+    def _reject_ambiguity(self, name: str, rows: pl.Series) -> None:
+        if len(rows):
             row = rows[0]
+            by_point, by_comma = (to_floats(self.parsed[name][row : row + 1], m)[0] for m in ".,")
             raise TableError(
-                f"{self.locate(row, name)}: {self._cell(row, name)} could be {by_point[row]:.15g} "
-                f"or {by_comma[row]:.15g}; give the decimal mark, '.' or ','",
+                f"{self.locate(row, name)}: {self._cell(row, name)} could be {by_point:.15g} "
+                f"or {by_comma:.15g}; correct the cell, or give the decimal mark, '.' or ','",
                 ("decimal",),
             )
 
@@ -224,12 +232,17 @@ class Table:
 
     def _reject_totals(self, values: pl.DataFrame, clean: list[str]) -> None:
         text = self.parsed.drop(clean).select(pl.col(pl.String))
-        if self.check_totals and (total := find_total(text, values)):
-            raise TableError(
-                f"{self.locate(*total)}: {self._cell(*total)} looks like part of a totals row; "
-                "delete the row, or give the number of footer rows to drop (0 keeps them all)",
-                ("footer",),
-            )
+        if not (self.check_totals or self.warn_of_totals):
+            return
+        if total := find_total(text, values):
+            found = f"{self.locate(*total)}: {self._cell(*total)} looks like part of a totals row"
+            if not self.check_totals:
+                warnings.warn(f"{found}, but is read as data", stacklevel=3)
+                return
+            fix = "give the number of footer rows to drop (0 keeps them all)"
+            if total[0] < len(self) - LAST_ROWS:
+                fix = "give a footer of 0 if it is data"
+            raise TableError(f"{found}; delete the row, or {fix}", ("footer",))
 
 
 def folded(text: str) -> str:

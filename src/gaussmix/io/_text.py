@@ -38,6 +38,8 @@ def text_layout(
         separator, lines[0] = separator or hint[1], "\n"
     separator = separator or _best_separator(lines)
     head = dict(_records(lines, separator))
+    if hint:
+        del head[1]  # or it would be reported as an empty row
     return find_layout(head, separator, header_line, decimal)
 
 

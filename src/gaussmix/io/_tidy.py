@@ -18,7 +18,8 @@ def tidy(
 
     One part of a file cannot tell a margin from a gap, and only the last has remarks below it.
     """
-    skipped = layout.title_lines
+    is_first = layout.first_line in lines[:1]
+    skipped, empty = layout.title_lines, layout.empty_lines * is_first
     # A number in every row shows at no cost that there is nothing to drop.
     if not any(column.dtype.is_float() and not column.has_nulls() for column in cells):
         marks = [pl.col(pl.Float64).is_not_null(), pl.col(pl.String).str.contains(r"\S")]
@@ -26,6 +27,7 @@ def tidy(
         aside = _remarks(cells.to_series(), filled, layout, is_last)
         aside |= _repeated_headers(cells, layout)
         skipped = skipped + lines.filter(aside).to_list()
+        empty = empty + lines.filter(filled == 0).to_list()
         keep = (filled > 0) & ~aside
         cells, lines = cells.filter(keep), lines.filter(keep)
     cells = pl.DataFrame(
@@ -37,10 +39,28 @@ def tidy(
         cells.columns = layout.names[: cells.width]
     notes = []
     if skipped:
-        listed = ", ".join(map(str, skipped[:10])) + ", ..." * (len(skipped) > 10)
-        notes.append(f"skipped as titles or remarks: line{'s' * (len(skipped) > 1)} {listed}")
-    has_header = layout.header is not None
-    return Table(cells, lines=lines, decimal=layout.decimal, has_header=has_header, notes=notes)
+        notes.append(f"skipped as titles or remarks: {_listed(skipped)}")
+    if empty:
+        notes.append(f"skipped {len(empty):,} empty row{'s' * (len(empty) > 1)}: {_listed(empty)}")
+    if layout.may_have_header and is_first:
+        line = layout.first_line
+        notes.append(
+            f"line {line} is read as data, but its numbers could be column names; "
+            f"if they are, give --header {line} (header={line} in Python)"
+        )
+    return Table(
+        cells,
+        lines=lines,
+        decimal=layout.decimal,
+        decimal_is_given=layout.decimal_is_given,
+        has_header=layout.header is not None,
+        notes=notes,
+    )
+
+
+def _listed(lines: list[int]) -> str:
+    shown = ", ".join(map(str, lines[:10])) + ", ..." * (len(lines) > 10)
+    return f"line{'s' * (len(lines) > 1)} {shown}"
 
 
 def _remarks(first_cells: pl.Series, filled: pl.Series, layout: Layout, is_last: bool) -> pl.Series:
