@@ -19,6 +19,7 @@ from gaussmix.model.tails import SMALLEST_CLUSTER
 
 N_STARTS, SHORT_PASSES = 4, 20
 _MOST_REPAIRS = 8
+_MANY = 32  # With more components every start errs somewhere, and only wholesale repair pays.
 
 
 class Explorer:
@@ -47,7 +48,8 @@ class Explorer:
             return learner.fit(sample, self.whole(family), self.short)
         fit = learner.fit(sample, self.start(family, n_components, 0), self.short)
         if not self._is_clear_cut(fit):
-            starts = [self.start(family, n_components, turn) for turn in range(1, N_STARTS)]
+            turns = range(1, N_STARTS if n_components <= _MANY else 1)
+            starts = [self.start(family, n_components, turn) for turn in turns]
             fit = self.winner(learner, [fit, *learner.fit_each(sample, starts, self.short)])
             fit = self.repair(learner, fit)
         return self._loosened(learner, fit)
@@ -63,7 +65,11 @@ class Explorer:
         if turn % 2 and family.shape == IDENTITY:
             space = self.unscaled
         most = len(self.values) // (family.matrix_shape(1, self.sample.n_columns)[1] + 2)
-        count = n_components if turn % 4 >= 2 else max(n_components, min(3 * n_components, most))
+        count = (
+            n_components
+            if turn % 4 >= 2
+            else max(n_components, min(3 * n_components, n_components + 512, most))
+        )
         centres = space.centres(space.seeds(count, self.rng, trials=2), max_passes=6)
         cells = kmeans.cells(self.sample, centres, space.metric, family.is_diagonal)
         return merged(cells, n_components, self.survey.floors)[0]
@@ -84,7 +90,7 @@ class Explorer:
     def moves(self, fit: Fit) -> Iterator[Moments]:
         """Starts that split some components and merge as many others, where that might pay."""
         splits, count = self.splitter.splits(fit), fit.n_components
-        batches = [[split] for split in splits[: 2 + min(count // 3, 5)]]
+        batches = [[split] for split in splits[: 2 if count > _MANY else min(2 + count // 3, 7)]]
         batches += [splits[: 2**n] for n in range(1, 10) if 2**n <= min(len(splits), count / 3)]
         for batch in batches:
             parts, parents = with_splits(fit.moments, batch)

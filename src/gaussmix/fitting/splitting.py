@@ -71,17 +71,12 @@ class Splitter:
             points[:, coarse] += blur[coarse] * self._rng.standard_normal(
                 (len(points), coarse.sum())
             )
-        lines = points.T if diagonal else _projections(points, weights / total)
+        lines = (_columns_and_longest if diagonal else _projections)(points, weights / total)
         sds = np.sqrt((lines * lines) @ weights / total)
-        bins = (
-            (lines * (_BINS / (2 * _REACH) / np.maximum(sds, 1e-9))[:, None] + _BINS / 2)
-            .clip(0, _BINS - 1)
-            .astype(np.intp)
-        )
-        offsets = _BINS * np.arange(len(lines))[:, None]
-        counts = np.bincount(
-            (bins + offsets).ravel(), np.tile(weights, len(lines)), offsets.size * _BINS
-        )
+        widths = np.maximum(sds, 1e-9)[:, None] * (2 * _REACH / _BINS)
+        bins = (lines / widths + _BINS / 2).clip(0, _BINS - 1).astype(np.intp)
+        slots = (bins + _BINS * np.arange(len(lines))[:, None]).ravel()
+        counts = np.bincount(slots, np.tile(weights, len(lines)), len(lines) * _BINS)
         counts = counts.reshape(-1, _BINS)
         # What a perfect density along the line would gain.
         gains = xlogy(counts, counts / (total * _EXPECTED)).sum(axis=1)
@@ -95,6 +90,15 @@ class Splitter:
             *(_moments(values[side], weights[side], diagonal) for side in (left, ~left))
         )
         return Split(0, float(gains[line]), halves)
+
+
+def _columns_and_longest(points: Array, shares: Array) -> Array:
+    """The columns, and the rows along their longest axis, found without a d × d matrix."""
+    direction = points[np.einsum("ni,ni->n", points, points).argmax()]
+    for _ in range(6):
+        direction = (points @ direction * shares) @ points
+        direction /= np.sqrt(direction @ direction) or 1.0
+    return np.vstack([points.T, points @ direction])
 
 
 def _projections(points: Array, shares: Array) -> Array:

@@ -94,7 +94,9 @@ def _named(
     with _read.blame(name):
         table = load(spelled)
     parsed = table.parsed.head(max(0, len(table) - footer))
-    return replace(table, parsed=parsed, name=name, check_totals=check_totals)
+    return replace(
+        table, parsed=parsed, name=name, check_totals=check_totals, warn_of_totals=bool(footer)
+    )
 
 
 def _runs(n_rows: int, width: int) -> list[slice]:
