@@ -26,7 +26,7 @@ def seconds(job, **limits):
 def timed_peer(job, **limits):
     """A peer's native threads can slow a short job down, so it also gets to try just one."""
     best, result = timed(job, **limits)
-    if best < 1:
+    if best < 0.2:
         with threadpool_limits(1):
             best = min(best, seconds(job, **limits))
     return best, result
@@ -35,9 +35,9 @@ def timed_peer(job, **limits):
 def per_iteration(fit, clock=timed):
     """Seconds per iteration: the difference between a longer and a shorter `fit(iterations)`."""
     fit(1)  # Loads and compiles.
-    short = clock(lambda: fit(1), most=3)[0]
+    short = clock(lambda: fit(1), budget=2.0, most=3)[0]
     extra = int(np.clip(0.5 / short, 3, 200))
-    return (clock(lambda: fit(1 + extra), budget=1.5, most=3)[0] - short) / extra
+    return (clock(lambda: fit(1 + extra), budget=2.0, most=5)[0] - short) / extra
 
 
 def geometric_mean(values):

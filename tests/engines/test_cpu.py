@@ -13,8 +13,8 @@ from tests import naive
 from tests.generators import draw, random_parameters, with_blanks
 
 AWKWARD = [(1, 1, 1), (1, 3, 2), (33, 1, 3), (7, 2, 1), (515, 2, 3), (129, 5, 9), (300, 6, 2)]
-AWKWARD += [(70, 9, 4), (140, 17, 3), (65, 27, 5)]
-TYPES = ["full", "tied", "diag"]
+AWKWARD += [(70, 9, 4), (140, 17, 3), (65, 27, 5), (40, 75, 4)]
+TYPES = ["full", "tied", "diag", "spherical"]
 
 
 def case(n, d, k, covariance_type, spread=4.0, offset=0.0, blank=0.0):
@@ -22,7 +22,7 @@ def case(n, d, k, covariance_type, spread=4.0, offset=0.0, blank=0.0):
     _, means, covariances = random_parameters(rng, k, d, covariance_type, spread)
     parameters = rng.dirichlet(np.full(k, 5.0)), means + offset, covariances
     X = with_blanks(draw(rng, n, *parameters)[0], blank)
-    if covariance_type == "diag":
+    if covariance_type in ("diag", "spherical"):
         covariances = covariances.diagonal(axis1=1, axis2=2)[:, None]
     return X, parameters, Mixture.of(*parameters[:2], covariances)
 

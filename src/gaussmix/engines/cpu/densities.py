@@ -29,7 +29,8 @@ class Tile(NamedTuple):
     n_tied: int  # leading components with one whitener, for which the tile is whitened only once
     whitened_columns: Array  # about the first mean
     whitened_means: Array
-    ones: Array
+    spherical: bool  # whether each diagonal whitener scales all the columns alike
+    precisions: Array  # (K,) of spherical components; ones for the whitened tile
 
 
 @helper
@@ -46,6 +47,10 @@ def new_tile(mixture: Mixture, n_rows: int) -> Tile:
             widest = max(widest, abs(means[k, j] - means[0, j]) * whiteners[0, j, j])
     if n_tied == 1 or widest > 1e7:
         n_tied = 0
+    spherical = True
+    for k in range(n_components if height == 1 else 0):
+        for j in range(d):
+            spherical &= whiteners[k, 0, j] == whiteners[k, 0, 0]
     tile = Tile(
         length,
         scratch(d, length, means),
@@ -55,11 +60,13 @@ def new_tile(mixture: Mixture, n_rows: int) -> Tile:
         n_tied,
         scratch(d if n_tied else 0, length, means),
         scratch(n_tied, d, means),
-        np.empty((1, 1, d), means.dtype),
+        spherical,
+        np.empty(n_components, means.dtype),
     )
     for k in range(n_components):
+        tile.precisions[k] = whiteners[k, 0, 0] ** 2 if height == 1 else 1.0
         for i in range(d):
-            tile.means[k, i], tile.ones[0, 0, i] = means[k, i], 1.0
+            tile.means[k, i] = means[k, i]
             for j in range(i + 1 if k < n_tied else 0):
                 tile.whitened_means[k, i] += whiteners[0, i, j] * (means[k, j] - means[0, j])
     return tile
@@ -68,19 +75,24 @@ def new_tile(mixture: Mixture, n_rows: int) -> Tile:
 @leaf
 def measure(tile: Tile, count: int, whiteners: Array, first: int, last: int) -> None:
     """Put the squared Mahalanobis distances to components first..last − 1 in the table."""
-    if whiteners.shape[1] == 1:
-        points, means, scales, end = tile.columns, tile.means, whiteners, last
+    columns, means, table = tile.columns, tile.means, tile.table
+    if whiteners.shape[1] == 1 and tile.spherical and last - first > 2:
+        _spherical_distances(columns, count, means, tile.precisions, table, first, last)
+    elif whiteners.shape[1] == 1:
+        _diagonal_distances(columns, count, means, whiteners, table, first, last)
     else:
-        end = tile.n_tied if last - first == len(whiteners) else 0
-        points, means, scales = tile.whitened_columns, tile.whitened_means, tile.ones
+        n_tied, whitened = (
+            tile.n_tied if last - first == len(whiteners) else 0,
+            tile.whitened_columns,
+        )
         for k in range(first, last):
-            if k == 0 or k >= end:
-                kept = points[: len(points) if k < end else 0]
-                _full_distances(
-                    tile.columns, count, tile.means[k], whiteners[k], tile.table[k], kept
-                )
-    if end > first:
-        _diagonal_distances(points, count, means, scales, tile.table, first, end)
+            if k == 0 or k >= n_tied:
+                kept = whitened[: len(whitened) if k < n_tied else 0]
+                _full_distances(columns, count, means[k], whiteners[k], table[k], kept)
+        if n_tied:
+            _spherical_distances(
+                whitened, count, tile.whitened_means, tile.precisions, table, first, n_tied
+            )
 
 
 @leaf
@@ -126,23 +138,44 @@ def _full_distances(
 def _diagonal_distances(
     columns: Array, count: int, means: Array, scales: Array, out: Array, first: int, last: int
 ) -> None:
-    """Squared distances to components first..last − 1, which may share one row of `scales`."""
-    d = len(columns)
+    """Squared distances to components first..last − 1."""
     for t in range(0, count, STRIP_BYTES // columns.itemsize):
-        zero = simd.filled(load_strip(columns, (0, t)), 0)
         # Two components at a time, so that each load feeds both; an odd one out pairs with itself.
         for k0 in range(first, last, 2):
             k1 = min(k0 + 1, last - 1)
-            mean0, scale0 = means[k0], scales[min(k0, len(scales) - 1), 0]
-            mean1, scale1 = means[k1], scales[min(k1, len(scales) - 1), 0]
-            distance0 = distance1 = zero
-            for j in range(d):
+            mean0, mean1, scale0, scale1 = means[k0], means[k1], scales[k0, 0], scales[k1, 0]
+            distance0 = distance1 = simd.filled(load_strip(columns, (0, t)), 0)
+            for j in range(len(columns)):
                 x = load_strip(columns, (j, t))
                 z0, z1 = (x - mean0[j]) * scale0[j], (x - mean1[j]) * scale1[j]
                 distance0 += z0 * z0
                 distance1 += z1 * z1
             store(out, (k0, t), distance0)
             store(out, (k1, t), distance1)
+
+
+@leaf
+def _spherical_distances(
+    columns: Array, count: int, means: Array, precisions: Array, out: Array, first: int, last: int
+) -> None:
+    """The same with one scale per component: half the multiplications, so four at a time."""
+    for t in range(0, count, STRIP_BYTES // columns.itemsize):
+        for k0 in range(first, last, 4):
+            k1, k2, k3 = min(k0 + 1, last - 1), min(k0 + 2, last - 1), min(k0 + 3, last - 1)
+            s0 = s1 = s2 = s3 = simd.filled(load_strip(columns, (0, t)), 0)
+            for j in range(len(columns)):
+                x = load_strip(columns, (j, t))
+                z0, z1, z2, z3 = (
+                    x - means[k0, j],
+                    x - means[k1, j],
+                    x - means[k2, j],
+                    x - means[k3, j],
+                )
+                s0, s1, s2, s3 = s0 + z0 * z0, s1 + z1 * z1, s2 + z2 * z2, s3 + z3 * z3
+            store(out, (k0, t), s0 * precisions[k0])
+            store(out, (k1, t), s1 * precisions[k1])
+            store(out, (k2, t), s2 * precisions[k2])
+            store(out, (k3, t), s3 * precisions[k3])
 
 
 @leaf

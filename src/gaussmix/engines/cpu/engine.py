@@ -24,7 +24,7 @@ from gaussmix.model.statistics import Array, Statistics
 Result = TypeVar("Result")
 
 # Work is counted in multiply-adds, of which a core does some 2e10 a second.
-_SMALLEST_BLOCK = 3e6  # below this, waking a thread costs more than it saves
+_SMALLEST_BLOCK = 4e6  # below this, waking a thread costs more than it saves
 _LARGEST_BLOCK = 2e9  # keeps Ctrl-C prompt
 _MOST_BLOCK_CELLS = 2**20  # bounds the copy of a block that needs converting
 _EQUAL_WEIGHTS = np.empty(0)

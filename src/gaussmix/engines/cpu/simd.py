@@ -172,22 +172,31 @@ def log(emitter: _Emitter, x: Any) -> Any:
     )
 
 
+def _load(vector: Vector, array: Any, index: Any) -> Callable[..., Any]:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _Emitter(context, builder, vector).address(array, values[0], index, values[1])
+        return builder.load(address, align=1)
+
+    return lower
+
+
 def _loader(n_bytes: int) -> Any:
     @intrinsic
     def load(typing: Any, array: Any, index: Any) -> Any:
         vector = Vector(array.dtype, 8 * n_bytes // array.dtype.bitwidth)
-
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            address = _Emitter(context, builder, vector).address(array, values[0], index, values[1])
-            return builder.load(address, align=1)
-
-        return vector(array, index), lower
+        return vector(array, index), _load(vector, array, index)
 
     return load
 
 
 load = _loader(REGISTER_BYTES)
 load_strip = _loader(STRIP_BYTES)
+
+
+@intrinsic
+def load_like(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """As many lanes as `vector` has."""
+    return vector(array, index, vector), _load(vector, array, index)
 
 
 def _writer(adding: bool) -> Any:

@@ -4,7 +4,7 @@ Two layouts serve. With few columns, rows lie along the lanes and all are visite
 columns lie along the lanes, and only the rows that the component has a share in are visited.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,7 +92,7 @@ def add_chosen_rows(
     gather: Gather, count: int, d: int, shares: Array, mean: Array, totals: Totals, k: int
 ) -> None:
     rows, chosen, centred, weighted = gather
-    lanes, squares = REGISTER_BYTES // rows.itemsize, totals.squares[k]
+    lanes, sums, squares = REGISTER_BYTES // rows.itemsize, totals.sums[k], totals.squares[k]
     n_chosen, weight = 0, 0.0
     for t in range(0, count, STRIP_BYTES // rows.itemsize):
         mask = simd.positive_lanes(load_strip(shares, (t,)))
@@ -104,21 +104,39 @@ def add_chosen_rows(
     totals.counts[k] += weight
     for start in range(0, n_chosen, _BATCH):
         batch = chosen[start : min(start + _BATCH, n_chosen)]
+        if len(squares) == 1:
+            in_strips = d - d % (STRIP_BYTES // rows.itemsize)
+            for j in range(0, in_strips, STRIP_BYTES // rows.itemsize):
+                _add_columns(rows, batch, shares, j, load_strip(mean, (j,)), sums, squares[0])
+            for j in range(in_strips, d, lanes):
+                _add_columns(rows, batch, shares, j, load(mean, (j,)), sums, squares[0])
+            continue
         for j in range(0, d, lanes):
             origin = load(mean, (j,))
-            first = second = simd.filled(origin, 0)
+            first = simd.filled(origin, 0)
             for s in range(len(batch)):
                 x = load(rows, (batch[s], j)) - origin
                 share_of_x = x * shares[batch[s]]
                 first += share_of_x
-                second += share_of_x * x
                 store(centred, (s, j), x)
                 store(weighted, (s, j), share_of_x)
-            add_to(totals.sums, (k, j), first)
-            if len(squares) == 1:
-                add_to(squares, (0, j), second)
-        if len(squares) > 1:
-            _add_outer_products(weighted, centred, len(batch), squares)
+            add_to(sums, (j,), first)
+        _add_outer_products(weighted, centred, len(batch), squares)
+
+
+@leaf
+def _add_columns(
+    rows: Array, batch: Array, shares: Array, j: int, origin: Any, sums: Array, squares: Array
+) -> None:
+    """The sums and squares of as many columns from j as `origin` has lanes."""
+    first = second = simd.filled(origin, 0)
+    for s in range(len(batch)):
+        x = simd.load_like(rows, (batch[s], j), origin) - origin
+        share_of_x = x * shares[batch[s]]
+        first += share_of_x
+        second += share_of_x * x
+    add_to(sums, (j,), first)
+    add_to(squares, (j,), second)
 
 
 @leaf
