@@ -32,6 +32,7 @@ print(f"{(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024:.0
 """
 INTERRUPT = """
 import os, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
 threading.Timer(2, os.kill, [os.getpid(), signal.SIGINT]).start()
 start = time.perf_counter()
 try:

@@ -3,6 +3,7 @@
 import _thread
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -61,6 +62,7 @@ def test_an_error_in_any_thread_reaches_the_caller():
 
 @pytest.mark.parametrize("n_rows", [300, len(X)])
 def test_an_interrupt_stops_an_endless_fit(n_rows):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs inherit it ignored.
     fitted_means()
     model = GaussianMixture(5, tol=0, max_iter=10**12)
     threading.Timer(0.2, _thread.interrupt_main).start()

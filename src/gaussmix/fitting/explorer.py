@@ -48,7 +48,8 @@ class Explorer:
             return learner.fit(sample, self.whole(family), self.short)
         fit = learner.fit(sample, self.start(family, n_components, 0), self.short)
         if not self._is_clear_cut(fit):
-            turns = range(1, N_STARTS if n_components <= _MANY else 1)
+            turns = range(1, N_STARTS) if sample.n_columns > 1 else [2]  # The metrics coincide.
+            turns = turns if n_components <= _MANY else []
             starts = [self.start(family, n_components, turn) for turn in turns]
             fit = self.winner(learner, [fit, *learner.fit_each(sample, starts, self.short)])
             fit = self.repair(learner, fit)
@@ -60,10 +61,12 @@ class Explorer:
         return kmeans.cells(self.sample, metric.means, metric, family.is_diagonal)
 
     def start(self, family: Family, n_components: int, turn: int) -> Moments:
-        """Turns alternate between two metrics, and between merging 3K cells and making just K."""
+        """Each of four turns has its own metric. Two merge 3K cells, and two make just K."""
         space = self._whitened if turn % 2 and not family.is_diagonal else self.standardised
         if turn % 2 and family.shape == IDENTITY:
             space = self.unscaled
+        elif turn % 4 == 2:
+            space = self._sharp
         most = len(self.values) // (family.matrix_shape(1, self.sample.n_columns)[1] + 2)
         count = (
             n_components
@@ -82,7 +85,9 @@ class Explorer:
             if fit.is_singular:
                 break
             rivals = learner.fit_each(self.sample, list(self.moves(fit)), self.short)
-            if (best := self.winner(learner, [fit, *rivals])) is fit:
+            if (best := self.winner(learner, [fit, *rivals])) is fit and rivals:
+                best = self._regrown(learner, fit)
+            if best is fit:
                 break
             fit = best
         return fit
@@ -121,6 +126,17 @@ class Explorer:
         narrow = sharpness[:, ~self.survey.constant_columns] > 100
         return bool(rows.min() < needed / 2 - 0.5 or narrow.any())
 
+    def _regrown(self, learner: Learner, fit: Fit) -> Fit:
+        """The last resort, where there are too many moves to try: split all, climb, merge back."""
+        if not 8 <= fit.n_components <= _MANY:
+            return fit
+        parts = with_splits(fit.moments, self.splitter.splits(fit))[0]
+        grown = learner.fit(self.sample, parts, self.short._replace(max_passes=10))
+        if grown.is_singular:
+            return fit
+        start = merged(grown.moments, fit.n_components, self.survey.floors)[0]
+        return self.winner(learner, [fit, learner.fit(self.sample, start, self.short)])
+
     def _loosened(self, learner: Learner, fit: Fit) -> Fit:
         """With few rows per parameter, a covariance bends to keep whichever rows it began with.
 
@@ -157,6 +173,13 @@ class Explorer:
     @cached_property
     def standardised(self) -> Space:
         return self._space(self._columns[1][None, None] ** 2 + self._squared_steps)
+
+    @cached_property
+    def _sharp(self) -> Space:
+        """Standardised with no allowance for rounding, in case a yes/no column is the clusters."""
+        if (self._squared_steps < 0.01 * self._columns[1] ** 2).all():
+            return self.standardised
+        return self._space(self._columns[1][None, None] ** 2)
 
     @cached_property
     def _whitened(self) -> Space:

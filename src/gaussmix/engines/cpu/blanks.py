@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix._jit import helper, leaf
+from gaussmix._jit import helper, leaf, variable
 from gaussmix.engines.cpu import densities, simd
 from gaussmix.engines.cpu.simd import REGISTER_BYTES, add_to, load, store
 from gaussmix.engines.cpu.sums import Totals
 from gaussmix.engines.cpu.tiles import round_up, scratch
-from gaussmix.model.linalg import precision_of
+from gaussmix.model.linalg import precision_of, unsigned
 from gaussmix.model.mixture import LOG_2PI, Mixture
-from gaussmix.model.statistics import Array
+from gaussmix.model.statistics import Array, row_of
 
 _LANES = REGISTER_BYTES // 8
 
@@ -28,6 +28,8 @@ class Blanks(NamedTuple):
 
     means: Array  # (d, K)
     precisions: Array  # (d d, K), or (d, K) if diagonal
+    variances: Array  # (d, K) of a cell that is the only blank, or of any if diagonal
+    terms: Array  # (d, K): what such a cell adds to the distance
     spreads: Array  # like precisions: the summed covariances of the blank cells
     rows: Array  # the tile's incomplete rows
     ends: Array  # the cells of incomplete row r are ends[r] .. ends[r + 1] − 1
@@ -46,6 +48,8 @@ def new_blanks(mixture: Mixture, length: int) -> Blanks:
     blanks = Blanks(
         scratch(d, width, like),
         scratch(height * d, width, like),
+        scratch(d, width, like),
+        scratch(d, width, like),
         scratch(height * d, width, like),
         np.empty(length, np.int64),
         np.zeros(length + 1, np.int64),
@@ -62,6 +66,8 @@ def new_blanks(mixture: Mixture, length: int) -> Blanks:
             precision_of(mixture.whiteners[k], precision)
         for j in range(d):
             blanks.means[j, k] = mixture.means[min(k, n_components - 1), j]
+            own = precision[row_of(j, height), j]
+            blanks.variances[j, k], blanks.terms[j, k] = 1 / own, math.log(own) - LOG_2PI
             for i in range(height):
                 value = precision[0, j] if height == 1 else precision[max(i, j), min(i, j)]
                 blanks.precisions[i * d + j, k] = value
@@ -71,14 +77,14 @@ def new_blanks(mixture: Mixture, length: int) -> Blanks:
 @leaf
 def _locate(columns: Array, count: int, blanks: Blanks) -> int:
     """List the tile's blank cells, and return how many rows hold any."""
-    n_rows = n_cells = 0
+    n_rows = n_cells = counted = unsigned(0)
     for t in range(count):  # Free of branches, which random blanks would defeat.
         for j in range(len(columns)):
             blanks.cell_rows[n_cells], blanks.cell_columns[n_cells] = t, j
-            n_cells += math.isnan(columns[j, t])
-        blanks.rows[n_rows], blanks.ends[n_rows + 1] = t, n_cells
-        n_rows += n_cells > blanks.ends[n_rows]
-    return n_rows
+            n_cells += unsigned(math.isnan(columns[j, t]))
+        blanks.rows[n_rows], blanks.ends[n_rows + unsigned(1)] = t, n_cells
+        n_rows, counted = n_rows + unsigned(n_cells > counted), n_cells
+    return variable(n_rows)
 
 
 @leaf
@@ -108,19 +114,20 @@ def _invert_block(blanks: Blanks, cells: Array, k: int, out: Array) -> None:
 def _condition(columns: Array, n_rows: int, blanks: Blanks) -> None:
     """Find each blank cell's conditional mean, and each row's term of the distance."""
     d, means, precisions, pulls = len(columns), blanks.means, blanks.precisions, blanks.pulls
-    diagonal = len(precisions) == d
+    diagonal, inverse = len(precisions) == d, blanks.inverse
     for r in range(n_rows):
         t, first, m = blanks.rows[r], blanks.ends[r], blanks.ends[r + 1] - blanks.ends[r]
         cells = blanks.cell_columns[first : first + m]
         for k in range(0, blanks.fills.shape[1], _LANES):
             zero = simd.filled(load(means, (0, k)), 0)
-            term = zero - m * LOG_2PI
-            if not diagonal:
+            term, coupled = zero, m > 1 and not diagonal
+            if coupled:
                 _invert_block(blanks, cells, k, pulls)
             for a in range(m):
-                term += simd.log(
-                    load(precisions, (cells[a], k)) if diagonal else load(pulls, (a, 0))
-                )
+                if coupled:
+                    term += simd.log(load(pulls, (a, 0))) - LOG_2PI
+                else:
+                    term += load(blanks.terms, (cells[a], k))
                 store(blanks.fills, (first + a, k), load(means, (cells[a], k)))
             store(blanks.per_row, (r, k), term)
             for b in range(0 if diagonal else m):
@@ -130,9 +137,12 @@ def _condition(columns: Array, n_rows: int, blanks: Blanks) -> None:
                     gap = simd.if_greater(gap, -np.inf, gap, 0)  # NaN fails the comparison.
                     pull += gap * load(precisions, (np.int64(cells[b]) * d + j, k))
                 for a in range(m):
-                    add_to(
-                        blanks.fills, (first + a, k), pull * load(blanks.inverse, (a * m + b, 0))
+                    spread = (
+                        load(inverse, (a * m + b, 0))
+                        if coupled
+                        else load(blanks.variances, (cells[a], k))
                     )
+                    add_to(blanks.fills, (first + a, k), pull * spread)
 
 
 @leaf
@@ -188,6 +198,7 @@ def add_terms(blanks: Blanks, n_rows: int, table: Array) -> None:
 def add_spreads(blanks: Blanks, n_rows: int, shares: Array) -> None:
     """Add the conditional covariances of the blank cells, weighted by responsibility."""
     d = len(blanks.means)
+    stride = 1 if len(blanks.precisions) == d else d + 1  # along the diagonal
     for r in range(n_rows):
         t = np.uint64(blanks.rows[r])
         for k in range(len(shares)):
@@ -197,9 +208,13 @@ def add_spreads(blanks: Blanks, n_rows: int, shares: Array) -> None:
         m = len(cells)
         for k in range(0, len(shares), _LANES):
             share = load(blanks.per_row, (r, k))
-            if len(blanks.precisions) == d:
+            if m == 1 or stride == 1:
                 for j in cells:
-                    add_to(blanks.spreads, (j, k), share / load(blanks.precisions, (j, k)))
+                    add_to(
+                        blanks.spreads,
+                        (np.int64(j) * stride, k),
+                        share * load(blanks.variances, (j, k)),
+                    )
             elif simd.positive_lanes(share):
                 _invert_block(blanks, cells, k, blanks.pulls)
                 for a in range(m):
