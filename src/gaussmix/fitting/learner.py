@@ -133,9 +133,8 @@ class Learner:
             start = start.clusters
         mixture = start.mixture.copy() if isinstance(start, Fit) else self._with_noise(start)
         rule = self._aimed_rule(mixture, start.spikes if isinstance(start, Fit) else 0, total, held)
-        return Climb(
-            maximise, rule, mixture, stop, penalty=penalty(rule, mixture), previous=previous
-        )
+        cost = penalty(rule.shrinkage, rule.weight_prior, rule.fixed, rule.noisy, mixture)
+        return Climb(maximise, rule, mixture, stop, penalty=cost, previous=previous)
 
     def outcome(self, climb: Climb, total: float) -> Fit:
         moments = climb.moments if self.noise is None else climb.moments.take(slice(-1))

@@ -79,7 +79,7 @@ def maximise(rule: Rule, moments: Moments, mixture: Mixture) -> float:
             sound &= regularisation.above_floors(mixture.whiteners[free[f]], guards.floors)
         if sound or guards.relative_ridge == 0:
             break
-    return penalty(rule, mixture) if definite else np.nan
+    return penalty(shrinkage, rule.weight_prior, fixed, rule.noisy, mixture) if definite else np.nan
 
 
 @leaf
@@ -105,13 +105,18 @@ def _update_weights(rule: Rule, counts: Array, weights: Array) -> None:
 
 
 @compiled_leaf
-def penalty(rule: Rule, mixture: Mixture) -> float:
-    """What shrinkage and the weights' prior add to the log-likelihood, to make the objective."""
-    total, weights = regularisation.penalty(rule.shrinkage, mixture), mixture.weights
-    n_clusters, rest = len(weights) - rule.noisy, 1 - weights[-1] if rule.noisy else 1.0
-    for k in range(n_clusters if rule.weight_prior else 0):
-        if not rule.fixed[k, WEIGHT]:
-            total += rule.weight_prior * np.log(n_clusters * weights[k] / rest)
+def penalty(
+    shrinkage: Shrinkage, weight_prior: float, fixed: Array, noisy: bool, mixture: Mixture
+) -> float:
+    """What shrinkage and the weights' prior add to the log-likelihood, to make the objective.
+
+    It takes a rule's parts, since Numba is slow to type a whole one that comes from Python.
+    """
+    total, weights = regularisation.penalty(shrinkage, mixture), mixture.weights
+    n_clusters, rest = len(weights) - noisy, 1 - weights[-1] if noisy else 1.0
+    for k in range(n_clusters if weight_prior else 0):
+        if not fixed[k, WEIGHT]:
+            total += weight_prior * np.log(n_clusters * weights[k] / rest)
     return total
 
 
