@@ -161,7 +161,7 @@ class Climb:
 
 
 def jobs_for(engine: Engine, shape: tuple[int, ...], n_jobs: int | None) -> int | None:
-    """Climbs on a tiny table are mostly Python, over which threads would only queue."""
+    """A climb on a tiny table is mostly Python, over which threads would only queue."""
     return 1 if isinstance(engine, CpuEngine) and engine.is_small(shape, 0.05) else n_jobs
 
 
@@ -182,7 +182,8 @@ def run(
                 if watch:
                     watch(climb)
 
-        threads.map_in_threads(finish, climbs, jobs_for(engine, shape, engine.n_jobs))
+        n_jobs = engine.n_jobs if len(climbs) >= 8 else jobs_for(engine, shape, engine.n_jobs)
+        threads.map_in_threads(finish, climbs, n_jobs)
         return
     while running := [climb for climb in climbs if climb.is_running]:
         if running[0].hard:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from gaussmix.fitting.climb import Stop
+from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.explorer import N_STARTS, Explorer
 from gaussmix.fitting.learner import Fit, Learner, Start, fit_together
 from gaussmix.fitting.splitting import with_splits
@@ -36,20 +36,29 @@ class Grid:
             whole = explorer.whole(freest)
             self._try([(cell, whole) for cell in cells])
             return
-        common = [explorer.start(freest, size, turn) for turn in range(2)]
-        common.append(explorer.start(freest._replace(shape=IDENTITY), size, 3))
-        for smaller in self._ranked(c for c in self.fits if c.n_components == size - 1)[:2]:
+        light = self._is_far_past_the_best(size)
+        common = [explorer.start(freest, size, 0)]
+        if not light:
+            round_shape = freest._replace(shape=IDENTITY)
+            common += [explorer.start(freest, size, 1), explorer.start(round_shape, size, 3)]
+        for smaller in self._ranked(c for c in self.fits if c.n_components == size - 1)[
+            : 2 - light
+        ]:
             fit = self.fits[smaller]._replace(moments=self._lend(smaller, freest))
             common += [with_splits(fit.moments, [s])[0] for s in explorer.splitter.splits(fit)[:1]]
         brief = explorer.short._replace(max_passes=15)
         self._try([(cell, start) for cell in cells for start in common], brief)
-        self._try([(cell, self.fits[cell]) for cell in cells])
-        self._borrow(cells, cells, most=3)
+        if not light:
+            unfinished = [cell for cell in cells if self.fits[cell].status == Status.OUT_OF_PASSES]
+            self._try([(cell, self.fits[cell]) for cell in unfinished])
+            self._borrow(cells, cells, most=3)
 
     def work_down(self) -> None:
         """Start each cell from its family's fit with one more component."""
         floors = self.explorer.survey.floors
         for size in sorted({cell.n_components for cell in self.fits} - {1}, reverse=True):
+            if self._is_far_past_the_best(size):
+                continue
             tasks = [
                 (Cell(size, family), merged(fit.moments, size, floors)[0])
                 for (larger, family), fit in self.fits.items()
@@ -81,6 +90,12 @@ class Grid:
     def n_parameters(self, cell: Cell) -> int:
         d = self.explorer.sample.n_columns
         return self.learners[cell.family].n_parameters(cell.n_components, d)
+
+    def _is_far_past_the_best(self, size: int) -> bool:
+        """Such sizes get fewer starts. Should one turn out well, `deepen` makes that up."""
+        by_score = sorted(self.fits, key=self._score)
+        best = next((cell for cell in by_score if self.is_sound(cell, self.fits[cell])), None)
+        return best is not None and size > max(5, best.n_components + 2)
 
     def _borrow(self, cells: list[Cell], lenders: list[Cell], most: int) -> None:
         """Start each cell from the best fits of the families nearest to its own."""
