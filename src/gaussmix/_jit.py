@@ -1,5 +1,6 @@
 """How gaussmix uses Numba: cached, serial, GIL-free functions that are safe to fork and share."""
 
+import contextlib
 import functools
 import gc
 import hashlib
@@ -78,23 +79,29 @@ def _digest_of_compiled_sources() -> str:
 class _Compiling(event.Listener):
     """Explains the pause, once, when a kernel is not in the cache; and shortens it."""
 
-    depth, explained, collecting = 0, False, False
+    def __init__(self) -> None:
+        self.depth, self.explained, self.restore = 0, False, contextlib.ExitStack()
 
     def on_start(self, started: Any) -> None:
         if self.depth or started.data["dispatcher"].py_func.__module__.startswith("gaussmix"):
             self.depth += 1
-        if self.depth == 1:
-            self.collecting = gc.isenabled()
-            gc.disable()  # Collections take a seventh of the time, and find little.
-            if not self.explained:
-                self.explained = True
-                notice = "gaussmix: compiling for this processor (some seconds, then cached)"
-                print(notice, file=sys.stderr)
+        if self.depth != 1:
+            return
+        if gc.isenabled():  # Collections take a seventh of the time, and find little.
+            gc.disable()
+            self.restore.callback(gc.enable)
+        if numba.config.OPT > 2:  # Level 3 takes a tenth longer, and the kernels run no faster.
+            self.restore.callback(setattr, numba.config, "OPT", numba.config.OPT)
+            numba.config.OPT = type(numba.config.OPT)(2)
+        if not self.explained:
+            self.explained = True
+            notice = "gaussmix: compiling for this processor (some seconds, then cached)"
+            print(notice, file=sys.stderr)
 
     def on_end(self, ended: Any) -> None:
-        if self.depth == 1 and self.collecting:
-            gc.enable()
         self.depth = max(0, self.depth - 1)
+        if not self.depth:
+            self.restore.close()
 
 
 event.register("numba:compile", _Compiling())
