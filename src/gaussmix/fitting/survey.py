@@ -21,8 +21,10 @@ _RELATIVE_RIDGE, _RELATIVE_RIDGE_WITH_BLANKS = 1e-10, 1e-7
 
 def sample_size(n_rows: int, shape: tuple[int, ...]) -> int:
     """Enough rows to see each component's shape, and few enough to cost only some passes."""
-    n_components, height, _ = shape
-    size = max(4096, min(n_rows // 16, 16384), 16 * n_components * (height + 2))
+    n_components, height, d = shape
+    # Even for diagonal covariances, a mean on too few rows per column clings to its first rows.
+    each = 16 * (max(height, d // 10) + 2)
+    size = max(4096, min(n_rows // 16, 16384), n_components * each)
     return size if 2 * size < n_rows else n_rows
 
 
