@@ -155,7 +155,7 @@ def workplace(scheduler: str | None) -> Iterator[Disk | Cluster]:
         import dask
         from distributed import Client
     except ImportError:
-        raise ValueError("--scheduler needs Dask. Run: pip install 'gaussmix[dask]'") from None
+        raise ValueError("--scheduler needs Dask. Install the extra gaussmix[dask].") from None
     try:
         # A default client that fails to connect would stay the default.
         client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)

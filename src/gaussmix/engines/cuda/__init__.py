@@ -40,6 +40,6 @@ def _rows_module() -> Any:
     except ModuleNotFoundError as error:
         raise RuntimeError(
             f"Working on a GPU needs PyTorch and Triton, but {error.name!r} is not installed. "
-            "Run: pip install 'gaussmix[gpu]'"
+            "Install the extra gaussmix[gpu]."
         ) from None
     return rows
