@@ -2,9 +2,11 @@
 
 import importlib.util
 import logging
+from functools import partial
 
 from benchmarks import iteration
 from benchmarks.timing import heading, ms, per_iteration, row, shape_name, times
+from gaussmix import GaussianMixture
 
 SHAPES = [
     (3_000, 3, 5, "full"),
@@ -12,6 +14,10 @@ SHAPES = [
     (50_000, 48, 12, "full"),
     (200_000, 24, 40, "diag"),
 ]
+
+
+def gaussmix(X, start, passes):
+    GaussianMixture(max_iter=passes, accelerate=False, **start).fit(X)
 
 
 def scikit_learn(X, k, kind, start, passes):
@@ -77,11 +83,13 @@ def main():
     )
     for shape in SHAPES:
         X, start = iteration.problem(*shape)
-        mine, theirs = iteration.ours(X, start), []
+        # Some peers stop at a standstill whatever their tolerance, so none may reach one.
+        start["means_init"] = start["means_init"] * 0.1
+        mine, theirs = per_iteration(partial(gaussmix, X, start), most=8), []
         for peer in peers:
 
             def fit(passes, peer=peer, X=X, shape=shape, start=start):
                 peer(X, *shape[2:], start, passes)
 
-            theirs.append(per_iteration(fit))
+            theirs.append(per_iteration(fit, most=8))
         row(shape_name(*shape), ms(mine), *map(ms, theirs), times(min(theirs) / mine))

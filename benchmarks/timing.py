@@ -32,11 +32,11 @@ def timed_peer(job, **limits):
     return best, result
 
 
-def per_iteration(fit, clock=timed):
+def per_iteration(fit, clock=timed, most=200):
     """Seconds per iteration: the difference between a longer and a shorter `fit(iterations)`."""
     fit(1)  # Loads and compiles.
     short = clock(lambda: fit(1), budget=2.0, most=3)[0]
-    extra = int(np.clip(0.5 / short, 3, 200))
+    extra = int(np.clip(0.5 / short, 3, most))
     return (clock(lambda: fit(1 + extra), budget=2.0, most=5)[0] - short) / extra
 
 

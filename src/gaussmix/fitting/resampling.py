@@ -60,13 +60,12 @@ def refit_reweighted(
 
 def _matching(original: Mixture, found: Mixture) -> Array:
     """Pair the components so that each is as likely as can be under its original."""
-    if len(original.weights) == 1:
-        return np.zeros(1, int)
-    precisions = original.whiteners**2
-    if original.shape[1] > 1:
-        precisions = original.whiteners.swapaxes(1, 2) @ original.whiteners
-    distances = np.array([original.distances_from(mean) for mean in found.means]).T
-    costs = distances + np.einsum("aij,bij->ab", precisions, found.covariances)
+    whiteners, gaps = original.whiteners, found.means - original.means[:, None]
+    if original.shape[1] == 1:
+        precisions, whitened = whiteners**2, gaps * whiteners
+    else:
+        precisions, whitened = whiteners.swapaxes(1, 2) @ whiteners, gaps @ whiteners.swapaxes(1, 2)
+    costs = (whitened**2).sum(axis=2) + np.einsum("aij,bij->ab", precisions, found.covariances)
     return linear_sum_assignment(costs)[1]
 
 
