@@ -46,10 +46,10 @@ CORNERS = [
 ]
 
 
-def problem(n, d, k, kind):
+def problem(n, d, k, kind, spread=6.0):
     """Overlapping clusters, and the options for plain EM from their true parameters."""
     rng = np.random.default_rng([n, d, k])
-    truth = random_parameters(rng, k, d, kind)
+    truth = random_parameters(rng, k, d, kind, spread)
     options = {"n_components": k, "covariance_type": kind, "reg_covar": 1e-6, "tol": 0}
     return draw(rng, n, *truth)[0], options | full_start(*truth, kind)
 

@@ -2,11 +2,9 @@
 
 import importlib.util
 import logging
-from functools import partial
 
 from benchmarks import iteration
 from benchmarks.timing import heading, ms, per_iteration, row, shape_name, times
-from gaussmix import GaussianMixture
 
 SHAPES = [
     (3_000, 3, 5, "full"),
@@ -14,10 +12,6 @@ SHAPES = [
     (50_000, 48, 12, "full"),
     (200_000, 24, 40, "diag"),
 ]
-
-
-def gaussmix(X, start, passes):
-    GaussianMixture(max_iter=passes, accelerate=False, **start).fit(X)
 
 
 def scikit_learn(X, k, kind, start, passes):
@@ -82,10 +76,9 @@ def main():
         "ratio to the fastest",
     )
     for shape in SHAPES:
-        X, start = iteration.problem(*shape)
-        # Some peers stop at a standstill whatever their tolerance, so none may reach one.
-        start["means_init"] = start["means_init"] * 0.1
-        mine, theirs = per_iteration(partial(gaussmix, X, start), most=8), []
+        # Some peers stop at a standstill whatever their tolerance; heavy overlap puts that off.
+        X, start = iteration.problem(*shape, spread=2.0)
+        mine, theirs = iteration.ours(X, start), []
         for peer in peers:
 
             def fit(passes, peer=peer, X=X, shape=shape, start=start):
