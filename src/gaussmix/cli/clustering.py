@@ -46,21 +46,11 @@ def fit(
     train, test = data.split(usable, holdout, modelling.seed, by_class=False)
     model = models.fitted(estimator, modelling, train, holdout)
 
-    sections = [
-        results.data_used(train, test),
-        _clusters(model, lambda: len(np.unique(model.predict(train.X))), as_json),
-        _likelihood(model, train),
-    ]
-    if test:
-        sections.append(_held_out(model, train, test))
+    clusters = _clusters(model, lambda: len(np.unique(model.predict(train.X))), as_json)
+    sections = [results.data_used(train, test), clusters, *_scores(model, train, test)]
     sections.append(results.outliers(model, usable))
-    if roles.label is not None:
-        sections += _against_labels(model, train, test, train.table.find(roles.label))
-    uncertainty = _resample(model, train, n_replicates) if n_replicates else {}
-    if uncertainty:
-        sections.append(_uncertainty(**uncertainty))
-
-    results.emit(sections, as_json, err=paths.assign == outputs.STANDARD)
+    closing, uncertainty = _closing(model, train, (train, test), roles, n_replicates)
+    results.emit(sections + closing, as_json, err=paths.assign == outputs.STANDARD)
     outputs.write_all(paths, model, everything, train, test, **uncertainty)
 
 
@@ -75,24 +65,33 @@ def _report_on_parts(
 ) -> None:
     """As for a small table, except that labels, the figure and the report get a sample of rows."""
     train, test = training.train, training.test
-    sections = [
-        training.data_used,
-        _clusters(model, lambda: train.clusters_in_use(model), as_json),
-        _likelihood(model, train.rows),
-    ]
-    if test:
-        sections.append(_held_out(model, train.rows, test.rows))
-    sections.append(training.outliers(model))
+    clusters = _clusters(model, lambda: train.clusters_in_use(model), as_json)
+    scores = _scores(model, train.rows, test.rows if test else None)
+    sections = [training.data_used, clusters, *scores, training.outliers(model)]
     shown, shown_test = train.rows, None
     if roles.label is not None or paths.plot or paths.report:
         shown, shown_test = train.sample(seed), test.sample(seed) if test else None
+    closing, uncertainty = _closing(model, train.rows, (shown, shown_test), roles, n_replicates)
+    results.emit(sections + closing, as_json, err=paths.assign == outputs.STANDARD)
+    outputs.write_all(paths._replace(assign=None), model, shown, shown, shown_test, **uncertainty)
+
+
+def _scores(model: Any, train: Rows, test: Rows | None) -> list[Section]:
+    sections = [_likelihood(model, train)]
+    return sections if test is None else [*sections, _held_out(model, train, test)]
+
+
+def _closing(
+    model: Any, train: Rows, shown: tuple[Rows, Rows | None], roles: Roles, n_replicates: int | None
+) -> tuple[list[Section], dict[str, Any]]:
+    """The sections on labels and uncertainty, if asked for, and the bootstrap's results."""
+    sections: list[Section] = []
     if roles.label is not None:
-        sections += _against_labels(model, shown, shown_test, shown.table.find(roles.label))
-    uncertainty = _resample(model, train.rows, n_replicates) if n_replicates else {}
+        sections += _against_labels(model, *shown, shown[0].table.find(roles.label))
+    uncertainty = _resample(model, train, n_replicates) if n_replicates else {}
     if uncertainty:
         sections.append(_uncertainty(**uncertainty))
-    results.emit(sections, as_json, err=paths.assign == outputs.STANDARD)
-    outputs.write_all(paths._replace(assign=None), model, shown, shown, shown_test, **uncertainty)
+    return sections, uncertainty
 
 
 def _clusters(model: Any, count_in_use: Callable[[], int], as_json: bool) -> Section:
