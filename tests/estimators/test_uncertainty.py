@@ -19,9 +19,50 @@ def test_standard_errors_match_the_closed_forms():
 
 def test_frequency_weights_count_as_rows():
     X, _ = groups(0, [[0]], 200)
-    model = GaussianMixture(random_state=0).fit(X)
+    model = GaussianMixture(random_state=0).fit(X, sample_weight=np.full(200, 4))
     errors = bootstrap(model, X, 400, sample_weight=np.full(200, 4)).standard_errors
     assert errors.means.item() == pytest.approx(X.std() / np.sqrt(800), rel=0.15)
+
+
+def test_weights_that_cannot_be_frequencies_stay_with_their_rows():
+    X, _ = groups(0, [[0, 0]], 300)
+    weights = np.random.default_rng(1).dirichlet(np.ones(300))
+    model = GaussianMixture(random_state=0).fit(X, sample_weight=weights)
+    errors = bootstrap(model, X, 400, sample_weight=weights).standard_errors
+    assert_allclose(errors.means[0], np.sqrt(weights**2 @ (X - model.means_) ** 2), rtol=0.15)
+
+
+@pytest.mark.parametrize("kind", ["proportions", "rounded"])
+def test_the_test_holds_its_level_on_awkward_tables(kind):
+    p_values = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X, weights = rng.normal(size=(300, 2)), rng.dirichlet(np.ones(300))
+        if kind == "rounded":
+            X, weights = rng.normal(size=(2000, 1)).round(), None
+        model = GaussianMixture(random_state=seed).fit(X, sample_weight=weights)
+        p_values.append(likelihood_ratio_test(model, X, 19, sample_weight=weights).p_value)
+    assert np.mean(np.array(p_values) <= 0.05) <= 0.14
+
+
+def test_a_loose_tolerance_does_not_narrow_the_intervals():
+    X, _ = groups(0, [[0], [1.5]], [300, 200])
+    loose, tight = (GaussianMixture(2, tol=tol, random_state=0).fit(X) for tol in (1e-3, None))
+    errors = [bootstrap(model, X, 199).standard_errors.weights for model in (loose, tight)]
+    assert_allclose(*errors, rtol=0.3)
+
+
+@pytest.mark.parametrize("function", [bootstrap, likelihood_ratio_test])
+def test_other_rows_than_the_fits_are_refused(function):
+    X, _ = groups(0, [[0, 0], [5, 5]], 100)
+    model = GaussianMixture(2, random_state=0).fit(X)
+    with pytest.raises(ValueError, match="count as 150 rows, not 200"):
+        function(model, X[:150])
+    with pytest.raises(ValueError, match="count as 400 rows, not 200"):
+        function(model, X, sample_weight=np.full(200, 2))
+    for other in (X * 10 + 100, X / 100):
+        with pytest.raises(ValueError, match="their mean log-likelihood is"):
+            function(model, other)
 
 
 def test_intervals_cover_the_truth():

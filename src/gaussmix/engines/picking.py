@@ -44,10 +44,11 @@ def sample(
     extent: Extent, weights: Array | None, size: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """The positions and the weights of the rows that `Engine.sample` describes."""
+    if extent.n_rows <= size:
+        positions = np.arange(extent.n_rows) if weights is None else weights.nonzero()[0]
+        return positions, weights_at(weights, positions)
     if weights is not None:
         return Lottery.of(extent, size, rng).draw(weights)
-    if extent.n_rows <= size:
-        return np.arange(extent.n_rows), np.ones(extent.n_rows)
     positions = np.sort(rng.choice(extent.n_rows, size, replace=False))
     return positions, np.full(size, extent.total_weight / size)
 

@@ -9,7 +9,7 @@ from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.checks import check_not_singular, unchanged_on_failure, warn_about_data
 from gaussmix.estimators.inputs import start_labels
 from gaussmix.estimators.progress import watching_climbs
-from gaussmix.fitting.climb import Climb
+from gaussmix.fitting.loop import Climb
 from gaussmix.fitting.survey import Survey
 from gaussmix.fitting.variational import ChosenPriors, VariationalProcedure
 from gaussmix.model.families import ALIASES

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from gaussmix.fitting.climb import Climb
+from gaussmix.fitting.loop import Watch
 
 Report = Callable[[int, int | None, str], None]
 
@@ -28,19 +28,18 @@ def progress_bar(title: str, shown: bool) -> Iterator[Report]:
 
 
 @contextmanager
-def watching_climbs(verbose: int, interval: int) -> Iterator[Callable[[Climb], None] | None]:
+def watching_climbs(verbose: int, interval: int) -> Iterator[Watch | None]:
     """Yields what a fit should call as it climbs. The text changes every `interval` passes."""
     with progress_bar("Fitting", bool(verbose)) as report:
         shown = 0
 
-        def watch(climb: Climb) -> None:
+        def watch(trace: list[float], has_ended: bool) -> None:
             nonlocal shown
-            n_passes = len(climb.trace)
-            if abs(n_passes - shown) >= interval or not climb.is_running:
-                shown = n_passes
-                detail = f"iteration {n_passes}, objective {climb.objective:,.2f}"
-                if verbose > 1 and n_passes > 1:
-                    detail += f", change {climb.trace[-1] - climb.trace[-2]:.2g}"
-                report(n_passes, None, detail)
+            if trace and (abs(len(trace) - shown) >= interval or has_ended):
+                shown = len(trace)
+                detail = f"iteration {shown}, objective {trace[-1]:,.2f}"
+                if verbose > 1 and shown > 1:
+                    detail += f", change {trace[-1] - trace[-2]:.2g}"
+                report(shown, None, detail)
 
         yield watch if verbose else None

@@ -1,9 +1,8 @@
 """How sure a fit is: bootstrap intervals for its parameters, and a test of its size."""
 
 import copy
-import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,11 +14,13 @@ from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import open_engine, row_weights
 from gaussmix.estimators.progress import progress_bar
 from gaussmix.estimators.summary import Summary, aligned, decimals_for, feature_names, number
-from gaussmix.fitting import resampling
-from gaussmix.fitting.climb import Status, jobs_for
-from gaussmix.fitting.learner import Learner
+from gaussmix.fitting.climb import Status
+from gaussmix.fitting.resampling import Resampler, Reweighter
+from gaussmix.fitting.size_test import SizeTest
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.statistics import Array, diagonals
+
+Kind = TypeVar("Kind", bound=Resampler)
 
 _MOST_SIMULATED_CELLS = 50_000_000
 
@@ -145,13 +146,11 @@ def bootstrap(
     verbose : int
         1 shows a progress bar on standard error.
     """
-    model, survey, learner, rng = _prepare(model, X, n_replicates, sample_weight, random_state)
-    weights = row_weights(survey.engine.on_host(sample_weight), survey.engine.n_rows)
-    refit = functools.partial(
-        resampling.refit_reweighted, survey, learner, model._settings(), model._clusters(), weights
+    model, resampler, rng = _prepare(
+        Reweighter, model, X, n_replicates, sample_weight, random_state
     )
     with progress_bar("Bootstrap", bool(verbose)) as report:
-        found = resampling.replicate(refit, n_replicates, rng, _jobs(model, survey), report)
+        found = resampler.run(n_replicates, rng, model.n_jobs, report)
     fits = [
         (m.weights, m.means, layouts.to_public(m.covariances, model.covariance_type))
         for m in found
@@ -177,40 +176,27 @@ def likelihood_ratio_test(
 
     The parameters are those of `bootstrap`.
     """
-    model, survey, learner, rng = _prepare(model, X, n_replicates, sample_weight, random_state)
-    if model.fixed is not None:
+    model, test, rng = _prepare(SizeTest, model, X, n_replicates, sample_weight, random_state)
+    survey, n_rows = test.survey, test.n_rows
+    if test.learner.fixed is not None:
         raise ValueError("The test adds a component, so it cannot hold parameters fixed.")
     check_fittable(model, survey.engine, model.n_components + 1, model._family)
-    n_rows = survey.extent.total_weight / survey.row_weight
     if n_rows * model.n_features_in_ > _MOST_SIMULATED_CELLS:
         raise ValueError(
             f"The test simulates tables of {n_rows:,.0f} rows, the sum of the weights, and is "
             f"limited to {_MOST_SIMULATED_CELLS:,} cells. Test a sample of the rows."
         )
-    settings, clusters, density = model._settings(), model._clusters(), model._density()
-    blanks = np.isnan(survey.rows[0]) if survey.extent.any_blank else None
-
-    def under_the_null(stream: np.random.Generator) -> float:
-        table = resampling.simulated(survey, density, blanks, stream)
-        return resampling.likelihood_ratio(table, learner, settings, clusters, stream)
-
-    statistic = resampling.likelihood_ratio(survey, learner, settings, clusters, rng)
+    (statistic,) = test.ratios([survey], rng)
     if np.isnan(statistic):
         check_not_singular(Status.SINGULAR)
     with progress_bar("Testing", bool(verbose)) as report:
-        found = np.array(
-            resampling.replicate(under_the_null, n_replicates, rng, _jobs(model, survey), report)
-        )
+        found = np.array(test.run(n_replicates, rng, model.n_jobs, report))
     return LikelihoodRatioTest(model.n_components, statistic, found[~np.isnan(found)])
 
 
-def _jobs(model: GaussianMixture, survey: Survey) -> int | None:
-    return jobs_for(survey.engine, model._clusters().shape, model.n_jobs)
-
-
 def _prepare(
-    model: Any, X: Any, n_replicates: int, sample_weight: Any, random_state: Any
-) -> tuple[GaussianMixture, Survey, Learner, np.random.Generator]:
+    kind: type[Kind], model: Any, X: Any, n_replicates: int, sample_weight: Any, random_state: Any
+) -> tuple[GaussianMixture, Kind, np.random.Generator]:
     check_is_fitted(model)
     model = getattr(model, "best_estimator_", model)
     if not isinstance(model, GaussianMixture):
@@ -222,12 +208,28 @@ def _prepare(
     engine = open_engine(model, X, sample_weight, reset=False)
     check_fittable(model, engine, model.n_components, model._family)
     rng = parameters.generator(model.random_state if random_state is None else random_state)
-    survey = Survey(
-        engine, model._family.matrix_shape(model.n_components + 1, engine.n_columns), rng
-    )
-    return (
-        model,
-        survey,
-        model._learner(survey.guards(model._settings().reg_covar, model._family)),
-        rng,
-    )
+    shape = model._family.matrix_shape(model.n_components + 1, engine.n_columns)
+    survey = Survey(engine, shape, rng)
+    _check_same_rows(model, survey)
+    learner = model._learner(survey.guards(model._settings().reg_covar, model._family))
+    weights = row_weights(engine.on_host(sample_weight), engine.n_rows)
+    return model, kind(survey, learner, model._clusters(), weights), rng
+
+
+def _check_same_rows(model: GaussianMixture, survey: Survey) -> None:
+    """A model that was built by hand, or from a stream, has no rows to compare with."""
+    bounds = getattr(model, "lower_bounds_", [])
+    if len(bounds) < 2:
+        return
+    total, weight = survey.engine.log_likelihood(model._density())
+    n_rows, score = weight / survey.row_weight, total / weight
+    # The bound is one update behind the model, and includes the penalty of some imaginary rows.
+    slack = 0.05 + 2 * abs(bounds[-1] - bounds[-2])
+    imaginary = 4 * model.n_parameters_ / n_rows
+    if abs(n_rows - model._n_rows) > 0.5:
+        difference = f"they count as {n_rows:,.0f} rows, not {model._n_rows:,.0f}"
+    elif not -slack < score - bounds[-1] < slack + imaginary:
+        difference = f"their mean log-likelihood is {score:.4g}, not {bounds[-1]:.4g}"
+    else:
+        return
+    raise ValueError(f"X and sample_weight must be what the model was fitted to, but {difference}.")

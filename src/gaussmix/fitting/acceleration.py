@@ -35,17 +35,18 @@ class History(NamedTuple):
     n_seen: Array  # (1,)
 
 
-def new_history(shape: tuple[int, ...], wanted: bool) -> History:
-    n_components, height, d = shape
+def new_histories(shape: tuple[int, ...], wanted: bool) -> History:
+    """A stack of them, for a stack of mixtures with this shape."""
+    count, n_components, height, d = shape
     size = n_components * (1 + d + (d if height == 1 else d * (d + 1) // 2)) if wanted else 0
     depth = max(2, min(_MOST_STEPS, _MOST_NUMBERS // (3 * size + 1)))
     return History(
-        np.empty((n_components, d)),
-        np.empty((3, size)),
-        np.empty((depth, 3, size)),
-        np.empty((depth, depth)),
-        np.empty((depth, depth)),
-        np.zeros(1, np.int64),
+        np.empty((count, n_components, d)),
+        np.empty((count, 3, size)),
+        np.empty((count, depth, 3, size)),
+        np.empty((count, depth, depth)),
+        np.empty((count, depth, depth)),
+        np.zeros((count, 1), np.int64),
     )
 
 

@@ -7,10 +7,12 @@ import numpy as np
 
 from gaussmix.fitting import kmeans
 from gaussmix.fitting.climb import Status, Stop
+from gaussmix.fitting.columns import centre_and_scale
+from gaussmix.fitting.cuts import CHANCE_GAIN
 from gaussmix.fitting.kmeans import Space
 from gaussmix.fitting.learner import Fit, Learner
-from gaussmix.fitting.splitting import CHANCE_GAIN, Splitter, with_splits
-from gaussmix.fitting.survey import Survey, centre_and_scale
+from gaussmix.fitting.splitting import Splitter, with_splits
+from gaussmix.fitting.survey import Survey
 from gaussmix.model.families import IDENTITY, Family
 from gaussmix.model.merging import merged
 from gaussmix.model.mixture import Mixture

@@ -6,7 +6,7 @@ import numpy as np
 
 from gaussmix._jit import compiled
 from gaussmix.engines.base import Engine
-from gaussmix.fitting import climb as loop
+from gaussmix.fitting import loop
 from gaussmix.fitting.climb import Stop
 from gaussmix.fitting.learner import Learner
 from gaussmix.model.families import Family
@@ -51,9 +51,8 @@ class Space(NamedTuple):
         means_only = np.tile([True, False, True], (count, 1))
         learner = Learner(Family.named("EII"), Guards.textbook((1, d), 0.0), fixed=means_only)
         total = self.engine.extent.total_weight
-        climb = learner.climb(start, Stop(max_passes, change=1e-4 * total, accelerate=False), total)
-        climb.hard = True
-        loop.run(self.engine, [climb])
+        stop = Stop(max_passes, change=1e-4 * total, accelerate=False)
+        (climb,) = loop.run(self.engine, [learner.outset(start, total)], stop, hard=True)
         return self.in_data_units(climb.mixture.means)
 
     def in_data_units(self, centres: Array) -> Array:

@@ -1,15 +1,17 @@
 """EM for one family on one survey: it turns starts into climbs, and climbs into fits."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gaussmix.engines.base import Engine
-from gaussmix.fitting import climb as loop
-from gaussmix.fitting.climb import Climb, Status, Stop
+from gaussmix.fitting import loop
+from gaussmix.fitting.climb import Status, Stop
+from gaussmix.fitting.loop import Climb, Outset, Watch
 from gaussmix.fitting.survey import Survey
 from gaussmix.model import regularisation
 from gaussmix.model.families import EQUAL, Family
@@ -18,7 +20,6 @@ from gaussmix.model.regularisation import Guards, Shrinkage
 from gaussmix.model.statistics import Array, Moments, dense
 from gaussmix.model.update import COVARIANCE, MEAN, Rule, estimator_for, maximise, penalty
 
-Watch = Callable[[Climb], None]
 _MOST_RESTARTS = 4
 _MOST_CELLS_AT_ONCE = 2**21  # of covariances; a climb holds about 25 times as many numbers
 
@@ -86,11 +87,20 @@ class Learner:
     def fit(self, engine: Engine, start: Start, stop: Stop) -> Fit:
         return self.fit_each(engine, [start], stop)[0]
 
+    def fit_to_each(
+        self, engines: Sequence[Engine], outsets: Sequence[Outset], stop: Stop, total: float
+    ) -> list[Fit]:
+        """Like `fit_each`, with each climb on a table of its own. All have this total weight."""
+        fits = [self.outcome(climb, total) for climb in loop.run(engines, outsets, stop)]
+        return [
+            self.fit(engine, marked, stop) if (marked := self.with_spikes_marked(fit)) else fit
+            for engine, fit in zip(engines, fits, strict=True)
+        ]
+
     def update(self, moments: Moments, mixture: Mixture) -> Fit:
         """One M-step from `mixture`. Both arguments include the noise, if there is any."""
-        rule = self._rule(mixture.covariances, False)
-        climb = Climb(maximise, rule, mixture.copy(), Stop(0, accelerate=False), start=moments)
-        return self.outcome(climb, 1.0)
+        outset = Outset(maximise, self._rule(mixture.covariances), mixture, moments)
+        return self.outcome(loop.updated(outset), 1.0)
 
     def finish(
         self,
@@ -103,12 +113,11 @@ class Learner:
         """Like `fit`, with the shrinkage held still, so that the objective never falls."""
         total = engine.extent.total_weight
         for _ in range(_MOST_RESTARTS):
-            climb = self.climb(start, stop, total, held=True, previous=previous)
-            loop.run(engine, [climb], watch)
-            fit, held = self.outcome(climb, total), climb.rule.shrinkage
+            outset = self.outset(start, total, held=True)._replace(previous=previous)
+            fit = self.outcome(loop.run(engine, [outset], stop, watch)[0], total)
             if fit.status != Status.CONVERGED or not self.guards.row_weight:
                 break
-            wanted = self._aimed_rule(fit.mixture, fit.spikes, total, True).shrinkage
+            held, wanted = outset.rule.shrinkage, self.outset(fit, total).rule.shrinkage
             drift = np.abs(wanted.strengths - held.strengths).max()
             marked = self.with_spikes_marked(fit)
             if not marked and drift <= 0.25 * max(held.least_count, held.least_total):
@@ -116,25 +125,23 @@ class Learner:
             start, previous = self.fit(engine, marked or fit, stop), -np.inf
         return fit
 
-    def climb(
-        self, start: Start, stop: Stop, total: float, held: bool = False, previous: float = -np.inf
-    ) -> Climb:
-        """A climb on rows of this total weight."""
+    def outset(self, start: Start, total: float, held: bool = False) -> Outset:
+        """For a climb on rows of this total weight."""
         if isinstance(start, Fit) and start.is_singular:
             start = start.moments  # which fail again, in the ordinary way
         if isinstance(start, Moments):
-            if not held:
-                return self._climb_from_moments(start, stop)
-            first = self._climb_from_moments(start, stop._replace(max_passes=0))
-            if first.status == Status.SINGULAR:
-                return first
-            start = self.outcome(first, total)
+            outset = self._outset_from_moments(start)
+            if not held or (start := self.outcome(loop.updated(outset), total)).is_singular:
+                return outset
         if isinstance(start, Fit) and start.is_noisy != (self.noise is not None):
             start = start.clusters
-        mixture = start.mixture.copy() if isinstance(start, Fit) else self._with_noise(start)
-        rule = self._aimed_rule(mixture, start.spikes if isinstance(start, Fit) else 0, total, held)
+        mixture = start.mixture if isinstance(start, Fit) else self._with_noise(start)
+        moments, rule = mixture.moments(total), self._rule(mixture.covariances)
+        if self.guards.row_weight:
+            extra = start.spikes * total if isinstance(start, Fit) else rule.shrinkage.extra
+            rule = rule._replace(shrinkage=_aimed(rule, moments, extra, held))
         cost = penalty(rule.shrinkage, rule.weight_prior, rule.fixed, rule.noisy, mixture)
-        return Climb(maximise, rule, mixture, stop, penalty=cost, previous=previous)
+        return Outset(maximise, rule, mixture, moments, cost)
 
     def outcome(self, climb: Climb, total: float) -> Fit:
         moments = climb.moments if self.noise is None else climb.moments.take(slice(-1))
@@ -146,10 +153,9 @@ class Learner:
         if fit.is_singular or not self.guards.row_weight:
             return None
         clusters = fit.clusters
-        repeated = 0.0 if self.repeats is None else self.repeats.statistics(clusters).counts
-        found = np.flatnonzero(regularisation.spurious_spikes(clusters, self.guards, repeated))
-        found = found[fit.spikes[found] == 0]
-        if not len(found):
+        repeated = None if self.repeats is None else self.repeats.statistics(clusters).counts
+        found = regularisation.spurious_spikes(clusters, self.guards, repeated)
+        if not (found := [k for k in found if not fit.spikes[k]]):
             return None
         spikes = fit.spikes.copy()
         spikes[found] = 4 * clusters.weights[found]
@@ -158,7 +164,7 @@ class Learner:
     def n_parameters(self, n_components: int, d: int) -> int:
         return n_parameters(self.family, n_components, d, self.noise is not None, self.fixed)
 
-    def _climb_from_moments(self, moments: Moments, stop: Stop) -> Climb:
+    def _outset_from_moments(self, moments: Moments) -> Outset:
         if self.family.is_diagonal != (moments.scatters.shape[1] == 1):
             full = moments._replace(scatters=dense(moments.scatters))
             moments = moments.diagonal() if self.family.is_diagonal else full
@@ -167,41 +173,51 @@ class Learner:
             noise = self.noise if self.family.is_diagonal else self.noise.dense()
             moments = Moments.joined(moments, noise.moments(moments.counts.sum()))
             mixture = Mixture.joined(mixture, noise)
-        return Climb(maximise, self._rule(moments.scatters, False), mixture, stop, start=moments)
+        return Outset(maximise, self._rule(moments.scatters), mixture, moments)
 
     def _with_noise(self, clusters: Mixture) -> Mixture:
-        return clusters.copy() if self.noise is None else clusters.with_component(self.noise)
+        return clusters if self.noise is None else clusters.with_component(self.noise)
 
-    def _aimed_rule(self, mixture: Mixture, spikes: Array | int, total: float, held: bool) -> Rule:
-        """The rule for a start at this mixture, with the shrinkage that its weights call for."""
-        rule = self._rule(mixture.covariances, held)
-        if self.guards.row_weight:
-            rule.shrinkage.extra[:] = spikes * total
-            free = np.flatnonzero(~rule.fixed[:, COVARIANCE])
-            counts, _, scatters = mixture.moments(total).take(free)
-            regularisation.aim(rule.shrinkage, self.guards.floors, counts, scatters, free)
-        return rule
-
-    def _rule(self, matrices: Array, held: bool) -> Rule:
+    def _rule(self, matrices: Array) -> Rule:
         """`matrices` are the start's scatters or covariances, from which the axes set out."""
-        family = self.family
         count, _, d = matrices.shape
-        noisy = self.noise is not None
+        if (rule := self._rules.get(count)) is None:
+            rule = self._rules[count] = self._new_rule(count, d)
+        if not (len(rule.axes) and self.family.orientation == EQUAL):
+            return rule
+        # Matrices with common axes share them with their sum.
+        axes = np.linalg.eigh(matrices[: count - rule.noisy].sum(axis=0))[1].T
+        return rule._replace(axes=np.broadcast_to(axes, matrices.shape))
+
+    @cached_property
+    def _rules(self) -> dict[int, Rule]:
+        return {}
+
+    def _new_rule(self, count: int, d: int) -> Rule:
+        family, noisy = self.family, self.noise is not None
         n_clusters = count - noisy
         fixed = np.zeros((count, 3), bool)
         fixed[:n_clusters] = False if self.fixed is None else self.fixed
         fixed[n_clusters:, MEAN] = fixed[n_clusters:, COVARIANCE] = True
-        axes = np.empty((0, d, d))
-        if family.turns_axes and family.orientation == EQUAL:
-            # Matrices with common axes share them with their sum.
-            axes = np.linalg.eigh(matrices[:n_clusters].sum(axis=0))[1].T[None].copy()
-        elif family.turns_axes:
-            axes = np.tile(np.eye(d), (count, 1, 1))
+        turns = family.turns_axes
+        axes = np.broadcast_to(np.eye(d), (count, d, d)) if turns else np.empty((0, d, d))
         each, overall = family.rows_needed(d), family.total_rows_needed(d)
         row, zeros = self.guards.row_weight, np.zeros
-        shrinkage = Shrinkage(each * row, overall * row, zeros(count), held, zeros(count), zeros(d))
-        estimate = estimator_for(family.turns_axes)
+        shrinkage = Shrinkage(
+            each * row, overall * row, zeros(count), False, zeros(count), zeros(d)
+        )
+        estimate = estimator_for(turns)
         return Rule(family, estimate, axes, self.guards, shrinkage, self.weight_prior, fixed, noisy)
+
+
+def _aimed(rule: Rule, moments: Moments, extra: Array, held: bool) -> Shrinkage:
+    """The shrinkage that these moments call for."""
+    *least, _, _, strengths, targets = rule.shrinkage
+    shrinkage = Shrinkage._make([*least, extra, held, strengths.copy(), targets.copy()])
+    free = np.flatnonzero(~rule.fixed[:, COVARIANCE])
+    counts, scatters = moments.counts[free], moments.scatters[free]
+    regularisation.aim(shrinkage, rule.guards.floors, counts, scatters, free)
+    return shrinkage
 
 
 def fit_together(engine: Engine, tasks: Sequence[tuple[Learner, Start]], stop: Stop) -> list[Fit]:
@@ -211,8 +227,7 @@ def fit_together(engine: Engine, tasks: Sequence[tuple[Learner, Start]], stop: S
     if len(tasks) > at_once:
         batches = (tasks[first : first + at_once] for first in range(0, len(tasks), at_once))
         return [fit for batch in batches for fit in fit_together(engine, batch, stop)]
-    climbs = [learner.climb(start, stop, total) for learner, start in tasks]
-    loop.run(engine, climbs)
+    climbs = loop.run(engine, [learner.outset(start, total) for learner, start in tasks], stop)
     fits = [
         learner.outcome(climb, total) for (learner, _), climb in zip(tasks, climbs, strict=True)
     ]

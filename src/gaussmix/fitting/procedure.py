@@ -10,7 +10,8 @@ from scipy.optimize import linear_sum_assignment
 from gaussmix.fitting import starts
 from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.explorer import SHORT_PASSES, Explorer
-from gaussmix.fitting.learner import Fit, Learner, Start, Watch
+from gaussmix.fitting.learner import Fit, Learner, Start
+from gaussmix.fitting.loop import Watch
 from gaussmix.fitting.starts import Given
 from gaussmix.fitting.strays import start_allowing_for_strays
 from gaussmix.fitting.survey import Survey

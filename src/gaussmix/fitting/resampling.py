@@ -1,100 +1,99 @@
-"""Bootstrap replicates. Each has its own random stream, so threads never change the result."""
+"""Bootstrap replicates, in batches. Each has its own random stream, so threads change nothing."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from gaussmix._stacks import stacked
 from gaussmix.engines import threads
 from gaussmix.engines.base import Engine
-from gaussmix.fitting.explorer import Explorer
+from gaussmix.fitting.climb import Stop
 from gaussmix.fitting.learner import Fit, Learner
-from gaussmix.fitting.procedure import Settings
-from gaussmix.fitting.splitting import with_splits
 from gaussmix.fitting.survey import Survey
-from gaussmix.model import distribution
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array
 
-Result = TypeVar("Result")
+_LARGEST_BATCH, _MOST_BATCH_CELLS = 64, 2**16
+_MOST_PASSES = 1000
 
 
-def replicate(
-    one: Callable[[np.random.Generator], Result],
-    count: int,
-    rng: np.random.Generator,
-    n_jobs: int | None,
-    report: Callable[[int, int, str], None],
-) -> list[Result]:
-    results: list[Result] = []
+class Resampler(ABC):
+    """Refits `clusters`, which were fitted to the survey's rows, to many tables like them.
 
-    def collect(result: Result) -> None:
-        results.append(result)
-        report(len(results), count, f"replicate {len(results)} of {count}")
+    `weights` are the rows' own. Frequencies stand for that many rows; any that average under 1
+    cannot be frequencies, and stay with their rows.
+    """
 
-    threads.for_each(one, rng.spawn(count), n_jobs, collect)
-    return results
+    def __init__(
+        self, survey: Survey, learner: Learner, clusters: Mixture, weights: Array | None
+    ) -> None:
+        self.survey, self.learner, self.clusters, self.weights = survey, learner, clusters, weights
+        self.total = survey.extent.total_weight
+        self.n_rows = round(self.total / survey.row_weight)
+        # A looser stop would leave the refits near their start, and so too close together.
+        self.stop = Stop(_MOST_PASSES, gap=survey.tolerable_gap)
+        self._outset = learner.outset(clusters, self.total)
+
+    @abstractmethod
+    def batch(self, count: int, rng: np.random.Generator) -> Sequence[Any]:
+        """The results of so many replicates."""
+
+    def run(
+        self,
+        count: int,
+        rng: np.random.Generator,
+        n_jobs: int | None,
+        report: Callable[[int, int, str], None],
+    ) -> list[Any]:
+        """Small tables go many at a time."""
+        engine, results = self.survey.engine, list[Any]()
+        cells = max(self.n_rows, engine.n_rows) * engine.n_columns
+        most = min(max(1, _MOST_BATCH_CELLS // cells), _LARGEST_BATCH)
+        sizes = [min(most, count - first) for first in range(0, count, most)]
+
+        def collect(found: Sequence[Any]) -> None:
+            results.extend(found)
+            report(len(results), count, f"replicate {len(results)} of {count}")
+
+        tasks = list(zip(sizes, rng.spawn(len(sizes)), strict=True))
+        threads.for_each(lambda task: self.batch(*task), tasks, n_jobs, collect)
+        return results
+
+    def refits(self, tables: Sequence[Engine]) -> list[Fit]:
+        return self.learner.fit_to_each(tables, [self._outset] * len(tables), self.stop, self.total)
 
 
-def refit_reweighted(
-    survey: Survey,
-    learner: Learner,
-    settings: Settings,
-    clusters: Mixture,
-    weights: Array | None,
-    rng: np.random.Generator,
-) -> Mixture | None:
-    """The clusters of one resample of the rows, in the order of `clusters`; None if singular."""
-    engine, n_draws = survey.engine, round(survey.extent.total_weight / survey.row_weight)
-    if weights is None:
-        factors = np.bincount(rng.integers(engine.n_rows, size=n_draws), minlength=engine.n_rows)
-    else:
-        drawn = rng.multinomial(n_draws, weights / weights.sum()) * survey.row_weight
-        factors = np.divide(drawn, weights, out=np.zeros(len(weights)), where=weights > 0)
-    fit = learner.fit(engine.reweighted(factors), clusters, settings.stop(survey))
-    if fit.is_singular:
-        return None
-    return fit.clusters.take(_matching(clusters, fit.clusters))
+class Reweighter(Resampler):
+    """Each result is the clusters of a resample, in the original order; or None, if singular."""
+
+    def batch(self, count: int, rng: np.random.Generator) -> list[Mixture | None]:
+        fits = self.refits(list(map(self.survey.engine.reweighted, self._factors(count, rng))))
+        found = [fit.clusters for fit in fits if not fit.is_singular]
+        matched = map(Mixture.take, found, _matchings(self.clusters, found))
+        return [None if fit.is_singular else next(matched) for fit in fits]
+
+    def _factors(self, count: int, rng: np.random.Generator) -> Array:
+        """(count, rows): what each resample multiplies the weights by."""
+        n, weights = self.survey.engine.n_rows, self.weights
+        if weights is not None and self.survey.row_weight == 1:
+            drawn = rng.multinomial(self.n_rows, weights / weights.sum(), count)
+            return drawn / np.where(weights > 0, weights, 1.0)
+        drawn = rng.choice(n if weights is None else np.flatnonzero(weights), (count, self.n_rows))
+        return np.array([np.bincount(rows, minlength=n) for rows in drawn], float)
 
 
-def _matching(original: Mixture, found: Mixture) -> Array:
-    """Pair the components so that each is as likely as can be under its original."""
-    whiteners, gaps = original.whiteners, found.means - original.means[:, None]
+def _matchings(original: Mixture, others: list[Mixture]) -> list[Array]:
+    """Pair each mixture's components with the original's, so that they are as likely as can be."""
+    if not others:
+        return []
+    found, whiteners = stacked(others), original.whiteners
+    gaps = found.means[:, None] - original.means[:, None]
     if original.shape[1] == 1:
         precisions, whitened = whiteners**2, gaps * whiteners
     else:
-        precisions, whitened = whiteners.swapaxes(1, 2) @ whiteners, gaps @ whiteners.swapaxes(1, 2)
-    costs = (whitened**2).sum(axis=2) + np.einsum("aij,bij->ab", precisions, found.covariances)
-    return linear_sum_assignment(costs)[1]
-
-
-def likelihood_ratio(
-    survey: Survey, learner: Learner, settings: Settings, null: Mixture, rng: np.random.Generator
-) -> float:
-    """Twice the gain from one more component than `null`, by the same steps on any rows.
-
-    The test's level rests on those steps being the same, not on their finding the best optimum.
-    """
-    engine, stop, explorer = survey.engine, settings.stop(survey), Explorer(survey, rng)
-    smaller = learner.fit(engine, null, stop)
-    if smaller.is_singular:
-        return np.nan
-    starts = [
-        with_splits(smaller.moments, [split])[0] for split in explorer.splitter.splits(smaller)[:2]
-    ]
-    starts.append(explorer.start(learner.family, smaller.n_components + 1, 2))
-    best: Fit = explorer.winner(learner, learner.fit_each(explorer.sample, starts, explorer.short))
-    return max(0.0, 2 * (learner.fit(engine, best, stop).objective - smaller.objective))
-
-
-def simulated(
-    survey: Survey, mixture: Mixture, blanks: Array | None, rng: np.random.Generator
-) -> Survey:
-    """As many rows as the survey's, drawn from the mixture, with blanks like the real ones."""
-    size = round(survey.extent.total_weight / survey.row_weight)
-    values = distribution.draw(mixture, size, rng)[0]
-    if blanks is not None:
-        values[blanks[np.arange(size) % len(blanks)]] = np.nan
-    engine: Engine = survey.engine.holding(values, np.full(size, survey.row_weight))
-    return survey.of_part(engine, mixture.shape, rng)
+        precisions, whitened = whiteners.mT @ whiteners, gaps @ whiteners.mT
+    costs = (whitened**2).sum(axis=3) + np.einsum("aij,nbij->nab", precisions, found.covariances)
+    return [linear_sum_assignment(cost)[1] for cost in costs]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaussmix.engines.base import Output
-from gaussmix.fitting import outliers, starts
+from gaussmix.fitting import outliers, rounding, starts
 from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.explorer import Explorer
 from gaussmix.fitting.grid import Cell, Grid
@@ -135,7 +135,10 @@ class Selection:
             found = self.survey.evidence(total, weight, self.grid.n_parameters(cell), hard)
             score = getattr(found, self.criterion)
             if self.settings.reg_covar is None:
-                score += 2 * found.total_weight * self.survey.overstatement(fit.clusters)
+                floors, extent = self.survey.floors, self.survey.extent
+                score += (
+                    2 * found.total_weight * rounding.overstatement(fit.clusters, floors, extent)
+                )
             sound = self.grid.is_sound(cell, fit)
             self.verdicts[cell] = Verdict(OK, found, score) if sound else Verdict(DEGENERATE, found)
 

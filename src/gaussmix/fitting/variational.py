@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gaussmix.engines.base import Engine
-from gaussmix.fitting import climb as loop
-from gaussmix.fitting import outliers, starts
-from gaussmix.fitting.climb import Climb, Status, Stop
+from gaussmix.fitting import loop, outliers, starts
+from gaussmix.fitting.climb import Status, Stop
+from gaussmix.fitting.cuts import CHANCE_GAIN
 from gaussmix.fitting.explorer import Explorer
-from gaussmix.fitting.learner import Fit, Learner, Watch
+from gaussmix.fitting.learner import Fit, Learner
+from gaussmix.fitting.loop import Climb, Outset, Watch
 from gaussmix.fitting.procedure import Settings
-from gaussmix.fitting.splitting import CHANCE_GAIN, with_splits
+from gaussmix.fitting.splitting import with_splits
 from gaussmix.fitting.starts import Given
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.families import Family
@@ -43,7 +44,7 @@ class VariationalLearner:
     guards: Guards
     priors: Priors
 
-    def climb(self, start: Moments, stop: Stop, previous: float = -np.inf) -> Climb:
+    def outset(self, start: Moments) -> Outset:
         """Slots that the start does not fill are empty components, last in the order of sticks."""
         spare = Moments.zeros((self.n_slots - len(start.counts), *start.scatters.shape[1:]))
         spare.means[:] = self.priors.mean
@@ -52,17 +53,13 @@ class VariationalLearner:
         rule = VariationalRule(
             self.family, estimator_for(False), self.guards, self.priors, *outputs
         )
-        mixture = Mixture.zeros(start.scatters.shape)
-        return Climb(update_posterior, rule, mixture, stop, start=start, previous=previous)
+        return Outset(update_posterior, rule, Mixture.zeros(start.scatters.shape), start)
 
     def best_of(self, engine: Engine, options: Sequence[Moments], stop: Stop) -> Climb:
         """Stick-breaking favours falling weights, so each start is sorted that way."""
         ordered = (start.take(np.argsort(-start.counts, kind="stable")) for start in options)
-        climbs = [
-            self.climb(start.scaled_to(engine.extent.total_weight), stop) for start in ordered
-        ]
-        loop.run(engine, climbs)
-        return max(climbs, key=lambda climb: climb.objective)
+        outsets = [self.outset(start.scaled_to(engine.extent.total_weight)) for start in ordered]
+        return max(loop.run(engine, outsets, stop), key=lambda climb: climb.objective)
 
 
 class VariationalProcedure:
@@ -99,9 +96,8 @@ class VariationalProcedure:
         return max(climbs, key=lambda climb: climb.objective)
 
     def resume(self, priors: Priors, moments: Moments, previous: float) -> Climb:
-        climb = self._learner(priors).climb(moments, self.stop, previous)
-        loop.run(self.survey.engine, [climb], self.watch)
-        return climb
+        outset = self._learner(priors).outset(moments)._replace(previous=previous)
+        return loop.run(self.survey.engine, [outset], self.stop, self.watch)[0]
 
     def _learner(self, priors: Priors) -> VariationalLearner:
         return VariationalLearner(

@@ -10,7 +10,7 @@ import numpy as np
 from gaussmix._jit import compiled_leaf, helper, leaf
 from gaussmix.model.linalg import add_multiple, dot
 from gaussmix.model.mixture import Mixture
-from gaussmix.model.statistics import Array, diagonals, row_of
+from gaussmix.model.statistics import Array, row_of
 
 
 class Guards(NamedTuple):
@@ -135,20 +135,41 @@ def penalty(shrinkage: Shrinkage, mixture: Mixture) -> float:
     return total
 
 
-def spurious_spikes(mixture: Mixture, guards: Guards, repeated: Array | float) -> Array:
+def spurious_spikes(mixture: Mixture, guards: Guards, repeated: Array | None) -> list[int]:
     """Which components have collapsed, on repeated values, inside wider ones with many more rows.
 
     `repeated` is the part of each weight that comes from rows with many copies. An isolated point
     mass is not spurious, nor is one that holds a large share of the rows.
     """
-    sharpness = mixture.sharpness()
-    own_limits = 100 * guards.relative_ridge * diagonals(mixture.covariances)
-    collapsed = sharpness * np.maximum(1.01 * guards.floors, own_limits) > 1
-    collapsed |= (2 * repeated > mixture.weights)[:, None]
-    spurious = np.asarray(collapsed.any(axis=1))
+    collapsed = np.empty(mixture.means.shape, bool)
+    floors, ridge = guards.floors, guards.relative_ridge
+    found = _mark_collapsed(mixture.covariances, mixture.whiteners, floors, ridge, collapsed)
+    if repeated is not None:
+        collapsed |= (2 * repeated > mixture.weights)[:, None]
+    elif not found:
+        return []
+    sharpness, spurious = mixture.sharpness(), []
     d = mixture.shape[2]
-    for k in np.flatnonzero(spurious):
+    for k in np.flatnonzero(collapsed.any(axis=1)):
         inside = mixture.distances_from(mixture.means[k]) < d + 6 * np.sqrt(2 * d) + 4
         wider = (10 * sharpness < sharpness[k])[:, collapsed[k]].any(axis=1)
-        spurious[k] = mixture.weights[inside & wider].sum() > 4 * mixture.weights[k]
+        if mixture.weights[inside & wider].sum() > 4 * mixture.weights[k]:
+            spurious.append(int(k))
     return spurious
+
+
+@compiled_leaf
+def _mark_collapsed(
+    covariances: Array, whiteners: Array, floors: Array, relative_ridge: float, collapsed: Array
+) -> bool:
+    """Which columns of each component only a guard keeps from vanishing, and whether any."""
+    n_components, height, d = whiteners.shape
+    found = False
+    for k in range(n_components):
+        for j in range(d):
+            least = max(
+                1.01 * floors[j], 100 * relative_ridge * covariances[k, row_of(j, height), j]
+            )
+            collapsed[k, j] = _precision(whiteners[k], j) * least > 1
+            found |= collapsed[k, j]
+    return found

@@ -27,7 +27,7 @@ class Statistics(NamedTuple):
     @classmethod
     def zeros(cls, shape: tuple[int, ...]) -> Self:
         """Empty sums whose second moments have this shape."""
-        return cls(*Moments.zeros(shape), np.zeros(1))
+        return cls(*Moments.zeros(shape), np.zeros((*shape[:-3], 1)))
 
     def absorb(self, other: "Statistics") -> Self:
         """Add the sums of other rows, under the same mixture, in place."""
@@ -55,7 +55,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def zeros(cls, shape: tuple[int, ...]) -> Self:
-        return cls(np.zeros(shape[0]), np.zeros((shape[0], shape[2])), np.zeros(shape))
+        return cls(np.zeros(shape[:-2]), np.zeros(shape[:-2] + shape[-1:]), np.zeros(shape))
 
     @classmethod
     def joined(cls, *parts: "Moments") -> Self:

@@ -22,7 +22,7 @@ _EMPTY_COUNT = 10 * np.finfo(float).eps  # keeps a component without rows finite
 
 
 class Rule(NamedTuple):
-    """Everything that one climb's M-step needs. The arrays belong to that climb alone."""
+    """Everything that one climb's M-step needs. It writes to the axes and the shrinkage."""
 
     family: Family
     estimate: Callable[[Family, Array, Array, Array], None]

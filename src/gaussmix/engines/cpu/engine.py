@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 # Work is counted in multiply-adds, of which a core does some 2e10 a second.
 _SMALLEST_BLOCK = 4e6  # below this, waking a thread costs more than it saves
 _LARGEST_BLOCK = 2e9  # keeps Ctrl-C prompt
+_CALL_WORK, _PASSES_IN_A_CLIMB = 4e4, 8  # roughly, for sharing out small climbs
 _MOST_BLOCK_CELLS = 2**20  # bounds the copy of a block that needs converting
 _EQUAL_WEIGHTS = np.empty(0)
 _NO_LIMITS = np.empty((0, 0))
@@ -150,12 +151,21 @@ class CpuEngine(Engine):
         work = self.n_rows * _work_per_row(shape)
         return work < blocks * _SMALLEST_BLOCK and self.values.size <= _MOST_BLOCK_CELLS
 
-    @functools.cached_property
-    def resident(self) -> tuple[Specialised, Rows, bool | None]:
-        """The pass over a small table as compiled code can call it: kernel, rows and gaps."""
+    def climbs_per_task(self, shape: tuple[int, ...]) -> int:
+        """How many climbs on a small table are worth waking a thread for."""
+        a_pass = self.n_rows * _work_per_row(shape) + _CALL_WORK
+        return max(1, int(_SMALLEST_BLOCK / (_PASSES_IN_A_CLIMB * a_pass)))
+
+    @property
+    def pass_kernel(self) -> tuple[Specialised, bool | None]:
+        """The pass over a small table as compiled code can call it, and its `gaps` argument."""
         gaps = self.extent.any_blank or None
-        rows = Rows(np.asarray(self.values, np.float64), self.weights)
-        return _statistics_kernel(np.dtype(float), gaps), rows, gaps
+        return _statistics_kernel(np.dtype(float), gaps), gaps
+
+    @functools.cached_property
+    def resident(self) -> Rows:
+        """All the rows, for `pass_kernel`."""
+        return Rows(np.asarray(self.values, np.float64), self.weights)
 
     def _blocks(self, work_per_row: float) -> list[slice]:
         """A power of two of them, so that they share out evenly; never a function of `n_jobs`."""

@@ -1,0 +1,64 @@
+"""Many named tuples of one layout as one, whose arrays have a leading axis over them.
+
+Python then pays once for the whole stack, and compiled code visits its members for nothing.
+"""
+
+import itertools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+Tree = TypeVar("Tree")
+
+
+def stacked(trees: Sequence[Tree]) -> Tree:
+    """A copy, in which numbers become vectors. The first tree's functions stand for them all."""
+    kind: Any = type(trees[0])
+    columns = zip(*trees, strict=True)
+    return kind._make(map(_stacked_field, columns, kind.__annotations__.values()))
+
+
+def _stacked_field(values: Sequence[Any], annotation: Any) -> Any:
+    if isinstance(values[0], tuple):
+        return stacked(values)
+    # Compiled code would misread an integer that was given for a float.
+    dtype = float if annotation is float else None
+    return values[0] if callable(values[0]) else np.array(values, dtype, order="C")
+
+
+def members(stack: Tree) -> Iterable[Tree]:
+    """The inverse of `stacked`, as views."""
+    if isinstance(stack, tuple):
+        return map(type(stack), *map(members, stack))
+    return itertools.repeat(stack) if callable(stack) else stack  # type: ignore
+
+
+def _member_type(stack: Any) -> Any:
+    if isinstance(stack, types.BaseTuple):
+        return types.BaseTuple.from_types(list(map(_member_type, stack)), stack.instance_class)
+    if isinstance(stack, types.Array):
+        return stack.copy(ndim=stack.ndim - 1) if stack.ndim > 1 else stack.dtype
+    return stack
+
+
+@intrinsic
+def member(typing: Any, stack: Any, index: Any) -> Any:
+    """One of the `members`, in compiled code."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def pick(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                fields = [pick(f, builder.extract_value(value, i)) for i, f in enumerate(kind)]
+                return context.make_tuple(builder, _member_type(kind), fields)
+            if isinstance(kind, types.Array):
+                getitem = context.get_function(operator.getitem, _member_type(kind)(kind, index))
+                return getitem(builder, (value, values[1]))
+            return value
+
+        return pick(stack, values[0])
+
+    return _member_type(stack)(stack, index), lower

@@ -1,0 +1,101 @@
+"""The likelihood ratio of one more component, on the real rows and on simulated ones.
+
+The test's level rests on every table going through the same steps, not on their finding the best
+optimum. Its power rests on their finding a good one.
+"""
+
+import itertools
+import math
+from functools import cached_property
+
+import numpy as np
+
+from gaussmix.fitting import rounding
+from gaussmix.fitting.cuts import best_cuts
+from gaussmix.fitting.explorer import Explorer
+from gaussmix.fitting.learner import Fit
+from gaussmix.fitting.resampling import Resampler
+from gaussmix.fitting.splitting import Splitter, ranked_splits, with_splits
+from gaussmix.fitting.survey import Survey
+from gaussmix.model.statistics import Array, Moments
+
+_N_STARTS = 6
+
+
+class SizeTest(Resampler):
+    """Each result is the ratio on a table drawn from the model, and recorded like the real one."""
+
+    def batch(self, count: int, rng: np.random.Generator) -> list[float]:
+        survey, clusters, noise = self.survey, self.clusters, self.learner.noise
+        density = clusters if noise is None else clusters.with_component(noise)
+        rows = rounding.draw_rounded(
+            density, count * self.n_rows, survey.floors, survey.extent, rng
+        )
+        tables = rows.reshape(count, self.n_rows, -1)
+        if survey.extent.any_blank:
+            tables[:, self._blanks] = np.nan
+        engines = (survey.engine.holding(values, self._weights) for values in tables)
+        return self.ratios([survey.of_part(e, density.shape, rng) for e in engines], rng)
+
+    def ratios(self, tables: list[Survey], rng: np.random.Generator) -> list[float]:
+        """Twice each table's gain from one more component; NaN if the smaller fit is singular."""
+        learner, engines = self.learner, [table.engine for table in tables]
+        smaller = self.refits(engines)
+        outsets = [learner.outset(fit, self.total) for fit in self._grown(tables, smaller, rng)]
+        larger = learner.fit_to_each(engines, outsets, self.stop, self.total)
+        ratios = []
+        for table, null, fit in zip(tables, smaller, larger, strict=True):
+            gain = max(0.0, fit.objective - null.objective)
+            # Such a gain is rare under the model, so it can be given the whole search.
+            if self._bic_price < gain < np.inf:
+                start = Explorer(table, rng, strict=True).best(learner, fit.n_components)
+                rival = learner.fit(table.engine, start, self.stop)
+                gain = max(gain, rival.objective - null.objective)
+            ratios.append(np.nan if null.is_singular else 2 * gain / self.survey.row_weight)
+        return ratios
+
+    def _grown(self, tables: list[Survey], fits: list[Fit], rng: np.random.Generator) -> list[Fit]:
+        """For each table's fit, the best of a few splits after a short climb on the sample."""
+        learner, judge = self.learner, Explorer(self.survey, rng, strict=True)
+        options, total = self._splits(tables, fits, rng), tables[0].rows[1].sum()
+        samples = [table.sample for table, own in zip(tables, options, strict=True) for _ in own]
+        outsets = [learner.outset(start, total) for own in options for start in own]
+        tried = iter(learner.fit_to_each(samples, outsets, judge.short, total))
+        return [
+            judge.winner(learner, itertools.islice(tried, len(own))) if own else fit
+            for own, fit in zip(options, fits, strict=True)
+        ]
+
+    def _splits(
+        self, tables: list[Survey], fits: list[Fit], rng: np.random.Generator
+    ) -> list[list[Moments]]:
+        floors, (count, height, _) = self.survey.floors, self.clusters.shape
+        groups = [
+            group
+            for table, fit in zip(tables, fits, strict=True)
+            for _, group in Splitter(table.sample, *table.rows, floors, rng).groups(fit)
+        ]
+        cuts = iter(best_cuts(groups, floors, height == 1, rng, math.ceil(_N_STARTS / count)))
+        return [
+            [with_splits(fit.moments, [split])[0] for split in splits[:_N_STARTS]]
+            for fit in fits
+            for splits in [ranked_splits(list(itertools.islice(cuts, count)))]
+        ]
+
+    @cached_property
+    def _weights(self) -> Array:
+        if self.weights is None or self.survey.row_weight == 1:
+            return np.ones(self.n_rows)
+        return self.weights[self.weights > 0]
+
+    @cached_property
+    def _blanks(self) -> Array:
+        blanks = np.isnan(self.survey.rows[0])
+        return blanks[np.arange(self.n_rows) % len(blanks)]
+
+    @cached_property
+    def _bic_price(self) -> float:
+        """The gain at which BIC would take the extra component."""
+        count, _, d = self.clusters.shape
+        added = self.learner.n_parameters(count + 1, d) - self.learner.n_parameters(count, d)
+        return added * math.log(self.n_rows) / 2 * self.survey.row_weight
