@@ -10,7 +10,7 @@ from gaussmix.cli.data import NO_LABEL, Rows
 from gaussmix.cli.options import Modelling, Outputs, Reading, Roles
 from gaussmix.cli.results import Section
 from gaussmix.cli.terminal import counted, listed
-from gaussmix.estimators.transformed import core
+from gaussmix.estimators.kinds import covariance_type
 from gaussmix.io import write_table
 
 
@@ -97,7 +97,7 @@ def _classes(model: Any) -> list[dict[str, Any]]:
             "label": label,
             "prior": prior,
             "n_components": len(mixture.weights_),
-            "covariance_type": core(mixture).covariance_type,
+            "covariance_type": covariance_type(mixture),
         }
         for label, prior, mixture in zip(
             model.classes_, model.priors_, model.estimators_, strict=True

@@ -11,7 +11,7 @@ from gaussmix.cli.data import Rows
 from gaussmix.cli.options import Modelling, Outputs, Reading, Roles
 from gaussmix.cli.results import Section
 from gaussmix.cli.terminal import verbosity
-from gaussmix.estimators.transformed import core
+from gaussmix.estimators.kinds import core, covariance_type, is_search, is_variational
 from gaussmix.model.criteria import Evidence
 
 
@@ -97,7 +97,7 @@ def _closing(
 def _clusters(model: Any, count_in_use: Callable[[], int], as_json: bool) -> Section:
     fields = {
         "n_components": len(model.weights_),
-        "covariance_type": core(model).covariance_type,
+        "covariance_type": covariance_type(model),
         "weights": model.weights_,
         "means": model.means_,
     }
@@ -105,10 +105,10 @@ def _clusters(model: Any, count_in_use: Callable[[], int], as_json: bool) -> Sec
         fields["covariances"] = model.covariances_
     if model.noise_weight_:
         fields["noise_weight"] = model.noise_weight_
-    if hasattr(model, "results_"):
+    if is_search(model):
         fields["ranking"] = model.results_.query("status == 'ok'").to_dict("records")
     text, count = model.summary(), len(model.weights_)
-    if isinstance(core(model), gaussmix.BayesianGaussianMixture):
+    if is_variational(model):
         fields["n_clusters"] = count_in_use()
         text += f"\n\nThe rows fall in {fields['n_clusters']} of the {count} components."
     return Section(text, fields)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-import gaussmix
 from gaussmix.cli.data import NO_LABEL, Rows
 from gaussmix.cli.options import Outputs
 from gaussmix.cli.terminal import counted, note
+from gaussmix.estimators.kinds import is_classifier, is_regressor
 from gaussmix.io import atomic_write, check_output, output_format, write_table
 
 STANDARD = "-"  # input or output
@@ -93,7 +93,7 @@ def _write_report(
 ) -> None:
     from gaussmix import plot
 
-    kind = "Classes" if hasattr(model, "classes_") else "Clusters"
+    kind = "Classes" if is_classifier(model) else "Clusters"
     plot.report(
         model,
         path=path,
@@ -115,7 +115,7 @@ def _drawn(train: Rows, test: Rows | None) -> dict[str, Any]:
 
 
 def row_results(model: Any, X: Any) -> dict[str, Any]:
-    if isinstance(model, gaussmix.GaussianMixtureRegressor):
+    if is_regressor(model):
         means, sds = (values.reshape(len(X), -1) for values in model.predict(X, return_std=True))
         ends = [f"_{t + 1}" * (model.n_outputs_ > 1) for t in range(model.n_outputs_)]
         return {
@@ -124,7 +124,7 @@ def row_results(model: Any, X: Any) -> dict[str, Any]:
             for name, values in (("prediction", means), ("sd", sds))
         }
     return {
-        "class" if hasattr(model, "classes_") else "cluster": model.predict(X),
+        "class" if is_classifier(model) else "cluster": model.predict(X),
         "probability": model.predict_proba(X).max(axis=1),
         "log_density": model.score_samples(X),
         "outlier": model.is_outlier(X),

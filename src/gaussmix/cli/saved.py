@@ -8,8 +8,8 @@ import gaussmix
 from gaussmix.cli import data, large, models, outputs, terminal
 from gaussmix.cli.options import Reading
 from gaussmix.cli.terminal import counted, listed
+from gaussmix.estimators.kinds import core, is_classifier
 from gaussmix.estimators.summary import feature_names
-from gaussmix.estimators.transformed import core
 from gaussmix.io import write_table
 from gaussmix.io._layout import unused_name
 
@@ -41,7 +41,7 @@ def sample(path: str, count: int, out: str, seed: int) -> None:
     outputs.check({"out": out}, [path])
     model, rng = gaussmix.load(path), np.random.default_rng(seed)
     names = feature_names(model)
-    if hasattr(model, "classes_"):
+    if is_classifier(model):
         codes = rng.choice(len(model.classes_), count, p=model.priors_)
         rows, title, groups = np.empty((count, len(names))), "class", model.classes_[codes]
         for code, mixture in enumerate(model.estimators_):

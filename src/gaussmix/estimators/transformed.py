@@ -19,6 +19,7 @@ from gaussmix.estimators.checks import check_fittable, unchanged_on_failure
 from gaussmix.estimators.classifier import GaussianMixtureClassifier
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import naming_cells, open_engine
+from gaussmix.estimators.kinds import core
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.search import GaussianMixtureSearch
 from gaussmix.estimators.summary import Summary, describe_mixture, feature_names
@@ -267,13 +268,6 @@ class TransformedMixture(Saveable, BaseEstimator):
         else:
             shown.estimators_ = [_untitled(mixture) for mixture in self.estimators_]
         return shown.summary()
-
-
-def core(model: Any) -> Any:
-    """The mixture that was fitted, inside any wrapper. Its units may not be the user's."""
-    for wrapped in ("estimator_", "best_estimator_", "mixture_"):
-        model = getattr(model, wrapped, model)
-    return model
 
 
 def _named_like(estimator: Any, rows: Array) -> Any:

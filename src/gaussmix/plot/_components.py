@@ -7,28 +7,8 @@ import numpy as np
 
 from gaussmix.estimators import layouts
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.transformed import core
+from gaussmix.estimators.kinds import core, covariance_type, is_classifier, is_variational
 from gaussmix.model.statistics import Array, dense, diagonals
-
-
-def is_classifier(model: Any) -> bool:
-    return hasattr(model, "estimators_")
-
-
-def is_regressor(model: Any) -> bool:
-    return hasattr(model, "n_outputs_")
-
-
-def is_search(model: Any) -> bool:
-    return hasattr(model, "results_")
-
-
-def is_variational(model: Any) -> bool:
-    return hasattr(core(model), "mean_precision_")
-
-
-def covariance_type(model: Any) -> str:
-    return core(model).covariance_type
 
 
 class Components(NamedTuple):

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gaussmix.estimators.kinds import is_classifier, is_regressor, is_search
 from gaussmix.plot._clusters import MOST_PAIRED, clusters, pairs
-from gaussmix.plot._components import is_classifier, is_regressor, is_search
 from gaussmix.plot._histogram import histogram
 from gaussmix.plot._maps import decision_regions, density
 from gaussmix.plot._regression import regression

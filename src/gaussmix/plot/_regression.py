@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from gaussmix.estimators.kinds import is_regressor
 from gaussmix.plot import _layers as layers
-from gaussmix.plot._components import is_regressor
 from gaussmix.plot._scene import Names, Pair, Scene
 from gaussmix.plot._style import GREY, INK, Entry, axes, colour, label_axes, legend, tint
 

@@ -10,9 +10,9 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from gaussmix.estimators.kinds import covariance_type, is_classifier, is_search
 from gaussmix.io import atomic_write
 from gaussmix.plot import _tables as tables
-from gaussmix.plot._components import covariance_type, is_classifier, is_search
 from gaussmix.plot._overview import Panel, compose, panels
 from gaussmix.plot._scene import Pair, Scene
 

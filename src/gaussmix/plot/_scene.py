@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
+from gaussmix.estimators.kinds import is_classifier, is_regressor
 from gaussmix.estimators.matching import match_labels
 from gaussmix.estimators.summary import feature_names
 from gaussmix.model.statistics import Array
 from gaussmix.plot import _style as style
-from gaussmix.plot._components import Components, is_classifier, is_regressor
+from gaussmix.plot._components import Components
 
 Columns = Sequence[int | str] | int | str | None
 Pair = tuple[Any, Any]

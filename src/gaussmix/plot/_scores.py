@@ -8,24 +8,20 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gaussmix.estimators import parameters
-from gaussmix.estimators.transformed import core
-from gaussmix.model.criteria import CRITERIA
-from gaussmix.model.families import ALIASES
-from gaussmix.plot._components import (
+from gaussmix.estimators.kinds import (
+    core,
     covariance_type,
     is_classifier,
     is_search,
     is_variational,
 )
+from gaussmix.model.criteria import CRITERIA
+from gaussmix.model.families import ALIASES
 from gaussmix.plot._scene import Pair, Scene
 from gaussmix.plot._style import INK, Entry, Style, axes, colour, label_axes, legend, marker, tint
 
 # A family's shape and orientation choose its colour and marker, and its volume the line's dashes.
 _FORMS = ("VV", "EE", "VI", "II", "EI", "EV", "VE")
-
-
-def criterion_of(search: Any) -> str:
-    return getattr(search, "criterion", "bic")
 
 
 def criteria(search: Any, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -36,7 +32,7 @@ def criteria(search: Any, criterion: str | None = None, *, ax: Axes | None = Non
     """
     if not is_search(search):
         raise ValueError(f"criteria needs a fitted search, not this {type(search).__name__}.")
-    criterion = criterion or criterion_of(search)
+    criterion = criterion or search.criterion
     parameters.check("criteria", "criterion", criterion, parameters.one_of(*CRITERIA))
     results, ax = search.results_, axes(ax)
     sound = results[results["status"] == "ok"].sort_values(criterion, kind="stable")

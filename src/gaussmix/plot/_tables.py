@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaussmix.estimators.kinds import covariance_type, is_classifier
 from gaussmix.estimators.summary import decimals_for, mean_and_sd, number, ranking_rows
-from gaussmix.plot._components import covariance_type, is_classifier
 from gaussmix.plot._scene import NO_LABEL, Rows, Scene
-from gaussmix.plot._scores import criterion_of
 from gaussmix.plot._style import tint
 
 MOST_OUTLIERS = 100
@@ -44,7 +43,7 @@ def columns(scene: Scene) -> Table:
 
 
 def ranking(search: Any) -> Table:
-    header, best, *others = ranking_rows(search.results_, criterion_of(search), _MOST_RANKED)
+    header, best, *others = ranking_rows(search.results_, search.criterion, _MOST_RANKED)
     return Table.of(header, [[Cell(text, _MARKED) for text in best], *others])
 
 
