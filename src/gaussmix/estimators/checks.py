@@ -9,7 +9,7 @@ import numpy as np
 
 from gaussmix.engines.base import Engine
 from gaussmix.estimators import parameters
-from gaussmix.estimators.inputs import column_names, naming_cells
+from gaussmix.estimators.inputs import columns_in_words, naming_cells
 from gaussmix.fitting.climb import Status
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.families import Family
@@ -47,11 +47,11 @@ def check_fittable(estimator: Any, engine: Engine, n_components: int, family: Fa
             f"n_components = {n_components}, n_samples = {extent.n_rows}"
         )
     if len(blank := np.flatnonzero(extent.lowest > extent.highest)):
-        raise ValueError(f"Every cell is blank in {column_names(estimator, blank)} of X.")
+        raise ValueError(f"Every cell is blank in {columns_in_words(estimator, blank)} of X.")
     spans = extent.highest - extent.lowest
     if len(tiny := np.flatnonzero((spans > 0) & (spans < 1e-100))):
         raise ValueError(
-            f"Values in {column_names(estimator, tiny)} differ by under 1e-100: rescale."
+            f"Values in {columns_in_words(estimator, tiny)} differ by under 1e-100: rescale."
         )
 
 
@@ -68,10 +68,10 @@ def check_not_singular(status: Status) -> None:
 def warn_about_data(estimator: Any, survey: Survey, n_components: int, diagonal: bool) -> None:
     findings = []
     if len(constant := np.flatnonzero(survey.constant_columns)):
-        findings.append(f"X has one value throughout {column_names(estimator, constant)}.")
+        findings.append(f"X has one value throughout {columns_in_words(estimator, constant)}.")
     if not diagonal and len(relations := survey.null_directions):
         involved = np.flatnonzero(np.abs(relations).max(axis=0) > 1e-4)
-        findings.append(f"In X, {column_names(estimator, involved)} are linearly dependent.")
+        findings.append(f"In X, {columns_in_words(estimator, involved)} are linearly dependent.")
     if not survey.is_sampled and (count := survey.count_distinct_rows(n_components)) < n_components:
         findings.append(f"X has only {count} distinct rows for {n_components} components.")
     for finding in findings:

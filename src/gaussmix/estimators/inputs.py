@@ -119,9 +119,23 @@ def share_columns(owner: Any, part: Any) -> None:
             setattr(part, name, getattr(owner, name))
 
 
+def named_like(estimator: Any, rows: Array) -> Any:
+    """An array under the column names that the estimator expects, if it has any."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return rows if names is None else pd.DataFrame(rows, columns=names, copy=False)
+
+
 def column_positions(estimator: Any, columns: Any) -> Array:
-    """Columns given by name or by position."""
-    names, d = list(getattr(estimator, "feature_names_in_", ())), estimator.n_features_in_
+    """Some of the estimator's columns, each given once."""
+    names = list(getattr(estimator, "feature_names_in_", ()))
+    positions = find_columns(columns, names, estimator.n_features_in_)
+    if not positions or len(set(positions)) < len(positions):
+        raise ValueError("Name at least one column, and none of them twice.")
+    return np.array(positions)
+
+
+def find_columns(columns: Any, names: list[Any], d: int) -> list[int]:
+    """One or more of d columns, given by name or by position. `names` may be empty."""
     positions = []
     for column in [columns] if isinstance(columns, str | Integral) else columns:
         if isinstance(column, Integral) and -d <= int(column) < d:
@@ -129,15 +143,12 @@ def column_positions(estimator: Any, columns: Any) -> Array:
         elif column in names:
             positions.append(names.index(column))
         else:
-            raise ValueError(
-                f"The model has no column {column!r}. It has {names or f'0..{d - 1}'}."
-            )
-    if not positions or len(set(positions)) < len(positions):
-        raise ValueError("Name at least one column, and none of them twice.")
-    return np.array(positions)
+            known = names or f"0..{d - 1}"
+            raise ValueError(f"The model has no column {column!r}. It has {known}.")
+    return positions
 
 
-def column_names(estimator: Any, columns: Any) -> str:
+def columns_in_words(estimator: Any, columns: Any) -> str:
     """Such as "column 3" or "columns 'a', 'b'". A regressor's targets follow its inputs."""
     names, d = getattr(estimator, "feature_names_in_", None), estimator.n_features_in_
     listed = [
@@ -154,7 +165,7 @@ def naming_cells(estimator: Any) -> Iterator[None]:
     except UnusableCell as cell:
         raise ValueError(
             "Input X contains infinity or a value too large for dtype('float64'): "
-            f"row {cell.row}, {column_names(estimator, [cell.column])} is {cell.value:g}. "
+            f"row {cell.row}, {columns_in_words(estimator, [cell.column])} is {cell.value:g}. "
             f"Values must lie within ±{LARGEST_VALUE:g}; use NaN for a blank."
         ) from None
 

@@ -18,7 +18,7 @@ from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.checks import check_fittable, unchanged_on_failure
 from gaussmix.estimators.classifier import GaussianMixtureClassifier
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.inputs import naming_cells, open_engine
+from gaussmix.estimators.inputs import named_like, naming_cells, open_engine
 from gaussmix.estimators.kinds import core
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.search import GaussianMixtureSearch
@@ -101,14 +101,14 @@ class TransformedMixture(Saveable, BaseEstimator):
             self._total_shift = self._sum(engine, self._projection.log_density_shift)
             rows = engine.converted(self._projection.forward)
             if type(engine) is CpuEngine and not self.pca:
-                rows = _named_like(self, rows)  # so that messages can use the names
+                rows = named_like(self, rows)  # so that messages can use the names
             self.estimator_ = clone(inner).fit(rows, y, sample_weight=sample_weight)
         return self
 
     def project(self, X: Any) -> Any:
         """The rows as `estimator_` sees them. Scaling keeps blanks; PCA fills them in."""
         rows = self._per_row(X, lambda model, rows: model._projection.forward(rows))
-        return rows if is_lazy(rows) else _named_like(self.estimator_, rows)
+        return rows if is_lazy(rows) else named_like(self.estimator_, rows)
 
     def predict(self, X: Any) -> Any:
         """Each row's most probable component or class."""
@@ -231,7 +231,7 @@ class TransformedMixture(Saveable, BaseEstimator):
             return engine.weighted_sum(work)
 
     def _inner(self, method: str, rows: Array, *arguments: Any) -> Array:
-        mapped = _named_like(self.estimator_, self._projection.forward(rows))
+        mapped = named_like(self.estimator_, self._projection.forward(rows))
         return getattr(self.estimator_, method)(mapped, *arguments)
 
     def _log_densities(self, rows: Array) -> Array:
@@ -268,11 +268,6 @@ class TransformedMixture(Saveable, BaseEstimator):
         else:
             shown.estimators_ = [_untitled(mixture) for mixture in self.estimators_]
         return shown.summary()
-
-
-def _named_like(estimator: Any, rows: Array) -> Any:
-    names = getattr(estimator, "feature_names_in_", None)
-    return rows if names is None else pd.DataFrame(rows, columns=names, copy=False)
 
 
 def _untitled(part: TransformedMixture) -> Any:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
+from gaussmix.estimators.inputs import named_like
 from gaussmix.model.statistics import Array
 from gaussmix.plot import _layers as layers
 from gaussmix.plot._scene import Columns, Names, Pair, Scene
@@ -99,7 +100,7 @@ class _Plane:
         self.mesh = np.meshgrid(*(np.linspace(low, high, _GRID) for low, high in limits))
         points = np.dstack(self.mesh).reshape(-1, 2)
         if len(scene.names) == 2:
-            self._model, self._points = scene.model, scene.as_input(points[:, columns])
+            self._model, self._points = scene.model, named_like(scene.model, points[:, columns])
             self._groups = None
         else:
             self._model, self._points = scene.components.marginal(columns), points

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
+from gaussmix.estimators.inputs import named_like
 from gaussmix.estimators.kinds import is_regressor
 from gaussmix.plot import _layers as layers
 from gaussmix.plot._scene import Names, Pair, Scene
@@ -34,9 +34,8 @@ def regression(
     column, ax = d + target, axes(ax)
 
     def predict(inputs: Any) -> Any:
-        if hasattr(model, "feature_names_in_"):
-            inputs = pd.DataFrame(inputs, columns=model.feature_names_in_)
-        return np.reshape(model.predict(inputs, return_std=True), (2, len(inputs), -1))[..., target]
+        means_and_sds = model.predict(named_like(model, inputs), return_std=True)
+        return np.reshape(means_and_sds, (2, len(inputs), -1))[..., target]
 
     if d == 1:
         low, high = layers.frame(ax, scene, [0, column], reach=0)[0]

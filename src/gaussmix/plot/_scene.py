@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Number
+from numbers import Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
+from gaussmix.estimators.inputs import find_columns
 from gaussmix.estimators.kinds import is_classifier, is_regressor
 from gaussmix.estimators.matching import match_labels
 from gaussmix.estimators.summary import feature_names
@@ -104,8 +105,7 @@ class Scene:
         if chosen is None:
             positions = self.components.most_telling(count)
         else:
-            listed: Any = [chosen] if isinstance(chosen, str | Integral) else chosen
-            positions = [self._position(column) for column in listed]
+            positions = find_columns(chosen, self.names, len(self.names))
         if exactly and len(set(positions)) != count:
             raise ValueError(
                 f"This plot needs {count} different column{'s' * (count > 1)}, "
@@ -126,23 +126,11 @@ class Scene:
         margin = 0.04 * (high - low) or 0.5
         return low - margin, high + margin
 
-    def as_input(self, values: Array) -> Any:
-        """An array under the column names that the model expects, if it has any."""
-        expected = getattr(self.model, "feature_names_in_", None)
-        return values if expected is None else pd.DataFrame(values, columns=expected, copy=False)
-
     @cached_property
     def _looks(self) -> dict[int, int]:
         """Labels go first, in their own order, so that each looks the same under any model."""
         clusters = range(self.components.groups.max() + 1)
         return {group: i for i, group in enumerate(dict.fromkeys([*self.labels, *clusters]))}
-
-    def _position(self, column: int | str) -> int:
-        if isinstance(column, Integral) and -len(self.names) <= int(column) < len(self.names):
-            return int(column) % len(self.names)
-        if column not in self.names:
-            raise ValueError(f"There is no column {column!r}. The columns are {self.names}.")
-        return self.names.index(str(column))
 
     def _rows(self, name: str, X: Any, y: Any) -> Rows:
         if X is None:

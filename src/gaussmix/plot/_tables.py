@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gaussmix.estimators.inputs import named_like
 from gaussmix.estimators.kinds import covariance_type, is_classifier
 from gaussmix.estimators.summary import decimals_for, mean_and_sd, number, ranking_rows
 from gaussmix.plot._scene import NO_LABEL, Rows, Scene
@@ -96,7 +97,7 @@ def intervals(scene: Scene, bootstrap: Any) -> Table:
 def outliers(scene: Scene, rows: Rows, row_labels: Sequence[Any]) -> Table:
     """The least probable first, each with the cell that is farthest from every component."""
     flagged = np.flatnonzero(rows.outlying)
-    scores = np.asarray(scene.model.score_samples(scene.as_input(rows.values[flagged])))
+    scores = np.asarray(scene.model.score_samples(named_like(scene.model, rows.values[flagged])))
     means, sds = scene.components.means, np.maximum(scene.components.sds, 1e-100)
     listed = scene.names if len(scene.names) <= _WIDEST_LISTED else []
     body = []
