@@ -67,6 +67,11 @@ def test_the_dirichlet_process_finds_its_own_number(gaussmix):
     result = gaussmix.json("fit blobs.csv --method dp -k 5 --label label")
     assert (result["n_components"], result["n_clusters"], result["train"]["ari"]) == (5, 2, 1)
     assert result["bic"] is None
+    lines = gaussmix("fit blobs.csv --method dp -k 5 --exclude label").stdout.splitlines()
+    assert [line for line in lines if "components" in line or "no rows" in line] == [
+        "BayesianGaussianMixture: 5 components, full covariance",
+        "3 of them hold no rows, and are not shown.",
+    ]
 
 
 def test_weights_count_as_repeated_rows(gaussmix, groups):

@@ -107,11 +107,9 @@ def _clusters(model: Any, count_in_use: Callable[[], int], as_json: bool) -> Sec
         fields["noise_weight"] = model.noise_weight_
     if is_search(model):
         fields["ranking"] = model.results_.query("status == 'ok'").to_dict("records")
-    text, count = model.summary(), len(model.weights_)
-    if is_variational(model):
+    if as_json and is_variational(model):  # It costs a pass, and the summary tells as much.
         fields["n_clusters"] = count_in_use()
-        text += f"\n\nThe rows fall in {fields['n_clusters']} of the {count} components."
-    return Section(text, fields)
+    return Section(model.summary(), fields)
 
 
 def _likelihood(model: Any, rows: Rows) -> Section:
