@@ -40,6 +40,15 @@ def test_validation_counts_mistakes_and_warns_of_unknown_labels(gaussmix, groups
     assert "groups.csv lacks, which count as wrong: 'other'" in gaussmix(line).stderr
 
 
+def test_a_range_of_sizes_is_searched_for_each_class(gaussmix, groups):
+    groups.replace({"01": "1"}).to_csv("two.csv", index=False)
+    line = "classify two.csv --label kind --covariance diag --model m.json"
+    for k, expected in [("1-3", [2, 1]), ("2,4", [2, 2])]:
+        classes = gaussmix.json(f"{line} -k {k}")["classes"]
+        assert [each["n_components"] for each in classes] == expected
+    assert load("m.json").n_components == [2, 4]
+
+
 def test_a_holdout_takes_its_share_of_each_class(gaussmix, groups):
     result = gaussmix.json("classify groups.csv --label kind -k 1 --holdout 0.4")
     assert result["test"]["confusion"]["counts"] == np.diag([20] * 3).tolist()

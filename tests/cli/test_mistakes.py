@@ -57,7 +57,7 @@ MISTAKES = {
     "fit people.csv --report out.pdf": "--report writes .html",
     "classify odd.csv --label same": "needs two classes or more",
     "classify blobs.csv --label x1": "look like measurements",
-    "classify people.csv --label Sex -k 1-3": "classify takes one -k",
+    "classify people.csv --label Sex --covariance full,diag": "classify takes one --covariance",
     "classify people.csv --label Sex --predict people.csv": "--predict and --out go together",
     "classify people.csv --label Sex --predict blobs.csv --out blobs.csv": "replace the input",
     "classify people.csv --label Sex --predict blobs.csv --out o.csv": "no column 'Height(cm)'",

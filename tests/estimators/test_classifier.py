@@ -105,6 +105,22 @@ def test_options_by_class_and_any_label_type():
         classifier({"x": 1, "yes": 1}).fit(X, names)
 
 
+@pytest.mark.parametrize("sizes", [range(1, 4), np.array([3, 2, 1]), {0: [2, 3], 1: [1]}])
+@pytest.mark.parametrize("unlabelled", [None, -1])
+def test_a_list_of_sizes_is_searched_for_each_class(sizes, unlabelled):
+    X, cluster = groups(0, [[0, 0], [12, 0], [0, 12]], 100)
+    y = cluster // 2
+    given = y if unlabelled is None else np.where(np.arange(len(y)) % 5, -1, y)
+    model = classifier(sizes, unlabelled=unlabelled).fit(X, given)
+    assert [mixture.n_components for mixture in model.estimators_] == [2, 1]
+    assert model.score(X, y) == 1
+
+
+def test_a_list_of_sizes_gives_way_to_a_small_class():
+    model = classifier([3, 4]).fit(*groups(0, [[0, 0], [12, 0]], [200, 2]))
+    assert [mixture.n_components for mixture in model.estimators_] == [3, 2]
+
+
 @pytest.mark.parametrize(
     ("truth", "found", "expected"),
     [

@@ -133,7 +133,7 @@ def classify(
     ] = None,
     k: Annotated[
         str | None,
-        option(MODEL, "K", "Components for each class. Default: the best of 1-9.", "-k"),
+        option(MODEL, "K", "Components for each class: a number, or a range. Default: 1-9.", "-k"),
     ] = None,
     covariance: Annotated[
         str | None,
@@ -141,7 +141,7 @@ def classify(
             MODEL,
             "TYPE",
             "full, tied, diag, spherical, a family such as VEV, or all to choose. "
-            "Default: full with -k, else all.",
+            "Default: full for one K, else all.",
         ),
     ] = None,
     columns: o.Columns = None,

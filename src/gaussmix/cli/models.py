@@ -31,11 +31,11 @@ def clusterer(options: Modelling, method: str, criterion: str) -> Any:
 
 
 def classifier(options: Modelling, unlabelled: str | None) -> Any:
-    sizes, kinds = options.sizes, _covariance_types(options)
-    if len(sizes or ()) > 1 or len(kinds) > 1:
-        raise ValueError("classify takes one -k and one --covariance; leave them out to search")
+    sizes, kinds = options.sizes or [], _covariance_types(options)
+    if len(kinds) > 1:
+        raise ValueError("classify takes one --covariance, or all to search")
     return gaussmix.GaussianMixtureClassifier(
-        sizes[0] if sizes else "auto",
+        sizes[0] if len(sizes) == 1 else sizes or "auto",
         covariance_type="auto" if kinds == ALL else kinds[0],
         unlabelled=unlabelled,
         **_shared(options),

@@ -2,7 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -37,7 +38,9 @@ from gaussmix.model.families import Family
 from gaussmix.model.statistics import Array
 
 _AUTO = parameters.one_of("auto")
-_SIZE, _TYPE = parameters.integer(1) | _AUTO, parameters.COVARIANCE_TYPE | _AUTO
+_SIZE = parameters.one_or_several(parameters.integer(1)) | _AUTO
+_TYPE = parameters.COVARIANCE_TYPE | _AUTO
+_MOST_CLUSTERS_PER_CLASS = 6  # on average, when "auto" clusters all the rows together
 
 
 def _or_by_class(allowed: parameters.Allowed) -> parameters.Allowed:
@@ -52,8 +55,9 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
 
     Parameters
     ----------
-    n_components : int, "auto", or a dict of them by class
-        "auto" chooses among 1..9 by BIC. A class never gets more components than it has rows.
+    n_components : int, list of int, "auto", or a dict of them by class
+        A list is searched by BIC, and "auto" is 1..9. A class never gets more components than it
+        has rows.
     covariance_type : str, "auto", or a dict of them by class
         "auto" chooses among the 14 families by BIC.
     priors : "uniform", array of shape (C,) or dict by class, optional
@@ -74,7 +78,7 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
 
     def __init__(
         self,
-        n_components: int | Literal["auto"] | Mapping[Any, Any] = "auto",
+        n_components: int | Iterable[int] | Literal["auto"] | Mapping[Any, Any] = "auto",
         *,
         covariance_type: str | Mapping[Any, str] = "auto",
         priors: Any = None,
@@ -211,9 +215,8 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
         if self.priors is None:
             return totals / totals.sum()
         if isinstance(self.priors, str):
-            parameters.check(
-                type(self).__name__, "priors", self.priors, parameters.one_of("uniform")
-            )
+            uniform = parameters.one_of("uniform")
+            parameters.check(type(self).__name__, "priors", self.priors, uniform)
             return np.full(len(totals), 1 / len(totals))
         given = self._by_class("priors") if isinstance(self.priors, Mapping) else self.priors
         return parameters.proportions(given, len(totals), "priors")
@@ -226,7 +229,7 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
             for code, (size, kind) in enumerate(plans):
                 name, part = self.classes_.tolist()[code], parts[code]
                 report(code, len(parts), f"class {code + 1} of {len(parts)}")
-                size = size if size == "auto" else min(size, part.extent.n_rows)
+                size = _at_most(size, part.extent.n_rows)
                 look = functools.partial(survey.of_part, part, rng=rng, floors=floors[code])
                 try:
                     check_fittable(self, part, 1, Family.named("diag"))
@@ -239,12 +242,9 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
     ) -> None:
         """Cluster all the rows, let the labelled ones name the clusters, and then run EM."""
         sizes, kinds = self._by_class("n_components"), self._by_class("covariance_type")
-        chosen = "auto" not in sizes
         whole = fit_or_search(
             self,
-            min(sum(sizes), survey.extent.n_rows)
-            if chosen
-            else range(len(parts), 6 * len(parts) + 1),
+            _at_most(_total_size(sizes), survey.extent.n_rows),
             kinds[0] if len(set(kinds)) == 1 else "auto",
             survey.engine,
             functools.partial(survey.of_part, survey.engine, rng=rng),
@@ -253,7 +253,7 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
         owners = classes.owners(
             whole._clusters(),
             parts,
-            [1 if size == "auto" else size for size in sizes],
+            [1 if _AUTO.accepts(size) else min(_listed(size)) for size in sizes],
             [estimator._density() for estimator in self.estimators_],
         )
         learners, starts = [], []
@@ -272,3 +272,23 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
         )
         for estimator, fit, total in zip(self.estimators_, fits, totals, strict=True):
             estimator._adopt_fit(fit, total, survey.row_weight)
+
+
+def _listed(size: Any) -> list[int]:
+    return [int(size)] if isinstance(size, Integral) else list(size)
+
+
+def _at_most(size: Any, n_rows: int) -> int | list[int] | str:
+    """A size, or sizes to search, that these rows can fill."""
+    if _AUTO.accepts(size):
+        return size
+    sizes = sorted({min(count, n_rows) for count in _listed(size)})
+    return sizes if len(sizes) > 1 else sizes[0]
+
+
+def _total_size(sizes: list[Any]) -> range:
+    """The numbers of components that the classes could have between them."""
+    if any(map(_AUTO.accepts, sizes)):
+        return range(len(sizes), _MOST_CLUSTERS_PER_CLASS * len(sizes) + 1)
+    choices = list(map(_listed, sizes))
+    return range(sum(map(min, choices)), sum(map(max, choices)) + 1)

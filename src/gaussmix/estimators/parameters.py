@@ -13,6 +13,8 @@ from gaussmix.fitting.starts import INIT_PARAMS
 from gaussmix.model.families import ALIASES, NAMES
 from gaussmix.model.statistics import Array
 
+_MOST_CHOICES = 1000
+
 
 class InvalidParameterError(ValueError, TypeError):
     """A constructor parameter has the wrong type or value."""
@@ -39,6 +41,14 @@ def one_of(*options: str) -> Allowed:
         f"a str among {{{', '.join(map(repr, options))}}}",
         lambda value: isinstance(value, str) and value in options,
     )
+
+
+def one_or_several(allowed: Allowed) -> Allowed:
+    def accepts(values: Any) -> bool:
+        listed = isinstance(values, list | tuple | range | np.ndarray | set)
+        return listed and 0 < len(values) <= _MOST_CHOICES and all(map(allowed.accepts, values))
+
+    return allowed | Allowed(f"a list of up to {_MOST_CHOICES} of them", accepts)
 
 
 NONE = Allowed("None", lambda value: value is None)
