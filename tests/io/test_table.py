@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pytest
 
 from gaussmix.io import TableError
@@ -77,6 +78,34 @@ def test_totals_row(read, row, cell):
     with pytest.raises(TableError, match=f"line 8, column {cell}.* totals row"):
         read(SALES + row).features()
     assert [len(read(SALES + row, footer=n).features().frame) for n in (0, 1)] == [7, 6]
+
+
+def as_text(rows):
+    return "\n".join(",".join(map(str, row)) for row in ["abcd"[: len(rows[0])], *rows])
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_small_signed_integers_that_add_up_by_chance_are_data(read, width):
+    tables = np.random.default_rng(0).integers(-3, 4, (500, 15, width))
+    adding_up = tables[(tables[:, :-1].sum(axis=1) == tables[:, -1]).any(axis=1)]
+    assert len(adding_up) > 10
+    for rows in adding_up:
+        assert len(read(as_text(rows)).features().frame) == 15
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        [[3, -1, 2, 3, 1, 2, -2, 3, 2, 3]],  # far beyond the cells
+        [[12.31, -40.07, 33.5, -8.25, 20.5, -9.75]],  # among them, but right to the cent
+        [[9, -7, 4, -8, 6, -1], [-9, 5, 8, -6, 7, -3], [2, -9, 9, -5, 8, -9]],  # three at once
+        [[1, 1, 2, 1, 30]],  # of one sign
+    ],
+)
+def test_sums_that_chance_cannot_explain_are_totals(read, columns):
+    rows = np.transpose([[*cells, round(sum(cells), 2)] for cells in columns])
+    with pytest.raises(TableError, match=f"line {len(rows) + 1}, column 'a'.* totals row"):
+        read(as_text(rows)).features()
 
 
 def test_a_category_called_average_is_no_totals_row(read):
