@@ -162,6 +162,15 @@ def test_parts_hold_the_cells_and_lines_of_the_whole(shrink, head, row, tail, en
     assert _joined("t.txt", footer=2) == (whole.cells.rows(), whole.lines.to_list()[:-2])
 
 
+def test_with_a_footer_a_totals_row_in_an_early_part_gets_its_warning(shrink):
+    names = np.where(np.arange(N) == 10, "Subtotal", "shop")
+    TABLE[["a", "b"]].assign(name=names).to_csv("t.csv", index=False)
+    warning = "line 12, column 'name': 'Subtotal' looks like part of a totals row"
+    assert warning in run("fit t.csv -k 1 --footer 1").stderr
+    shrink()
+    assert warning in run("fit t.csv -k 1 --footer 1").stderr
+
+
 def test_parts_of_an_array(shrink):
     np.save("t.npy", X.astype(np.float32))
     shrink()

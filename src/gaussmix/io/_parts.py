@@ -81,22 +81,16 @@ def find_parts(path: Path, footer: int | None = None, **options: Any) -> list[Pa
             loads = [partial(lines, *piece, piece is pieces[-1]) for piece in pieces]
         else:
             loads = [partial(_whole_file, place, reading)]
-    footers = [0] * (len(loads) - 1) + [footer or 0]
     return [
-        Part(name, partial(_named, name, load, dropped, footer is None), single)
-        for load, dropped in zip(loads, footers, strict=False)
+        Part(name, partial(_named, name, load, footer, load is loads[-1]), single) for load in loads
     ]
 
 
 def _named(
-    name: str, load: Callable[[bool], Table], footer: int, check_totals: bool, spelled: bool
+    name: str, load: Callable[[bool], Table], footer: int | None, is_last: bool, spelled: bool
 ) -> Table:
     with _read.blame(name):
-        table = load(spelled)
-    parsed = table.parsed.head(max(0, len(table) - footer))
-    return replace(
-        table, parsed=parsed, name=name, check_totals=check_totals, warn_of_totals=bool(footer)
-    )
+        return _read.without_footer(replace(load(spelled), name=name), footer, is_last)
 
 
 def _runs(n_rows: int, width: int) -> list[slice]:

@@ -80,11 +80,17 @@ def read_table(
     name = str(path or "standard input")
     with blame(name):
         table = read_file(path, options) if path else _read_bytes(sys.stdin.buffer.read(), options)
-    rows = len(table) - (footer or 0)
-    if rows <= 0:
+    table = without_footer(replace(table, name=name, path=path), footer)
+    if not len(table):
         raise TableError(f"{name}: there are no rows of data")
-    table = replace(table, check_totals=footer is None, warn_of_totals=bool(footer))
-    return replace(table, parsed=table.parsed.head(rows), name=name, path=path)
+    return table
+
+
+def without_footer(table: Table, footer: int | None, is_last: bool = True) -> Table:
+    """Only a file's last part loses rows, but the footer sets how all of them treat totals."""
+    dropped = footer if footer and is_last else 0
+    parsed = table.parsed.head(max(0, len(table) - dropped))
+    return replace(table, parsed=parsed, check_totals=footer is None, warn_of_totals=bool(footer))
 
 
 def checked_options(
