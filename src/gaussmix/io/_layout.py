@@ -43,11 +43,11 @@ class Layout:
     def names(self) -> list[str]:
         if self.header is None:
             return [f"x{position + 1}" for position in range(self.width)]
-        return column_names(self.header)
+        return _distinct_names(self.header)
 
 
-def column_names(header: list[str]) -> list[str]:
-    """Distinct, non-empty, single-line names."""
+def _distinct_names(header: list[str]) -> list[str]:
+    """Each on one line, and none empty."""
     names: list[str] = []
     for position, cell in enumerate(header, 1):
         name = " ".join(cell.split()) or f"unnamed_{position}"
@@ -170,7 +170,7 @@ def _is_heading(cells: list[str], below: list[str]) -> bool:
     if len(numbers) < 2 or not all(cell.strip().isdecimal() for cell in numbers):
         return False
     # Names can be numbers too: pandas' 0, 1, 2, or years, or wavelengths.
-    steps = {int(b) - int(a) for a, b in pairwise(numbers)}
+    steps = _steps(numbers)
     below = list(filter(is_number, below))
     if len(steps) > 1 or min(steps) <= 0:
         return False
@@ -178,6 +178,10 @@ def _is_heading(cells: list[str], below: list[str]) -> bool:
         return sum(cell.strip().lstrip("-").isdecimal() for cell in below) * 2 < len(below)
     years = [cell for cell in numbers + below if cell.isdecimal() and 1900 <= int(cell) <= 2100]
     return (words > 0 and int(numbers[0]) >= 100) or (steps == {1} and years == numbers)
+
+
+def _steps(whole_numbers: list[str]) -> set[int]:
+    return {int(b) - int(a) for a, b in pairwise(whole_numbers)}
 
 
 def _starts_oddly(body: Rows, numeric: list[int], mark: str) -> bool:
@@ -202,9 +206,7 @@ def _align_header(header: list[str], body: list[list[str]]) -> list[str]:
         first = header[0][1:].strip()  # as numpy.savetxt writes it
         header = [first, *header[1:]] if first else header[1:] or [""]
     labels = [row[0] for row in body if len(row) == len(header) + 1 and row[-1].strip()]
-    counting = all(map(str.isdecimal, labels)) and {
-        int(b) - int(a) for a, b in pairwise(labels)
-    } == {1}
+    counting = all(map(str.isdecimal, labels)) and _steps(labels) == {1}
     if labels and len(labels) == len(body) and (counting or all(map(is_text, labels))):
         return ["", *header]  # R gives its row names no heading
     return header

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from gaussmix.io import _read
+from gaussmix.io._encoding import to_utf8
 from gaussmix.io._errors import TableError
 from gaussmix.io._layout import Layout
 from gaussmix.io._table import Table
@@ -60,19 +61,19 @@ def find_parts(path: Path, footer: int | None = None, **options: Any) -> list[Pa
     """The options are `read_table`'s. Gzip, UTF-16 and workbooks cannot be cut, so are one part."""
     name, place = str(path), path.absolute()  # Workers have folders of their own.
     reading = _read.checked_options(footer=footer, **options)
-    single: frozenset[str] = frozenset()
+    float32: frozenset[str] = frozenset()
     loads: list[Callable[[bool], Table]] = []
     with _read.blame(name), path.open("rb") as file:
         head = _read.head_of(file, reading)
         if head.startswith(_read.PARQUET):
-            table = pl.scan_parquet(place, glob=False, hive_partitioning=False)
+            table = _scan_parquet(place)
             schema, n_rows = table.collect_schema(), table.select(pl.len()).collect().item()
-            single = frozenset(name for name, dtype in schema.items() if dtype == pl.Float32)
+            float32 = frozenset(name for name, dtype in schema.items() if dtype == pl.Float32)
             loads = [partial(_parquet_rows, place, rows) for rows in _runs(n_rows, len(schema))]
         elif head.startswith(_read.NPY):
             array = np.load(place, mmap_mode="r")
             if array.dtype == np.float32:
-                single = frozenset(_read.array_table(array[:1]).columns)
+                float32 = frozenset(_read.array_table(array[:1]).columns)
             runs = _runs(len(array), array[:1].size) if array.ndim else [slice(None)]
             loads = [partial(_array_rows, place, rows) for rows in runs]
         elif _read.is_plain_text(head) and place.stat().st_size >= 2 * PART_BYTES:
@@ -82,7 +83,8 @@ def find_parts(path: Path, footer: int | None = None, **options: Any) -> list[Pa
         else:
             loads = [partial(_whole_file, place, reading)]
     return [
-        Part(name, partial(_named, name, load, footer, load is loads[-1]), single) for load in loads
+        Part(name, partial(_named, name, load, footer, load is loads[-1]), float32)
+        for load in loads
     ]
 
 
@@ -127,9 +129,13 @@ def _whole_file(path: Path, options: _read.Options, _: bool) -> Table:
     return _read.read_file(path, options)
 
 
+def _scan_parquet(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
 def _parquet_rows(path: Path, rows: slice, _: bool) -> Table:
-    table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-    return Table(table.slice(rows.start, rows.stop - rows.start).collect(), first_row=rows.start)
+    cells = _scan_parquet(path).slice(rows.start, rows.stop - rows.start).collect()
+    return Table(cells, first_row=rows.start)
 
 
 def _array_rows(path: Path, rows: slice, _: bool) -> Table:
@@ -147,7 +153,7 @@ def _text_rows(
 ) -> Table:
     with path.open("rb") as file:
         file.seek(extent.start)
-        data = _read.to_utf8(file.read(extent.stop - extent.start), encoding)
+        data = to_utf8(file.read(extent.stop - extent.start), encoding)
     layout = layout if line == 1 else replace(layout, title_lines=[])
     tidied = partial(tidy, layout=layout, is_whole=False, is_last=is_last)
     if spelled or (clean := parse_clean_body(data, layout, line)) is None:

@@ -1,7 +1,5 @@
 """From a file of any supported kind to a `Table`."""
 
-import codecs
-import datetime
 import gzip
 import io
 import sys
@@ -13,20 +11,19 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-import chardet
 import numpy as np
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError
 
 from gaussmix._files import StrPath
+from gaussmix.io._encoding import to_utf8
 from gaussmix.io._errors import TableError
-from gaussmix.io._layout import HEAD_ROWS, Layout, Rows, find_layout
+from gaussmix.io._layout import HEAD_ROWS, Layout
 from gaussmix.io._table import Table
-from gaussmix.io._text import parse_body, parse_clean_body, rows_to_cells, text_layout
+from gaussmix.io._text import parse_body, parse_clean_body, text_layout
 from gaussmix.io._tidy import tidy
+from gaussmix.io._workbook import read_workbook
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
-_LINES_TO_DETECT = 10_000
 _LIBRARY_ERRORS = (zlib.error, CalamineError, pl.exceptions.PolarsError)
 _GZIP, PARQUET, NPY = b"\x1f\x8b", b"PAR1", b"\x93NUMPY"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -119,9 +116,9 @@ def head_of(file: BinaryIO, options: Options) -> bytes:
     """The lines from which the layout of text is decided; of anything else, the first bytes."""
     magic = file.read(len(NPY))
     file.seek(0)
-    return (
-        b"".join(islice(file, HEAD_ROWS + (options.header or 0))) if is_plain_text(magic) else magic
-    )
+    if not is_plain_text(magic):
+        return magic
+    return b"".join(islice(file, HEAD_ROWS + (options.header or 0)))
 
 
 def is_plain_text(head: bytes) -> bool:
@@ -176,37 +173,10 @@ def _read_bytes(data: bytes, options: Options) -> Table:
     if data.startswith(NPY):
         return array_table(np.load(io.BytesIO(data), allow_pickle=False))
     if data.startswith(_WORKBOOKS):
-        return _read_workbook(data, options.sheet, options.header, options.decimal)
+        return read_workbook(data, options.sheet, options.header, options.decimal)
     data = to_utf8(data, options.encoding)
     layout = text_layout(data, options.separator, options.header, options.decimal)
     return tidy(*parse_body(data, layout), layout)
-
-
-def to_utf8(data: bytes, encoding: str | None = None) -> bytes:
-    if encoding or not data.isascii() or b"\0" in data:  # plain ASCII is UTF-8 already
-        encoding = encoding or _detected_encoding(data)
-        if encoding is None:
-            raise TableError(
-                "it is in no known format; if it is text, give its encoding", ("encoding",)
-            )
-        try:
-            data = data.decode(encoding).encode()
-        except UnicodeError as error:
-            raise TableError(
-                f"it is not {encoding} text; give its encoding", ("encoding",)
-            ) from error
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data.removeprefix(codecs.BOM_UTF8).rstrip(b"\x1a") or b"\n"
-
-
-def _detected_encoding(data: bytes) -> str | None:
-    """Digits and repeats mislead the detector, so it is shown each non-ASCII word once."""
-    if b"\0" not in data:  # UTF-16 cannot be cut at single bytes.
-        lines = islice((line for line in io.BytesIO(data) if not line.isascii()), _LINES_TO_DETECT)
-        words = b" ".join(lines).translate(bytes.maketrans(b",;", b"  ")).split()
-        data = b" ".join(dict.fromkeys(word for word in words if not word.isascii())) + b"\n"
-    return chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data))["encoding"]
 
 
 def array_table(array: np.ndarray) -> Table:
@@ -218,39 +188,3 @@ def array_table(array: np.ndarray) -> Table:
     columns = np.atleast_2d(array.T)
     cells = pl.DataFrame({f"x{index}": column for index, column in enumerate(columns, 1)})
     return Table(cells, has_header=False)
-
-
-def _read_workbook(data: bytes, sheet: str | None, header: int | None, mark: str | None) -> Table:
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    names = workbook.sheet_names
-    if sheet is not None and sheet not in names:
-        raise TableError(f"there is no sheet {sheet!r}; the sheets are {_quoted(names)}")
-    sheets = {
-        name: workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
-            skip_empty_area=False
-        )
-        for name in (names if sheet is None else [sheet])
-    }
-
-    def holds_numbers(name: str) -> bool:
-        return sum(any(type(cell) in (int, float) for cell in row) for row in sheets[name]) > 1
-
-    chosen = max(sheets, key=holds_numbers)
-    rows: Rows = {line: list(map(_spell, row)) for line, row in enumerate(sheets[chosen], 1)}
-    head = dict(islice(rows.items(), HEAD_ROWS + (header or 0)))
-    layout = find_layout(head, None, header, mark)
-    body = {line: row for line, row in rows.items() if line >= layout.first_line}
-    table = tidy(*rows_to_cells(body, layout), layout)
-    if sum(map(bool, sheets.values())) > 1:
-        table.notes.append(f"read the sheet {chosen!r} of {_quoted(names)}")
-    return table
-
-
-def _quoted(names: list[str]) -> str:
-    return ", ".join(map(repr, names))
-
-
-def _spell(value: object) -> str:
-    if isinstance(value, datetime.datetime):
-        return value.isoformat(" ")
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -231,9 +231,9 @@ class Table:
             )
 
     def _reject_totals(self, values: pl.DataFrame, clean: list[str]) -> None:
-        text = self.parsed.drop(clean).select(pl.col(pl.String))
         if not (self.check_totals or self.warn_of_totals):
             return
+        text = self.parsed.drop(clean).select(pl.col(pl.String))
         if total := find_total(text, values):
             found = f"{self.locate(*total)}: {self._cell(*total)} looks like part of a totals row"
             if not self.check_totals:

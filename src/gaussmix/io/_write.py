@@ -162,9 +162,8 @@ def _without_idle_text(cells: pl.DataFrame) -> pl.DataFrame:
 
 def _defuse(text: pl.Expr) -> pl.Expr:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    is_number = text.cast(pl.Float64, strict=False).is_not_null() | (
-        text.str.strip_chars().str.contains(NUMBER_PATTERN)
-    )
+    is_float = text.cast(pl.Float64, strict=False).is_not_null()
+    is_number = is_float | text.str.strip_chars().str.contains(NUMBER_PATTERN)
     formula = text.str.contains(_FORMULA) & ~is_number
     return pl.when(formula).then("'" + text).otherwise(text).name.keep()
 
