@@ -92,6 +92,7 @@ def _open_validation(source: str, reading: Reading, train: Rows, label: str) -> 
 
 
 def _classes(model: Any) -> list[dict[str, Any]]:
+    classes = zip(model.classes_, model.priors_, model.estimators_, strict=True)
     return [
         {
             "label": label,
@@ -99,7 +100,5 @@ def _classes(model: Any) -> list[dict[str, Any]]:
             "n_components": len(mixture.weights_),
             "covariance_type": covariance_type(mixture),
         }
-        for label, prior, mixture in zip(
-            model.classes_, model.priors_, model.estimators_, strict=True
-        )
+        for label, prior, mixture in classes
     ]

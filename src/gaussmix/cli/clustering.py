@@ -139,12 +139,9 @@ def _against_labels(model: Any, train: Rows, test: Rows | None, column: str) -> 
     names = results.cluster_names(train.labels, found)
     if test is None:
         return [results.agreement(title, train.labels, found, names).under("train")]
-    return [
-        results.agreement(f"{title}, train", train.labels, found, names).under("train"),
-        results.agreement(f"{title}, test", test.labels, model.predict(test.X), names).under(
-            "test"
-        ),
-    ]
+    seen = results.agreement(f"{title}, train", train.labels, found, names)
+    unseen = results.agreement(f"{title}, test", test.labels, model.predict(test.X), names)
+    return [seen.under("train"), unseen.under("test")]
 
 
 def _resample(model: Any, rows: Rows, n_replicates: int) -> dict[str, Any]:

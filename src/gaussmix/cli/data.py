@@ -14,6 +14,7 @@ from gaussmix.io import Table, TableError, read_table
 from gaussmix.io._table import folded
 
 NO_LABEL = ""
+NO_VALUES, NO_WEIGHT = "no values", "a weight of 0"  # why a row is left out
 
 
 class Rows(NamedTuple):
@@ -49,9 +50,8 @@ class Rows(NamedTuple):
             raise TableError(f"{self.table.name}: every row has {lack}")
         if mask.any():
             found = self.take(mask)
-            remark_on(
-                self.table, f"left out {counted(len(found.X), 'row')} with {lack} ({found.where()})"
-            )
+            count = counted(len(found.X), "row")
+            remark_on(self.table, f"left out {count} with {lack} ({found.where()})")
         return self.take(~mask)
 
 
@@ -75,9 +75,8 @@ def open_training(source: str, reading: Reading, roles: Roles) -> Rows:
 
 def training_rows(table: Table, roles: Roles, labelled: bool = True) -> Rows:
     special = [name for name in (roles.label, roles.weights) if name is not None]
-    X, left_out = table.features(
-        _names(table, roles.columns), [*special, *(_names(table, roles.exclude) or ())]
-    )
+    excluded = _names(table, roles.exclude) or []
+    X, left_out = table.features(_names(table, roles.columns), special + excluded)
     if left_out:
         reasons = [f"{name} ({why})" for name, why in left_out.items()]
         remark_on(table, f"left out {listed(reasons)}")
@@ -87,11 +86,15 @@ def training_rows(table: Table, roles: Roles, labelled: bool = True) -> Rows:
     return Rows(table, X, labels, weights)
 
 
+def empty_rows(X: pd.DataFrame) -> NDArray[np.bool_]:
+    return X.isna().to_numpy().all(axis=1)
+
+
 def informative(rows: Rows) -> Rows:
     """The rows that have something to teach a model."""
-    rows = rows.without(rows.X.isna().to_numpy().all(axis=1), "no values")
+    rows = rows.without(empty_rows(rows.X), NO_VALUES)
     if rows.weights is not None:
-        rows = rows.without(rows.weights == 0, "a weight of 0")
+        rows = rows.without(rows.weights == 0, NO_WEIGHT)
     return rows
 
 
@@ -117,10 +120,7 @@ def split(rows: Rows, share: float | None, seed: int, by_class: bool) -> tuple[R
 
 
 def matching_columns(
-    table: Table,
-    names: list[str] | None,
-    count: int,
-    chosen: list[str] | None = None,
+    table: Table, names: list[str] | None, count: int, chosen: list[str] | None = None
 ) -> pd.DataFrame:
     """`model_columns`, under the model's names."""
     X = model_columns(table, names, count, chosen)
@@ -157,9 +157,8 @@ def labels_of(table: Table, column: str) -> pd.Series:
     for label in labels.value_counts().index:  # The rarer spelling is the likelier slip.
         if (first := spellings.setdefault(folded(label).rstrip("."), label)) != label:
             place = table.locate((labels == label).argmax(), name)
-            warnings.warn(
-                f"{place}: {label!r} counts as a class apart from {first!r}", stacklevel=1
-            )
+            message = f"{place}: {label!r} counts as a class apart from {first!r}"
+            warnings.warn(message, stacklevel=1)
             break
     return labels
 

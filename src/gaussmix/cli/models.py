@@ -1,4 +1,4 @@
-"""From options to a fitted estimator, and the few ways in which estimators differ afterwards."""
+"""From options to a fitted estimator."""
 
 from typing import Any
 
@@ -15,13 +15,13 @@ _MOST_DP_CLUSTERS = 10
 def clusterer(options: Modelling, method: str, criterion: str) -> Any:
     sizes, kinds, shared = options.sizes, _covariance_types(options), _shared(options)
     if method == "dp":
-        kind = kinds[0] if options.covariance else "full"
-        if len(sizes or ()) > 1 or (options.covariance and len(kinds) > 1) or kind not in ALIASES:
+        size, *other_sizes = sizes or [_MOST_DP_CLUSTERS]
+        kind, *other_kinds = kinds if options.covariance else ["full"]
+        if other_sizes or other_kinds or kind not in ALIASES:
             raise ValueError(
                 "--method dp takes one -k, the most clusters to allow, and one --covariance of "
                 + ", ".join(ALIASES)
             )
-        size = sizes[0] if sizes else _MOST_DP_CLUSTERS
         return gaussmix.BayesianGaussianMixture(size, covariance_type=kind, **shared)
     if sizes and len(sizes) == len(kinds) == 1 and kinds != ALL:
         return gaussmix.GaussianMixture(sizes[0], covariance_type=kinds[0], **shared)
@@ -56,10 +56,6 @@ def fitted(estimator: Any, options: Modelling, rows: Rows, holdout: float | None
         return estimator.fit(rows.X, rows.labels, sample_weight=rows.weights)
     except ValueError as error:
         raise ValueError(f"cannot fit {name}{after}: {error}") from error
-
-
-def column_names(model: Any) -> list[str] | None:
-    return list(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
 
 
 def _shared(options: Modelling) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.cli.data import NO_LABEL, Rows
+from gaussmix.cli.data import NO_LABEL, Rows, empty_rows
 from gaussmix.cli.options import Outputs
 from gaussmix.cli.terminal import counted, note
 from gaussmix.estimators.kinds import is_classifier, is_regressor
@@ -58,11 +58,28 @@ def write_all(
 
 def write_results(path: str, model: Any, rows: Rows) -> None:
     """Every row and column of the table, followed by what the model says of each row."""
-    if (empty := rows.X.isna().to_numpy().all(axis=1)).any():
+    if (empty := empty_rows(rows.X)).any():
         note(f"{rows.table.name}: no values to go by on {rows.take(empty).where()}")
     added = row_results(model, rows.X)
     note_renamed(write_table(path, added, rows.table))
     wrote_results(path, len(rows.X), int(np.sum(added.get("outlier", 0))))
+
+
+def row_results(model: Any, X: Any) -> dict[str, Any]:
+    if is_regressor(model):
+        means, sds = (values.reshape(len(X), -1) for values in model.predict(X, return_std=True))
+        ends = [f"_{t + 1}" * (model.n_outputs_ > 1) for t in range(model.n_outputs_)]
+        return {
+            name + end: values[:, t]
+            for t, end in enumerate(ends)
+            for name, values in (("prediction", means), ("sd", sds))
+        }
+    return {
+        "class" if is_classifier(model) else "cluster": model.predict(X),
+        "probability": model.predict_proba(X).max(axis=1),
+        "log_density": model.score_samples(X),
+        "outlier": model.is_outlier(X),
+    }
 
 
 def note_renamed(renamed: Mapping[str, str]) -> None:
@@ -112,20 +129,3 @@ def _drawn(train: Rows, test: Rows | None) -> dict[str, Any]:
 
     shown = {"X": train.X, "y": labels(train), "sample_weight": train.weights}
     return shown | {"test": test and (test.X, labels(test))}
-
-
-def row_results(model: Any, X: Any) -> dict[str, Any]:
-    if is_regressor(model):
-        means, sds = (values.reshape(len(X), -1) for values in model.predict(X, return_std=True))
-        ends = [f"_{t + 1}" * (model.n_outputs_ > 1) for t in range(model.n_outputs_)]
-        return {
-            name + end: values[:, t]
-            for t, end in enumerate(ends)
-            for name, values in (("prediction", means), ("sd", sds))
-        }
-    return {
-        "class" if is_classifier(model) else "cluster": model.predict(X),
-        "probability": model.predict_proba(X).max(axis=1),
-        "log_density": model.score_samples(X),
-        "outlier": model.is_outlier(X),
-    }

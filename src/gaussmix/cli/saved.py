@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import gaussmix
-from gaussmix.cli import data, large, models, outputs, terminal
+from gaussmix.cli import data, large, outputs, terminal
 from gaussmix.cli.options import Reading
 from gaussmix.cli.terminal import counted, listed
 from gaussmix.estimators.kinds import core, is_classifier
@@ -25,15 +25,14 @@ def predict(
 ) -> None:
     outputs.check({"out": out}, [path, source])
     model = gaussmix.load(path, device=device)
+    names = list(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
     if parts := large.source_of(source, reading, scheduler):
         outputs.check({"out": out}, parts.files)
-        X = data.model_columns(
-            parts.first, models.column_names(model), model.n_features_in_, columns
-        )
+        X = data.model_columns(parts.first, names, model.n_features_in_, columns)
         large.write_results(out, model, parts, list(X.columns))
         return
     table = data.open_table(source, reading)
-    X = data.matching_columns(table, models.column_names(model), model.n_features_in_, columns)
+    X = data.matching_columns(table, names, model.n_features_in_, columns)
     outputs.write_results(out, model, data.Rows(table, X))
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from gaussmix.cli import outputs
+from gaussmix.cli import data, outputs
 from gaussmix.cli.large.source import Source, Tally
 from gaussmix.cli.large.staging import workplace
 from gaussmix.cli.terminal import counted, listed, note
@@ -46,20 +46,20 @@ def write_results(path: str, model: Any, source: Source, columns: list[str]) -> 
 
 
 def _piece(
-    model: Any, columns: list[str], every: list[str], path: str, part: Part
+    model: Any, columns: list[str], all_columns: list[str], path: str, part: Part
 ) -> _Piece | None:
     table = part.read(spelled=True)
     if not len(table):
         return None
-    if odd := sorted(set(table.columns) ^ set(every)):
+    if odd := sorted(set(table.columns) ^ set(all_columns)):
         raise TableError(f"{part.name} and the first file differ in the columns {listed(odd)}")
-    table = replace(table, parsed=table.cells.select(every), spell=None)
+    table = replace(table, parsed=table.cells.select(all_columns), spell=None)
     X = table.features(columns).frame
     X = X.set_axis(getattr(model, "feature_names_in_", range(len(columns))), axis=1)
     added, tally = outputs.row_results(model, X), Tally.of(table)
     tally.counts.update(
         rows=len(X),
         outliers=int(np.sum(added.get("outlier", 0))),
-        empty=int(X.isna().to_numpy().all(axis=1).sum()),
+        empty=int(data.empty_rows(X).sum()),
     )
     return _Piece(*with_added(path, added, table), tally)

@@ -12,7 +12,7 @@ import pandas as pd
 import polars as pl
 
 from gaussmix.cli import data, results
-from gaussmix.cli.data import Rows
+from gaussmix.cli.data import NO_VALUES, NO_WEIGHT, Rows
 from gaussmix.cli.large.source import Source, Tally
 from gaussmix.cli.large.staging import Block, Stored, workplace
 from gaussmix.cli.options import Roles
@@ -22,7 +22,6 @@ from gaussmix.io._parts import Part
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**22
 _OUTLIERS_NAMED = 12
-_NO_VALUES, _NO_WEIGHT = "no values", "a weight of 0"
 
 
 class Staged(NamedTuple):
@@ -36,9 +35,8 @@ class Staged(NamedTuple):
     def sample(self, seed: int) -> Rows:
         """Rows drawn at random, for what only works in memory; all of them if they are few."""
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.rows.X.columns))
-        _, frames, labels, weights = zip(
-            *self.stored.each(partial(_drawn, size / self.n_rows, seed)), strict=True
-        )
+        blocks = self.stored.each(partial(_drawn, size / self.n_rows, seed))
+        _, frames, labels, weights = zip(*blocks, strict=True)
         X, table = pd.concat(frames), self.rows.table
         if len(X) < self.n_rows:
             remark = f"labels and figures use {len(X):,} of {self.n_rows:,} rows, drawn at random"
@@ -47,14 +45,10 @@ class Staged(NamedTuple):
             X.index -= 1
         else:
             X, table = X.reset_index(drop=True), replace(table, lines=pl.Series(X.index.to_numpy()))
-        return Rows(
-            table,
-            X,
-            None
-            if labels[0] is None
-            else pd.Series(np.concatenate(labels), X.index, object, self.label),
-            None if weights[0] is None else np.concatenate(weights),
-        )
+        rows = Rows(table, X, weights=None if weights[0] is None else np.concatenate(weights))
+        if self.label is None:
+            return rows
+        return rows._replace(labels=pd.Series(np.concatenate(labels), X.index, object, self.label))
 
     def clusters_in_use(self, model: Any) -> int:
         return len(set().union(*self.stored.each(partial(_clusters, model))))
@@ -88,10 +82,11 @@ def open_training(
     columns = list(data.training_rows(table, roles, labelled=False).X.columns)
     table = replace(table, name=source.name, first_row=0)
     label = None if roles.label is None else table.find(roles.label)
-    single = all(part.float32_columns >= set(columns) for part in source.parts)
+    is_float32 = all(part.float32_columns >= set(columns) for part in source.parts)
+    no_values = np.empty((0, len(columns)), np.float32 if is_float32 else float)
     like = Block(
         source.name,
-        pd.DataFrame(np.empty((0, len(columns)), np.float32 if single else float), None, columns),
+        pd.DataFrame(no_values, columns=columns),
         None if roles.label is None else pd.Categorical([]),
         None if roles.weights is None else np.empty(0),
     )
@@ -104,7 +99,7 @@ def open_training(
         for remark in tally.first_notes:
             note(remark)
         table.notes.extend(tally.first_notes)
-        for lack in filter(counts.get, (_NO_VALUES, _NO_WEIGHT)):
+        for lack in filter(counts.get, (NO_VALUES, NO_WEIGHT)):
             data.remark_on(table, f"left out {counted(counts[lack], 'row')} with {lack}")
         if holdout and not counts["test"]:
             raise ValueError(f"--holdout {holdout:g} leaves no row of {source.name} to test")
@@ -144,7 +139,7 @@ def _stage(
     held = np.random.default_rng([seed, number]).random(len(X)) < (holdout or 0)
     train, test = _taken(block, usable & ~held), _taken(block, usable & held)
     tally.counts.update(
-        {_NO_VALUES: int((~filled).sum()), _NO_WEIGHT: int((filled & ~usable).sum())},
+        {NO_VALUES: int((~filled).sum()), NO_WEIGHT: int((filled & ~usable).sum())},
         train=len(train.X),
         test=len(test.X),
         blanks=int(blanks[usable & ~held].sum()),
