@@ -1,6 +1,6 @@
 """Any estimator's Gaussians as one flat list, read from its public attributes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,13 +23,13 @@ class Components(NamedTuple):
     def of(cls, model: Any) -> Self:
         if is_classifier(model):
             parts = [cls.of(estimator) for estimator in model.estimators_]
-            any_full = any(part.covariances.shape[1] > 1 for part in parts)
+            covariances = [part.covariances for part in parts]
+            if any(matrices.shape[1] > 1 for matrices in covariances):
+                covariances = list(map(dense, covariances))
             return cls(
                 np.concatenate([p * c.weights for p, c in zip(model.priors_, parts, strict=True)]),
                 np.concatenate([c.means for c in parts]),
-                np.concatenate(
-                    [dense(c.covariances) if any_full else c.covariances for c in parts]
-                ),
+                np.concatenate(covariances),
                 np.repeat(np.arange(len(parts)), [len(c.weights) for c in parts]),
             )
         means, matrices = np.asarray(model.means_), np.asarray(model.covariances_)
@@ -46,6 +46,12 @@ class Components(NamedTuple):
         """The covariances of some columns, as whole matrices."""
         rows = columns if self.covariances.shape[1] > 1 else [0]
         return dense(self.covariances[:, :, list(columns)][:, list(rows)])
+
+    def principal_axes(self, columns: Sequence[int]) -> Iterator[tuple[int, Any, Array, Array]]:
+        """In some columns, each one's group, centre, sds along its axes, and those axes."""
+        variances, directions = np.linalg.eigh(self.blocks(columns))
+        centres, sds = self.means[:, list(columns)], np.sqrt(variances.clip(0))
+        return zip(self.groups, centres, sds, directions, strict=True)
 
     def marginal(self, columns: Sequence[int]) -> GaussianMixture:
         weights = self.weights / self.weights.sum()

@@ -16,6 +16,7 @@ from gaussmix.plot._style import INK, Entry, Style, key, label_axes, shadow
 OUTLIER: Style = {"marker": "x", "color": INK, "markersize": 5, "linestyle": "none"}
 OFF_SCALE: Style = OUTLIER | {"marker": "*", "markersize": 8, "markeredgewidth": 0}
 _MOST_KEYS = 12
+_MOST_NUMBERED = 30
 _MOST_VECTOR_POINTS = 2000
 
 
@@ -86,13 +87,11 @@ def draw_ellipses(
     ax: Axes, scene: Scene, columns: Sequence[int], probability: float, numbered: bool = True
 ) -> Entry:
     components, reach = scene.components, radius(probability)
-    centres = components.means[:, list(columns)]
-    numbered = numbered and not is_classifier(scene.model) and len(centres) <= 30
-    for group, centre, block in zip(
-        components.groups, centres, components.blocks(columns), strict=True
-    ):
-        variances, directions = np.linalg.eigh(block)
-        width, height = 2 * reach * np.sqrt(variances.clip(0))
+    numbered = (
+        numbered and not is_classifier(scene.model) and len(components.groups) <= _MOST_NUMBERED
+    )
+    for group, centre, sds, directions in components.principal_axes(columns):
+        width, height = 2 * reach * sds
         angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
         shade = scene.colour(group)
         outline = {"fill": False, "edgecolor": shade, "linewidth": 1.4, "zorder": 3}

@@ -14,13 +14,13 @@ from gaussmix.plot._maps import decision_regions, density
 from gaussmix.plot._regression import regression
 from gaussmix.plot._scene import Names, Pair, check_fitted, column_names
 from gaussmix.plot._scores import criteria
-from gaussmix.plot._style import lay_out
+from gaussmix.plot._style import SIZE, lay_out
 
 
 class Panel(NamedTuple):
     draw: Callable[..., Axes]  # takes `ax`
     caption: str
-    size: tuple[float, float] = (7.2, 4.6)
+    size: tuple[float, float] = SIZE
 
 
 def overview(
@@ -49,8 +49,8 @@ def panels(
     d = len(column_names(model, X, y, names))
     found = []
 
-    def add(plot: Callable[..., Axes], caption: str, *size: Any, **options: Any) -> None:
-        found.append(Panel(partial(plot, model, X, y, names=names, **options), caption, *size))
+    def add(plot: Callable[..., Axes], caption: str, size: Any = SIZE, **options: Any) -> None:
+        found.append(Panel(partial(plot, model, X, y, names=names, **options), caption, size))
 
     if is_regressor(model):
         add(regression, "The predictions beside the observed values.", test=test)
@@ -65,13 +65,8 @@ def panels(
         count = min(d, MOST_PAIRED)
         which = "columns" if d == count else f"the {count} most telling of the {d} columns"
         caption = f"Each pair of {which}, with an ellipse that holds 95% of each component."
-        add(
-            pairs,
-            caption,
-            (2.4 + 1.4 * count, 1.8 + 1.3 * count),
-            test=test,
-            sample_weight=sample_weight,
-        )
+        size = 2.4 + 1.4 * count, 1.8 + 1.3 * count
+        add(pairs, caption, size, test=test, sample_weight=sample_weight)
     if is_search(model):
         caption = "Every model tried, by its number of components and its covariance family."
         found.insert(1, Panel(partial(criteria, model), caption))

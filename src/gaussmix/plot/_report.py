@@ -2,7 +2,6 @@
 
 import base64
 import io
-import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,8 +9,8 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from gaussmix._files import StrPath, atomic_write
 from gaussmix.estimators.kinds import covariance_type, is_classifier, is_search
-from gaussmix.io import atomic_write
 from gaussmix.plot import _tables as tables
 from gaussmix.plot._overview import Panel, compose, panels
 from gaussmix.plot._scene import Pair, Scene
@@ -29,7 +28,7 @@ _PAGES = jinja2.Environment(
 def report(
     model: Any,
     X: Any,
-    path: str | os.PathLike[str],
+    path: StrPath,
     *,
     y: Any = None,
     sample_weight: Any = None,
@@ -39,7 +38,7 @@ def report(
     row_labels: Sequence[Any] | None = None,
     bootstrap: Any = None,
     size_test: Any = None,
-    inputs: Iterable[str | os.PathLike[str]] = (),
+    inputs: Iterable[StrPath] = (),
 ) -> None:
     """Write a page with the data used, the model ranking, cluster profiles, figures and outliers.
 

@@ -109,9 +109,8 @@ def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
     `model` may be a dict of models by name, to compare them. A classifier has a line per class.
     """
     if is_classifier(model):
-        model = {
-            f"class {c}": fit for c, fit in zip(model.classes_, model.estimators_, strict=True)
-        }
+        classes = zip(model.classes_, model.estimators_, strict=True)
+        model = {f"class {label}": fit for label, fit in classes}
     fits = model if isinstance(model, Mapping) else {"": model}
     fits = {name: core(fit) for name, fit in fits.items()}
     if not fits or not all(len(getattr(fit, "lower_bounds_", ())) for fit in fits.values()):

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 
 from gaussmix.plot._text import literal
 
+SIZE = 7.2, 4.6  # inches
 INK, GREY = "#222222", "#8a8a8a"
 # Okabe and Ito's colours, then some of Paul Tol's: distinct under the common colour blindnesses.
 _COLOURS = (
@@ -57,7 +58,7 @@ def lay_out(figure: Figure) -> Figure:
     return figure
 
 
-def axes(ax: Axes | None, size: tuple[float, float] = (7.2, 4.6), **options: Any) -> Axes:
+def axes(ax: Axes | None, size: tuple[float, float] = SIZE, **options: Any) -> Axes:
     """The user's axes, or those of a new pyplot figure."""
     if ax is None:
         from matplotlib import pyplot  # Late, since it chooses a back end.
