@@ -216,11 +216,9 @@ def _refuse_dates(X: Any) -> None:
     """NumPy would turn them into numbers in some unit, and a blank one into -9e18."""
     if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
         raise ValueError("X holds dates or durations. Convert them to numbers, such as seconds.")
-    for name, dtype in (
-        zip(X.columns, X.dtypes, strict=True)
-        if hasattr(X, "columns") and hasattr(X, "dtypes")
-        else ()
-    ):
+    if not (hasattr(X, "columns") and hasattr(X, "dtypes")):
+        return
+    for name, dtype in zip(X.columns, X.dtypes, strict=True):
         if getattr(dtype, "kind", "f") in "mM" or getattr(dtype, "is_temporal", bool)():
             raise ValueError(
                 f"Column {name!r} holds dates or durations. Convert it to numbers, such as seconds."
@@ -236,8 +234,14 @@ def _first_text_cell(X: Any) -> str | None:
             cells[:, j].astype(float)
         except (ValueError, TypeError):
             for row, cell in enumerate(cells[:, j]):
-                try:
-                    float(cell) if isinstance(cell, str) else None
-                except ValueError:
+                if isinstance(cell, str) and not _spells_a_number(cell):
                     return f"Column {name!r} is not numeric: row {row} holds {cell!r}."
     return None
+
+
+def _spells_a_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

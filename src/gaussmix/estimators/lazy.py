@@ -28,7 +28,7 @@ def open_lazy(
     if X.ndim != 2:
         raise ValueError(f"Expected 2D array, got {X.ndim}D array instead: X needs rows × columns.")
     X = partitions.of_whole_rows(X)
-    empty = np.empty((0, X.shape[1]), X.dtype) if isinstance(X, da.Array) else X._meta
+    empty = _without_rows(X)
     like = _numeric(empty)
     validate_data(estimator, empty, reset=reset, skip_check_array=True)
     plain = type(X._meta) is np.ndarray and X.dtype.kind in "biuf"
@@ -109,6 +109,11 @@ def _predictions(estimator: Any, X: Any, sample_weight: Any) -> tuple[DaskEngine
     return engine, partitions.with_lengths(predicted, engine.values.chunks[0])
 
 
+def _without_rows(data: Any) -> Any:
+    """An array's own `_meta` has no columns either."""
+    return np.empty((0, *data.shape[1:]), data.dtype) if isinstance(data, da.Array) else data._meta
+
+
 def _numeric(block: Any) -> Array:
     return host_values(BaseEstimator(), block, reset=True, min_rows=0)
 
@@ -134,8 +139,7 @@ def _per_row(engine: DaskEngine, data: Any, name: str, convert: Callable[[Any], 
     """Lazy or host data that came with the rows, converted and cut like them."""
     if is_lazy(data):
         data = partitions.of_whole_rows(data)
-        empty = np.empty((0, *data.shape[1:]), data.dtype) if isinstance(data, da.Array) else None
-        like = convert(data._meta if empty is None else empty)
+        like = convert(_without_rows(data))
         data = partitions.measured(_converted(data, convert, like), engine.n_jobs)
     else:
         data = convert(data)

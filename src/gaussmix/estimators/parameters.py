@@ -64,6 +64,11 @@ FRACTION = Allowed(
     "a float in the range (0, 1)", lambda value: POSITIVE.accepts(value) and value < 1
 )
 COVARIANCE_TYPE = one_of(*ALIASES, *NAMES)
+_NON_ZERO = Allowed("a non-zero int", lambda value: isinstance(value, Integral) and value != 0)
+_GENERATOR = Allowed(
+    "a NumPy RandomState or Generator",
+    lambda value: isinstance(value, np.random.RandomState | np.random.Generator),
+)
 
 # A name means the same in every estimator, unless that estimator says otherwise.
 _SHARED = {
@@ -80,15 +85,9 @@ _SHARED = {
     "accelerate": BOOLEAN,
     "noise": BOOLEAN | one_of("auto"),
     "weight_prior": NOT_NEGATIVE,
-    "n_jobs": NONE
-    | Allowed("a non-zero int", lambda value: isinstance(value, Integral) and value != 0),
+    "n_jobs": NONE | _NON_ZERO,
     "device": NONE | one_of("cpu", "cuda"),
-    "random_state": NONE
-    | integer(0)
-    | Allowed(
-        "a NumPy RandomState or Generator",
-        lambda value: isinstance(value, np.random.RandomState | np.random.Generator),
-    ),
+    "random_state": NONE | integer(0) | _GENERATOR,
 }
 
 
@@ -146,10 +145,8 @@ def check_model_size(shape: tuple[int, ...]) -> None:
     """A fit holds about 16 arrays of the covariances' shape at once."""
     if not hasattr(os, "sysconf"):
         return
-    needed, memory = (
-        16 * 8 * math.prod(shape),
-        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
-    )
+    needed = 16 * 8 * math.prod(shape)
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     if needed > memory:
         raise ValueError(
             f"n_components={shape[0]} on {shape[2]} columns needs about {needed / 1e9:,.0f} GB of "

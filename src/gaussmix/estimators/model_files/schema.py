@@ -107,39 +107,43 @@ def _describe_transformed(model: TransformedMixture) -> Fields:
         "offsets": offsets,
         "scales": scales,
         "log_likelihood_shift": model._total_shift,
-        "pca": axes
-        and {
-            "centre": axes.centre,
-            "directions": axes.directions,
-            "variances": axes.variances,
-            "residual_variance": axes.residual_variance,
-            "residual_median": axes.residual_median,
-            "residual_spread": axes.residual_spread,
-        },
+        "pca": axes and _describe_axes(axes),
         "inner": describe(model.estimator_),
     }
 
 
 def _restore_transformed(model: TransformedMixture, record: Record) -> None:
-    d, axes = model.n_features_in_, None
-    if record.has("pca"):
-        pca = record.record("pca")
-        variances = pca.array("variances", None, 0)
-        axes = Axes(
-            pca.array("centre", (d,)),
-            pca.array("directions", (len(variances), d)),
-            variances,
-            float(pca.positive("residual_variance", ())),
-            pca.number("residual_median", 0),
-            pca.number("residual_spread", 0),
-        )
-    model._projection = Projection(
-        record.array("offsets", (d,)), record.positive("scales", (d,)), axes
-    )
+    d = model.n_features_in_
+    axes = _restore_axes(record.record("pca"), d) if record.has("pca") else None
+    offsets, scales = record.array("offsets", (d,)), record.positive("scales", (d,))
+    model._projection = Projection(offsets, scales, axes)
     model._total_shift = record.number("log_likelihood_shift")
     width = len(axes.variances) if axes else d
     model.estimator_ = _restore_part(record.record("inner"), width, INNER_KINDS)
     model.estimator = clone(model.estimator_)
+
+
+def _describe_axes(axes: Axes) -> Fields:
+    return {
+        "centre": axes.centre,
+        "directions": axes.directions,
+        "variances": axes.variances,
+        "residual_variance": axes.residual_variance,
+        "residual_median": axes.residual_median,
+        "residual_spread": axes.residual_spread,
+    }
+
+
+def _restore_axes(record: Record, d: int) -> Axes:
+    variances = record.array("variances", None, 0)
+    return Axes(
+        record.array("centre", (d,)),
+        record.array("directions", (len(variances), d)),
+        variances,
+        float(record.positive("residual_variance", ())),
+        record.number("residual_median", 0),
+        record.number("residual_spread", 0),
+    )
 
 
 class _Kind(NamedTuple):
