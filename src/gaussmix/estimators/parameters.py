@@ -13,6 +13,8 @@ from gaussmix.fitting.starts import INIT_PARAMS
 from gaussmix.model.families import ALIASES, NAMES
 from gaussmix.model.statistics import Array
 
+_MOST_CHOICES = 1000
+
 
 class InvalidParameterError(ValueError, TypeError):
     """A constructor parameter has the wrong type or value."""
@@ -41,6 +43,14 @@ def one_of(*options: str) -> Allowed:
     )
 
 
+def one_or_several(allowed: Allowed) -> Allowed:
+    def accepts(values: Any) -> bool:
+        listed = isinstance(values, list | tuple | range | np.ndarray | set)
+        return listed and 0 < len(values) <= _MOST_CHOICES and all(map(allowed.accepts, values))
+
+    return allowed | Allowed(f"a list of up to {_MOST_CHOICES} of them", accepts)
+
+
 NONE = Allowed("None", lambda value: value is None)
 BOOLEAN = Allowed("a boolean", lambda value: isinstance(value, bool | np.bool_))
 NOT_NEGATIVE = Allowed(
@@ -54,6 +64,11 @@ FRACTION = Allowed(
     "a float in the range (0, 1)", lambda value: POSITIVE.accepts(value) and value < 1
 )
 COVARIANCE_TYPE = one_of(*ALIASES, *NAMES)
+_NON_ZERO = Allowed("a non-zero int", lambda value: isinstance(value, Integral) and value != 0)
+_GENERATOR = Allowed(
+    "a NumPy RandomState or Generator",
+    lambda value: isinstance(value, np.random.RandomState | np.random.Generator),
+)
 
 # A name means the same in every estimator, unless that estimator says otherwise.
 _SHARED = {
@@ -70,15 +85,9 @@ _SHARED = {
     "accelerate": BOOLEAN,
     "noise": BOOLEAN | one_of("auto"),
     "weight_prior": NOT_NEGATIVE,
-    "n_jobs": NONE
-    | Allowed("a non-zero int", lambda value: isinstance(value, Integral) and value != 0),
+    "n_jobs": NONE | _NON_ZERO,
     "device": NONE | one_of("cpu", "cuda"),
-    "random_state": NONE
-    | integer(0)
-    | Allowed(
-        "a NumPy RandomState or Generator",
-        lambda value: isinstance(value, np.random.RandomState | np.random.Generator),
-    ),
+    "random_state": NONE | integer(0) | _GENERATOR,
 }
 
 
@@ -136,10 +145,8 @@ def check_model_size(shape: tuple[int, ...]) -> None:
     """A fit holds about 16 arrays of the covariances' shape at once."""
     if not hasattr(os, "sysconf"):
         return
-    needed, memory = (
-        16 * 8 * math.prod(shape),
-        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
-    )
+    needed = 16 * 8 * math.prod(shape)
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     if needed > memory:
         raise ValueError(
             f"n_components={shape[0]} on {shape[2]} columns needs about {needed / 1e9:,.0f} GB of "
