@@ -123,6 +123,13 @@ def test_the_bootstrap_is_the_librarys_and_in_the_original_units(gaussmix, group
     assert "K = 1 against 2" in gaussmix(line).stdout
 
 
+def test_after_pca_the_intervals_are_of_the_principal_components(gaussmix, groups):
+    result = gaussmix.json(
+        "fit groups.csv -k 1 --label kind --bootstrap 19 --pca 2 --report r.html"
+    )
+    assert {row["column"] for row in result["bootstrap"]} == {"", "PC1", "PC2"}
+
+
 def test_columns_by_list_by_repetition_and_with_a_comma_in_the_name(gaussmix, groups):
     groups.rename(columns={"pay": "Pay, net"}).to_csv("named.csv", index=False)
     result = gaussmix.json("fit named.csv -k 1 --columns 'visits, AGE' --columns 'pay, net'")

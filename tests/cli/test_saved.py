@@ -60,7 +60,7 @@ def test_a_regressor_predicts_and_samples_its_target(gaussmix, groups):
     model.save("m.json")
     written = table(gaussmix("predict m.json groups.csv"))
     assert_array_equal(written[["prediction", "sd"]].T, model.predict(groups[["age"]], True))
-    assert list(table(gaussmix("sample m.json"))) == ["age", "y0", "cluster"]
+    assert list(table(gaussmix("sample m.json"))) == ["age", "pay", "cluster"]
 
 
 @pytest.mark.parametrize(

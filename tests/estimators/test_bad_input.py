@@ -138,3 +138,11 @@ def test_a_single_series_gets_scikit_learns_advice(frame):
 def test_absurdly_small_units_are_refused(frame):
     with pytest.raises(ValueError, match="column 'b' differ by under"):
         GaussianMixture().fit(frame * [1, 1e-160, 1])
+
+
+def test_only_values_that_were_given_can_be_fixed(frame):
+    model = GaussianMixture(2, means_init=np.zeros((2, frame.shape[1])), fixed=["means", "weights"])
+    with pytest.raises(ValueError, match=r"holds the weights .* give weights_init"):
+        model.fit(frame)
+    with pytest.raises(ValueError, match=r"'fixed' parameter .* Got True"):
+        model.set_params(fixed=True).fit(frame)

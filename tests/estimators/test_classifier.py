@@ -133,3 +133,20 @@ def test_a_list_of_sizes_gives_way_to_a_small_class():
 )
 def test_match_labels(truth, found, expected):
     assert match_labels(list(truth), found).tolist() == expected
+
+
+def test_one_unlabelled_row_does_not_undo_what_the_labels_teach():
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    y = (X[:, 0] * X[:, 1] > 0).astype(int)
+    model = GaussianMixtureClassifier(unlabelled=-1, random_state=0).fit(X, [-1, *y[1:]])
+    assert model.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("marker", [-1, np.nan, "?"])
+@pytest.mark.parametrize("container", [list, pd.Series, np.array])
+def test_a_marker_among_text_labels_is_no_class_and_is_not_scored(marker, container):
+    X, y = groups(0, [[0, 0], [9, 9]], 100)
+    labels = container(["ab"[c] if i % 5 == 0 else marker for i, c in enumerate(y)])
+    model = GaussianMixtureClassifier(1, covariance_type="full", unlabelled=marker).fit(X, labels)
+    assert model.classes_.tolist() == ["a", "b"]
+    assert model.score(X, labels) == 1

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.linear_model import LinearRegression
 
-from gaussmix import GaussianMixture, GaussianMixtureRegressor
+from gaussmix import GaussianMixture, GaussianMixtureRegressor, SearchLimitWarning, load
 from tests import naive
 from tests.generators import clusters, with_blanks
 from tests.hard_inputs import groups
@@ -84,3 +85,65 @@ def test_a_rare_yes_no_input_is_not_blurred(size):
     table, _ = groups(0, [[0, 0], [1, 10]], [900, 100], [0, 1])
     model = GaussianMixtureRegressor(size, random_state=0).fit(table[:, :1], table[:, 1])
     assert_allclose(model.predict([[0], [1]], return_std=True), [[0, 10], [1, 1]], atol=0.3)
+
+
+def test_the_default_regressor_takes_as_many_components_as_a_long_curve_needs():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 60, (3000, 1))
+    y = np.sin(x[:, 0]) + rng.normal(0, 0.1, 3000)
+    with pytest.warns(SearchLimitWarning, match="tried, 32"):
+        assert GaussianMixtureRegressor(random_state=0).fit(x, y).score(x, y) > 0.9
+    with pytest.warns(SearchLimitWarning, match="tried, 4"):
+        GaussianMixtureRegressor(range(1, 5), random_state=0).fit(x[x[:, 0] < 20], y[x[:, 0] < 20])
+
+
+@pytest.mark.parametrize("n_rare", [1, 2, 4])
+def test_a_rare_category_is_learned_and_a_typo_is_not(n_rare):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=500), np.arange(500) < n_rare])
+    y = X @ [1, 10] + rng.normal(0, 0.3, 500)
+    model = GaussianMixtureRegressor(random_state=0)
+    assert_allclose(model.fit(X, y).predict([[0, 1], [1, 0]]), [10, 1], atol=0.7)
+    for column in (0, 1):
+        table = np.column_stack([X[n_rare:, 0], y[n_rare:]])
+        table[:n_rare, column] = 9999
+        assert_allclose(model.fit(table[:, :1], table[:, 1]).predict([[2]]), 2, atol=0.1)
+
+
+@pytest.mark.parametrize(("n", "d", "sd"), [(15, 10, 0.1), (100, 60, 0.1), (70, 60, 8)])
+def test_on_few_rows_the_regressor_is_no_worse_than_least_squares(n, d, sd):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n + 500, d))
+    y = X.sum(axis=1) + rng.normal(0, sd, len(X))
+    ours, plain = GaussianMixtureRegressor(random_state=0), LinearRegression()
+    scores = [model.fit(X[:n], y[:n]).score(X[n:], y[n:]) for model in (ours, plain)]
+    assert scores[0] > max(scores[1] - 0.01, 0)
+
+
+def test_the_regressor_keeps_the_targets_names(tmp_path):
+    table = pd.DataFrame(clusters(0, 300, 3, 2)[0], columns=["x", "u", "v"])
+    GaussianMixtureRegressor(2).fit(table[["x"]], table[["u", "v"]]).save(tmp_path / "model.json")
+    model = load(tmp_path / "model.json")
+    assert model.target_names_ == ["u", "v"]
+    assert list(model.mixture_.conditional({"x": 1}).feature_names_in_) == ["u", "v"]
+    assert model.fit(table[["x"]], table["x"] + table["u"]).target_names_ == ["y"]
+    assert model.fit(table[["x"]], table["u"].rename("x")).target_names_ == ["target x"]
+
+
+def test_each_conditional_draws_its_own_rows_and_the_series_repeats():
+    X, _ = clusters(0, 300, 2, 2)
+
+    def series():
+        model = GaussianMixture(2, random_state=0).fit(X)
+        return [model.conditional(pd.Series({0: 0.5})).sample()[0].item() for _ in range(20)]
+
+    assert len(set(series())) == 20
+    assert series() == series()
+
+
+def test_a_conditional_can_leave_out_the_noise():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    X[0, 1] = 9999
+    model = GaussianMixture(random_state=0).fit(X)
+    assert model.conditional({0: -3}).ppf(0.99) > 100
+    assert model.conditional({0: -3}, noise=False).ppf(0.99) < 3

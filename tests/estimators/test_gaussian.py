@@ -253,3 +253,25 @@ def test_the_summary_names_the_columns_and_verbose_shows_progress(capsys):
     printed = capsys.readouterr()
     assert printed.out == ""
     assert "iteration" in printed.err
+
+
+@pytest.mark.parametrize("extra", [{}, {"precisions_init": [[[1.0]], [[0.1]]]}])
+def test_equal_starting_means_make_a_scale_mixture(extra):
+    rng = np.random.default_rng(0)
+    X = np.concatenate([rng.normal(0, 1, 700), rng.normal(0, 5, 300)])[:, None]
+    model = GaussianMixture(2, means_init=[[0], [0]], fixed="means", **extra).fit(X)
+    assert_allclose(model.weights_, [0.7, 0.3], atol=0.05)
+    assert_allclose(model.covariances_.ravel(), [1, 25], rtol=0.25)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_given_weights_and_covariances_go_to_the_clusters_they_suit(seed, order):
+    rng = np.random.default_rng(seed)
+    X = np.concatenate([rng.normal(0, 0.3, 240), rng.normal(8, 2, 60)])[:, None]
+    for start in (
+        {"weights_init": np.array([0.8, 0.2])[order], "fixed": "weights"},
+        {"precisions_init": np.array([[[11.0]], [[0.25]]])[order], "fixed": "covariances"},
+    ):
+        model = GaussianMixture(2, random_state=seed, **start).fit(X)
+        assert_allclose(model.means_[order, 0], [0, 8], atol=0.8)

@@ -93,3 +93,12 @@ def test_a_variational_model_is_refused():
     X, _ = groups(0, [[0]], 50)
     with pytest.raises(TypeError, match="not a BayesianGaussianMixture"):
         bootstrap(BayesianGaussianMixture().fit(X), X)
+
+
+def test_too_few_replicates_give_no_verdict():
+    X, _ = groups(0, [[0], [9]], 100)
+    model = GaussianMixture().fit(X)
+    assert "needs at least 19 replicates" in likelihood_ratio_test(model, X, 18).summary()
+    assert "speak for one more cluster" in likelihood_ratio_test(model, X, 19).summary()
+    assert "need at least 39" in bootstrap(model, X, 38).summary()
+    assert "need at least" not in bootstrap(model, X, 39).summary()

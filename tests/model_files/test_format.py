@@ -74,7 +74,7 @@ def test_foreign_truncated_and_newer_files(tmp_path, content, message):
         ("bayesian", "posterior.mean_precision", [0], "'posterior.mean_precision' should have"),
         ("search", "best.n_samplings", "many", "'best.n_samplings' is of the wrong type"),
         ("classifier", "classes", ["only"], "'classes' is not as long"),
-        ("regressor", "n_targets", 5, "'joint.estimator' is not one that fits"),
+        ("regressor", "targets", ["u", "v"], "'joint.estimator' is not one that fits"),
         ("transformed", "scales", [1, 0], "'scales' is out of range"),
     ],
 )

@@ -105,7 +105,7 @@ def test_uncertainty_is_reported(report, model, table):
     intervals = gaussmix.bootstrap(model, table[0], 20)
     size_test = gaussmix.likelihood_ratio_test(model, table[0], 3)
     page = report(model, table[0], bootstrap=intervals, size_test=size_test)
-    assert size_test.summary() in page.text
+    assert " ".join(size_test.summary().split()) in page.text
     assert "from 20 bootstrap replicates" in page.text
     shown = [[float(cell) for cell in row[2:]] for row in page.rows["Uncertainty"][1:]]
     np.testing.assert_allclose(shown, intervals.table().iloc[:, 3:], atol=0.006)

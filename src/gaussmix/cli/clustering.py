@@ -10,7 +10,7 @@ from gaussmix.cli import data, large, models, outputs, results
 from gaussmix.cli.data import Rows
 from gaussmix.cli.options import Modelling, Outputs, Reading, Roles
 from gaussmix.cli.results import Section
-from gaussmix.cli.terminal import verbosity
+from gaussmix.cli.terminal import note, verbosity
 from gaussmix.estimators.kinds import core, covariance_type, is_search, is_variational
 from gaussmix.model.criteria import Evidence
 
@@ -149,8 +149,15 @@ def _resample(model: Any, rows: Rows, n_replicates: int) -> dict[str, Any]:
     arguments = core(model), model.project(rows.X) if mapped else rows.X, n_replicates
     keywords: dict[str, Any] = {"sample_weight": rows.weights, "verbose": verbosity()}
     intervals = gaussmix.bootstrap(*arguments, **keywords)
+    if mapped and model.pca:
+        note("The intervals are for the principal components, in place of the columns.")
+        intervals.model.feature_names_in_ = np.array(
+            [f"PC{j + 1}" for j in range(model.pca)], object
+        )
+    elif mapped:
+        intervals = model.in_original_units(intervals)
     return {
-        "bootstrap": model.in_original_units(intervals) if mapped else intervals,
+        "bootstrap": intervals,
         "size_test": gaussmix.likelihood_ratio_test(*arguments, **keywords),
     }
 

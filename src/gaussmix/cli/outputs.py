@@ -68,7 +68,7 @@ def write_results(path: str, model: Any, rows: Rows) -> None:
 def row_results(model: Any, X: Any) -> dict[str, Any]:
     if is_regressor(model):
         means, sds = (values.reshape(len(X), -1) for values in model.predict(X, return_std=True))
-        ends = [f"_{t + 1}" * (model.n_outputs_ > 1) for t in range(model.n_outputs_)]
+        ends = [f"_{name}" * (model.n_outputs_ > 1) for name in model.target_names_]
         return {
             name + end: values[:, t]
             for t, end in enumerate(ends)

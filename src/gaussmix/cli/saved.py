@@ -8,8 +8,8 @@ import gaussmix
 from gaussmix.cli import data, large, outputs, terminal
 from gaussmix.cli.options import Reading
 from gaussmix.cli.terminal import counted, listed
+from gaussmix.estimators.columns import feature_names
 from gaussmix.estimators.kinds import core, is_classifier
-from gaussmix.estimators.summary import feature_names
 from gaussmix.io import write_table
 from gaussmix.io._layout import unused_name
 
@@ -48,8 +48,7 @@ def sample(path: str, count: int, out: str, seed: int) -> None:
                 rows[members] = _draw(mixture, int(members.sum()), rng)[0]
     else:
         title, (rows, groups) = "cluster", _draw(getattr(model, "mixture_", model), count, rng)
-    for target in range(rows.shape[1] - len(names)):  # A regressor's mixture holds them too.
-        names.append(unused_name(f"y{target}", names))
+    names += getattr(model, "target_names_", [])  # A regressor's mixture holds them too.
     write_table(out, dict(zip(names, rows.T, strict=True)) | {unused_name(title, names): groups})
     outputs.wrote(out, counted(count, "row"))
 

@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from gaussmix.engines.base import Output
 from gaussmix.estimators import layouts, parameters
 from gaussmix.estimators.checks import AcceptsBlanks, check_fittable
-from gaussmix.estimators.inputs import column_positions, naming_cells, open_engine
+from gaussmix.estimators.columns import column_positions, feature_names
+from gaussmix.estimators.inputs import naming_cells, open_engine
 from gaussmix.estimators.model_files import Saveable
-from gaussmix.estimators.summary import Summary, describe_mixture, feature_names
+from gaussmix.estimators.summary import Summary, describe_mixture
 from gaussmix.fitting.climb import Status
 from gaussmix.fitting.procedure import Settings
 from gaussmix.fitting.survey import Survey
@@ -118,17 +119,12 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
                 "The sampling requires at least one sample."
             )
         if component is not None:
-            if component not in range(len(self.weights_)):
+            if np.ndim(component) or component not in range(len(self.weights_)):
                 raise ValueError(
                     f"component must be in 0..{len(self.weights_) - 1}, not {component!r}."
                 )
             mixture = mixture._replace(weights=1.0 * (np.arange(mixture.shape[0]) == component))
-        if isinstance(self.random_state, Integral):
-            self._n_draws += 1
-            rng = np.random.default_rng([int(self.random_state), self._n_draws])
-        else:
-            rng = parameters.generator(self.random_state)
-        rows, labels = distribution.draw(mixture, n_samples, rng)
+        rows, labels = distribution.draw(mixture, n_samples, self._next_generator())
         return rows, np.where(labels < len(self.weights_), labels, -1)
 
     def marginal(self, columns: Any) -> "GaussianMixture":
@@ -136,19 +132,27 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
         mixture, kept = self._density(), column_positions(self, columns)
         return self._derived(distribution.marginal(mixture, kept), kept)
 
-    def conditional(self, values: Mapping[Any, float]) -> "GaussianMixture":
-        """The fitted mixture of the other columns, given {column name or position: value}."""
-        mixture, given = self._density(), column_positions(self, list(values))
+    def conditional(self, values: Mapping[Any, float], noise: bool = True) -> "GaussianMixture":
+        """The fitted mixture of the other columns, given {column name or position: value}.
+
+        Parameters
+        ----------
+        noise : bool
+            False leaves out any noise component, which spans the range of the outliers and so
+            can set the quantiles.
+        """
+        mixture, values = self._density(), dict(values)
+        given = column_positions(self, list(values))
         point = parameters.float_array(list(values.values()), given.shape, "values")
         others = np.setdiff1d(np.arange(mixture.shape[2]), given)
         if not len(others):
             raise ValueError("Every column has a value, so none is left to describe.")
         clusters = distribution.Regression.of(self._clusters(), given, others).given(point)
-        if self._noise is not None:  # Apart, since far from the clusters its weight rounds to 1.
-            noise = distribution.Regression.of(mixture, given, others).given(point).take([-1])
-            clusters = clusters.with_component(
-                noise.reweighted(noise.weights.clip(0, 1 - 1e-15)).diagonal()
-            )
+        # Apart, since far from the clusters its weight rounds to 1.
+        if noise and self._noise is not None:
+            haze = distribution.Regression.of(mixture, given, others).given(point).take([-1])
+            haze = haze.reweighted(haze.weights.clip(0, 1 - 1e-15))
+            clusters = clusters.with_component(haze.diagonal())
         return self._derived(clusters, others)
 
     def cdf(self, x: Any) -> Any:
@@ -253,6 +257,13 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
             self.accelerate,
         )
 
+    def _next_generator(self) -> np.random.Generator:
+        """A new stream on each call, and the same series of them for the same seed."""
+        if not isinstance(self.random_state, Integral):
+            return parameters.generator(self.random_state)
+        self._n_draws += 1
+        return np.random.default_rng([int(self.random_state), self._n_draws])
+
     def _derived(self, mixture: Mixture, columns: Array) -> "GaussianMixture":
         """A fitted mixture of some of the columns. Its last component may be this one's noise."""
         from gaussmix.estimators.gaussian import GaussianMixture
@@ -261,7 +272,9 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
         if kind not in (*ALIASES, "EII", "VII", "EEI", "EEE"):
             # The other constraints do not survive the loss of a column.
             kind = "VVI" if self._family.is_diagonal else "VVV"
-        options = {name: getattr(self, name) for name in ("random_state", "n_jobs", "device")}
+        options = {name: getattr(self, name) for name in ("n_jobs", "device")}
+        if self.random_state is not None:  # With this model's seed, all would draw alike.
+            options["random_state"] = int(self._next_generator().integers(2**63))
         model = GaussianMixture(len(self.weights_), covariance_type=kind, **options)
         model._adopt_parameters(mixture)
         model._n_rows = self._n_rows

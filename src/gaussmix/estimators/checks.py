@@ -9,7 +9,8 @@ import numpy as np
 
 from gaussmix.engines.base import Engine
 from gaussmix.estimators import parameters
-from gaussmix.estimators.inputs import columns_in_words, naming_cells
+from gaussmix.estimators.columns import columns_in_words
+from gaussmix.estimators.inputs import naming_cells
 from gaussmix.fitting.climb import Status
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.families import Family

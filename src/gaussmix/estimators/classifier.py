@@ -3,7 +3,6 @@
 import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,22 +10,25 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from gaussmix.engines.base import Engine
 from gaussmix.engines.cuda import on_host
 from gaussmix.engines.dask import is_lazy
 from gaussmix.estimators import parameters
 from gaussmix.estimators.checks import AcceptsBlanks, check_fittable, unchanged_on_failure
+from gaussmix.estimators.columns import share_columns
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import (
     host_array,
+    is_labelled,
     lazy,
     naming_cells,
     open_engine,
     row_labels,
-    share_columns,
+    row_weights,
 )
+from gaussmix.estimators.kinds import core
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.progress import progress_bar
 from gaussmix.estimators.search import fit_or_search
@@ -35,11 +37,13 @@ from gaussmix.fitting import classes
 from gaussmix.fitting.learner import Learner
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.families import Family
+from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array
 
 _AUTO = parameters.one_of("auto")
 _SIZE = parameters.one_or_several(parameters.integer(1)) | _AUTO
 _TYPE = parameters.COVARIANCE_TYPE | _AUTO
+_label_vector = functools.partial(column_or_1d, warn=True)
 _MOST_CLUSTERS_PER_CLASS = 6  # on average, when "auto" clusters all the rows together
 
 
@@ -141,11 +145,17 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
         )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the rows whose class is predicted rightly."""
+        """The share of the labelled rows whose class is predicted rightly."""
+        marker = core(self).unlabelled
         if is_lazy(X):
-            return lazy().accuracy(self, X, y, sample_weight)
-        predicted = on_host(self.predict(X))
-        return accuracy_score(host_array(y), predicted, sample_weight=host_array(sample_weight))
+            return lazy().accuracy(self, X, y, sample_weight, marker)
+        predicted, truth = on_host(self.predict(X)), _label_vector(host_array(y))
+        weights = row_weights(sample_weight, len(predicted))
+        check_consistent_length(predicted, truth)
+        known = is_labelled(truth, marker)
+        truth = truth if known.all() else np.array(truth[known].tolist())
+        weights = None if weights is None else weights[known]
+        return accuracy_score(truth, predicted[known], sample_weight=weights)
 
     def score_samples(self, X: Any) -> Any:
         """The log-density of each row, over all the classes."""
@@ -178,12 +188,10 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        y, rows, spread = row_labels(engine, y, "y", functools.partial(column_or_1d, warn=True))
+        y, rows, spread = row_labels(engine, y, "y", _label_vector)
         if len(y) != len(rows):
             raise ValueError(f"X has {engine.n_rows} rows, but y has {len(y)} labels.")
-        known = np.ones(len(y), bool)
-        if self.unlabelled is not None:
-            known = ~pd.isna(y) if pd.isna(self.unlabelled) else y != self.unlabelled
+        known = is_labelled(y, self.unlabelled)
         if (blank := pd.isna(y) & known).any():
             raise ValueError(
                 f"Input y contains NaN: row {rows[blank.argmax()]} has no label. "
@@ -240,7 +248,33 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
     def _learn_from_unlabelled(
         self, survey: Survey, parts: list[Engine], unknown: Engine, rng: np.random.Generator
     ) -> None:
-        """Cluster all the rows, let the labelled ones name the clusters, and then run EM."""
+        """Run EM from the labelled rows' fit and from a clustering of all rows. BIC chooses."""
+        supervised = [(each.covariance_type, each._clusters()) for each in self.estimators_]
+        clustered, noise = self._named_clusters(survey, parts, rng)
+        reg_covar, d = self.estimators_[0]._settings().reg_covar, survey.engine.n_columns
+        fixed, total = None if self.priors is None else self.priors_, survey.extent.total_weight
+        outcomes = []
+        for starts in (clustered, supervised):
+            families = [Family.named(kind) for kind, _ in starts]
+            learners = [Learner(f, survey.guards(reg_covar, f), noise) for f in families]
+            moments = [start.moments(total) for _, start in starts]
+            found = classes.fit_with_unlabelled(survey, learners, moments, parts, unknown, fixed)
+            sizes = (fit.n_components for fit in found.fits)
+            n_parameters = sum(map(Learner.n_parameters, learners, sizes, [d] * len(parts)))
+            outcomes.append(
+                (survey.evidence(found.objective, total, n_parameters).bic, starts, found)
+            )
+        _, starts, (fits, self.priors_, totals, _) = min(outcomes, key=lambda outcome: outcome[0])
+        for estimator, (kind, _), fit, own in zip(
+            self.estimators_, starts, fits, totals, strict=True
+        ):
+            estimator.set_params(n_components=fit.n_components, covariance_type=kind)
+            estimator._adopt_fit(fit, own, survey.row_weight)
+
+    def _named_clusters(
+        self, survey: Survey, parts: list[Engine], rng: np.random.Generator
+    ) -> tuple[list[tuple[str, Mixture]], Mixture | None]:
+        """Cluster all the rows, and let the labelled ones give each class its type and clusters."""
         sizes, kinds = self._by_class("n_components"), self._by_class("covariance_type")
         whole = fit_or_search(
             self,
@@ -250,39 +284,23 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
             functools.partial(survey.of_part, survey.engine, rng=rng),
             rng,
         )
-        owners = classes.owners(
-            whole._clusters(),
-            parts,
-            [1 if _AUTO.accepts(size) else min(_listed(size)) for size in sizes],
-            [estimator._density() for estimator in self.estimators_],
-        )
-        learners, starts = [], []
-        for code, (estimator, kind) in enumerate(zip(self.estimators_, kinds, strict=True)):
-            if (own := owners == code).any():
-                kind = whole.covariance_type if kind == "auto" else kind
-                estimator.set_params(n_components=int(own.sum()), covariance_type=kind)
-            start = whole._clusters().take(own) if own.any() else estimator._clusters()
-            family = estimator._family
-            guards = survey.guards(estimator._settings().reg_covar, family)
-            learners.append(Learner(family, guards, whole._noise))
-            starts.append(start.moments(survey.extent.total_weight))
-        fixed = None if self.priors is None else self.priors_
-        fits, self.priors_, totals = classes.fit_with_unlabelled(
-            survey, learners, starts, parts, unknown, fixed
-        )
-        for estimator, fit, total in zip(self.estimators_, fits, totals, strict=True):
-            estimator._adopt_fit(fit, total, survey.row_weight)
-
-
-def _listed(size: Any) -> list[int]:
-    return [int(size)] if isinstance(size, Integral) else list(size)
+        least = [1 if _AUTO.accepts(size) else min(parameters.listed(size)) for size in sizes]
+        densities = [estimator._density() for estimator in self.estimators_]
+        owners = classes.owners(whole._clusters(), parts, least, densities)
+        starts = [
+            (whole.covariance_type if kind == "auto" else kind, whole._clusters().take(own))
+            if (own := owners == code).any()
+            else (estimator.covariance_type, estimator._clusters())
+            for code, (estimator, kind) in enumerate(zip(self.estimators_, kinds, strict=True))
+        ]
+        return starts, whole._noise
 
 
 def _at_most(size: Any, n_rows: int) -> int | list[int] | str:
     """A size, or sizes to search, that these rows can fill."""
     if _AUTO.accepts(size):
         return size
-    sizes = sorted({min(count, n_rows) for count in _listed(size)})
+    sizes = sorted({min(count, n_rows) for count in parameters.listed(size)})
     return sizes if len(sizes) > 1 else sizes[0]
 
 
@@ -290,5 +308,5 @@ def _total_size(sizes: list[Any]) -> range:
     """The numbers of components that the classes could have between them."""
     if any(map(_AUTO.accepts, sizes)):
         return range(len(sizes), _MOST_CLUSTERS_PER_CLASS * len(sizes) + 1)
-    choices = list(map(_listed, sizes))
+    choices = list(map(parameters.listed, sizes))
     return range(sum(map(min, choices)), sum(map(max, choices)) + 1)

@@ -1,6 +1,5 @@
 """The maximum-likelihood mixture."""
 
-import operator
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, Literal, Self
@@ -15,6 +14,7 @@ from gaussmix.estimators.checks import (
     unchanged_on_failure,
     warn_about_data,
 )
+from gaussmix.estimators.fixed import check_has_values, fixed_mask
 from gaussmix.estimators.inputs import naming_cells, open_engine, start_labels
 from gaussmix.estimators.progress import watching_climbs
 from gaussmix.fitting import streaming
@@ -25,20 +25,8 @@ from gaussmix.fitting.starts import Given
 from gaussmix.fitting.streaming import Stream
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.criteria import Evidence
-from gaussmix.model.families import EQUAL
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.regularisation import Guards
-from gaussmix.model.statistics import Array
-from gaussmix.model.update import COVARIANCE
-
-_FIXABLE = ("weights", "means", "covariances")
-
-
-def _selector(components: Any) -> Any:
-    """True is every component, and False none."""
-    if isinstance(components, bool | np.bool_):
-        return slice(None if components else 0)
-    return [operator.index(k) for k in np.atleast_1d(components)]
 
 
 class GaussianMixture(BaseMixture):
@@ -84,7 +72,8 @@ class GaussianMixture(BaseMixture):
         Imaginary rows for each component's weight: (n_k + a) / (n + K a).
     fixed : str, list of str or dict, optional
         Any of "weights", "means" and "covariances", to hold at their starting values. A dict such
-        as {"means": [0, 2]} holds them for those components only.
+        as {"means": [0, 2]} holds them for those components only. The values come from the
+        matching `*_init` parameter, or from `init_labels`.
     n_jobs : int, optional
         Threads; by default all that the process may use. It never changes the result.
     device : str, optional
@@ -243,7 +232,7 @@ class GaussianMixture(BaseMixture):
     @property
     def n_parameters_(self) -> int:
         count, d = np.shape(self.means_)
-        return n_parameters(self._family, count, d, self._noise is not None, self._fixed_mask())
+        return n_parameters(self._family, count, d, self._noise is not None, fixed_mask(self))
 
     def _n_parameters(self) -> int:
         """Private in scikit-learn, but its users call it for want of `n_parameters_`."""
@@ -263,39 +252,15 @@ class GaussianMixture(BaseMixture):
         own = {
             "noise": noise,
             "weight_prior": float(self.weight_prior),
-            "fixed": self._fixed_mask(),
+            "fixed": fixed_mask(self),
         }
         return replace(super()._settings(), **own)
 
     def _learner(self, guards: Guards) -> Learner:
         """EM that carries on from the fitted model."""
         return Learner(
-            self._family, guards, self._noise, float(self.weight_prior), self._fixed_mask()
+            self._family, guards, self._noise, float(self.weight_prior), fixed_mask(self)
         )
-
-    def _fixed_mask(self) -> Array | None:
-        """(K, 3): which weights, means and covariances are held."""
-        if self.fixed is None:
-            return None
-        chosen = [self.fixed] if isinstance(self.fixed, str) else self.fixed
-        mask = np.zeros((self.n_components, len(_FIXABLE)), bool)
-        for name in chosen:
-            parameters.check(type(self).__name__, "fixed", name, parameters.one_of(*_FIXABLE))
-            components = chosen[name] if isinstance(chosen, Mapping) else True
-            try:
-                mask[_selector(components), _FIXABLE.index(name)] = True
-            except (IndexError, TypeError):
-                raise ValueError(
-                    f"fixed[{name!r}] must be True or components in 0..{self.n_components - 1}, "
-                    f"not {components!r}."
-                ) from None
-        held = mask[:, COVARIANCE]
-        if EQUAL in self._family and held.any() and not held.all():
-            raise ValueError(
-                f"With covariance_type={self.covariance_type!r} the components share part of their "
-                "covariance, so fix all the covariances or none."
-            )
-        return mask
 
     def _given(self, engine: Engine, init_labels: Any) -> Given:
         count, d = self.n_components, engine.n_columns
@@ -327,11 +292,8 @@ class GaussianMixture(BaseMixture):
         resuming: bool = False,
     ) -> Self:
         given, settings = self._given(survey.engine, init_labels), self._settings()
-        if settings.fixed is not None and given.is_empty and not resuming:
-            raise ValueError(
-                "fixed holds parameters at their starting values, so give a start: weights_init, "
-                "means_init, precisions_init or init_labels."
-            )
+        if settings.fixed is not None and not resuming:
+            check_has_values(settings.fixed, given)
         with watching_climbs(self.verbose, self.verbose_interval) as watch:
             procedure = Procedure(survey, settings, rng, watch)
             fit = procedure.resume(self._earlier_fit()) if resuming else procedure.fit(given)

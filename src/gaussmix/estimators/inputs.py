@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from numbers import Integral
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from gaussmix.engines.base import LARGEST_VALUE, Engine, UnusableCell
 from gaussmix.engines.cpu.mapped import View, host_engine
 from gaussmix.engines.cuda import cuda_engine, is_on_gpu, on_host
 from gaussmix.engines.dask import is_lazy
+from gaussmix.estimators.columns import columns_in_words
 from gaussmix.model.statistics import Array
 
 
@@ -94,6 +94,14 @@ def row_labels(engine: Engine, y: Any, name: str, read: Callable[[Any], Array]) 
     return Labels(read(host_array(y)), range(engine.n_rows), lambda codes: codes)
 
 
+def is_labelled(labels: Array, marker: Any) -> Array:
+    """False where a label is the marker of an unlabelled row, if there is one."""
+    if marker is None:
+        return np.ones(len(labels), bool)
+    marked = pd.Series(labels).isin([marker, str(marker)]).to_numpy()  # NumPy makes "-1" of -1.
+    return ~(marked | (pd.isna(labels) & pd.isna(marker)))
+
+
 def start_labels(init_labels: Any, engine: Engine, n_components: int) -> Any:
     """Labels of any type as 0..K − 1 in sorted order, and -1 where a label is -1 or blank."""
     if init_labels is None:
@@ -110,51 +118,6 @@ def start_labels(init_labels: Any, engine: Engine, n_components: int) -> Any:
     if len(names) != n_components:
         raise ValueError(f"init_labels holds {len(names)} groups, but n_components={n_components}.")
     return spread(codes)
-
-
-def share_columns(owner: Any, part: Any) -> None:
-    """Make an estimator inside another expect the same columns."""
-    for name in ("n_features_in_", "feature_names_in_"):
-        if name in vars(owner):
-            setattr(part, name, getattr(owner, name))
-
-
-def named_like(estimator: Any, rows: Array) -> Any:
-    """An array under the column names that the estimator expects, if it has any."""
-    names = getattr(estimator, "feature_names_in_", None)
-    return rows if names is None else pd.DataFrame(rows, columns=names, copy=False)
-
-
-def column_positions(estimator: Any, columns: Any) -> Array:
-    """Some of the estimator's columns, each given once."""
-    names = list(getattr(estimator, "feature_names_in_", ()))
-    positions = find_columns(columns, names, estimator.n_features_in_)
-    if not positions or len(set(positions)) < len(positions):
-        raise ValueError("Name at least one column, and none of them twice.")
-    return np.array(positions)
-
-
-def find_columns(columns: Any, names: list[Any], d: int) -> list[int]:
-    """One or more of d columns, given by name or by position. `names` may be empty."""
-    positions = []
-    for column in [columns] if isinstance(columns, str | Integral) else columns:
-        if isinstance(column, Integral) and -d <= int(column) < d:
-            positions.append(int(column) % d)
-        elif column in names:
-            positions.append(names.index(column))
-        else:
-            known = names or f"0..{d - 1}"
-            raise ValueError(f"The model has no column {column!r}. It has {known}.")
-    return positions
-
-
-def columns_in_words(estimator: Any, columns: Any) -> str:
-    """Such as "column 3" or "columns 'a', 'b'". A regressor's targets follow its inputs."""
-    names, d = getattr(estimator, "feature_names_in_", None), estimator.n_features_in_
-    listed = [
-        f"{j - d} of y" if j >= d else str(j) if names is None else repr(names[j]) for j in columns
-    ]
-    return f"column{'s' * (len(listed) > 1)} {', '.join(listed)}"
 
 
 @contextmanager

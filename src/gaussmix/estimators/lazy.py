@@ -15,6 +15,7 @@ from sklearn.utils.validation import validate_data
 from gaussmix.engines.dask import is_lazy, partitions
 from gaussmix.engines.dask.engine import DaskEngine
 from gaussmix.estimators import inputs
+from gaussmix.estimators.columns import share_columns
 from gaussmix.estimators.inputs import Labels, host_values
 from gaussmix.model.statistics import Array
 
@@ -34,7 +35,7 @@ def open_lazy(
     plain = type(X._meta) is np.ndarray and X.dtype.kind in "biuf"
     values = X if plain else _converted(X, _numeric, like)
     columns = SimpleNamespace()
-    inputs.share_columns(estimator, columns)
+    share_columns(estimator, columns)
     explaining = functools.partial(inputs.naming_cells, columns)
     engine = DaskEngine(values, None, estimator.n_jobs, explaining)
     if reset or min_rows > 1 or values.shape[0] == 0:
@@ -83,14 +84,17 @@ def distinct_labels(engine: DaskEngine, y: Any, name: str) -> Labels:
     return Labels(typed, rows, spread)
 
 
-def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
+def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any, marker: Any) -> float:
     engine, predicted = _predictions(estimator, X, sample_weight)
-    right = partitions.mapped(
-        lambda _, guess, truth: pd.Series(truth).eq(guess).to_numpy(bool, na_value=False),
-        [predicted, _one_per_row(engine, y, "y")],
-        np.empty(0, bool),
-    )
-    return float(da.average(right, weights=engine.weights))
+
+    def right_and_labelled(_: int, guess: Array, truth: Array) -> Array:
+        right = pd.Series(truth).eq(guess).to_numpy(bool, na_value=False)
+        return np.column_stack([right, inputs.is_labelled(truth, marker)])
+
+    labels = [predicted, _one_per_row(engine, y, "y")]
+    marks = partitions.mapped(right_and_labelled, labels, np.empty((0, 2), bool))
+    right, labelled = da.average(marks, axis=0, weights=engine.weights).compute()
+    return float(right / labelled)
 
 
 def explained_share(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:

@@ -51,6 +51,11 @@ def one_or_several(allowed: Allowed) -> Allowed:
     return allowed | Allowed(f"a list of up to {_MOST_CHOICES} of them", accepts)
 
 
+def listed(values: Any) -> list[Any]:
+    """What `one_or_several` accepts, as a list."""
+    return [values] if isinstance(values, str | Integral) else list(values)
+
+
 NONE = Allowed("None", lambda value: value is None)
 BOOLEAN = Allowed("a boolean", lambda value: isinstance(value, bool | np.bool_))
 NOT_NEGATIVE = Allowed(

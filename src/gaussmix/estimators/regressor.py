@@ -1,19 +1,21 @@
 """Regression by conditioning one joint mixture of the inputs and the targets."""
 
 import functools
+import warnings
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.engines.base import Engine, Output
-from gaussmix.engines.cpu.engine import CpuEngine
+from gaussmix.engines.base import Engine
 from gaussmix.engines.cpu.mapped import host_engine, side_by_side
 from gaussmix.engines.dask import is_lazy
-from gaussmix.engines.threads import map_in_threads
 from gaussmix.estimators import parameters
 from gaussmix.estimators.checks import AcceptsBlanks, check_fittable, unchanged_on_failure
+from gaussmix.estimators.columns import feature_names, target_names
+from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import (
     engine_for_host,
     float_targets,
@@ -24,15 +26,13 @@ from gaussmix.estimators.inputs import (
     open_engine,
 )
 from gaussmix.estimators.model_files import Saveable
-from gaussmix.estimators.search import fit_or_search
-from gaussmix.estimators.summary import Summary, describe_mixture, feature_names
-from gaussmix.fitting.survey import Survey
-from gaussmix.model import distribution
+from gaussmix.estimators.predictions import predictions
+from gaussmix.estimators.search import SearchLimitWarning, fit_or_search, limit_note
+from gaussmix.estimators.summary import Summary, describe_mixture
+from gaussmix.fitting.regression import RegressionSurvey, without_needless_noise
 from gaussmix.model.families import Family
-from gaussmix.model.mixture import Mixture
-from gaussmix.model.statistics import Array
 
-_BLOCK_CELLS = 2**19
+_FIRST_SIZES, _FURTHER_SIZES = list(range(1, 10)), [9, 12, 16, 20, 25, 32]
 
 
 class GaussianMixtureRegressor(
@@ -42,8 +42,8 @@ class GaussianMixtureRegressor(
 
     Parameters
     ----------
-    n_components : int or "auto"
-        "auto" chooses among 1..9 by BIC.
+    n_components : int, list of int or "auto"
+        A list is searched by BIC. "auto" is 1..9, and then some sizes up to 32 if 9 wins.
     covariance_type : str or "auto"
         "auto" chooses among the 14 families by BIC.
     reg_covar, noise, random_state, verbose, n_jobs, device
@@ -53,12 +53,14 @@ class GaussianMixtureRegressor(
     ----------
     mixture_ : GaussianMixture
         Over the columns of X followed by the targets.
+    target_names_ : list of str
+        Those of y's columns; "y", or "y0", "y1" and so on, if it has none.
     n_outputs_ : int
     """
 
     def __init__(
         self,
-        n_components: int | Literal["auto"] = "auto",
+        n_components: int | Iterable[int] | Literal["auto"] = "auto",
         *,
         covariance_type: str = "full",
         reg_covar: float | Literal["auto"] = "auto",
@@ -82,31 +84,29 @@ class GaussianMixtureRegressor(
         auto = parameters.one_of("auto")
         parameters.check_parameters(
             self,
-            n_components=parameters.integer(1) | auto,
+            n_components=parameters.one_or_several(parameters.integer(1)) | auto,
             covariance_type=parameters.COVARIANCE_TYPE | auto,
         )
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        y = y if is_lazy(y) else float_targets(y)
+        targets = y if is_lazy(y) else float_targets(y)
         with unchanged_on_failure(self):
-            engine = self._open_joint(X, y, sample_weight)
-            least = 1 if self.n_components == "auto" else self.n_components
-            check_fittable(self, engine, least, Family.named("diag"))
+            engine = self._open_joint(X, targets, sample_weight)
+            is_auto = auto.accepts(self.n_components)
+            sizes = _FIRST_SIZES if is_auto else sorted(parameters.listed(self.n_components))
+            check_fittable(self, engine, sizes[0], Family.named("diag"))
             rng = parameters.generator(self.random_state)
-            self.mixture_ = fit_or_search(
-                self,
-                self.n_components,
-                self.covariance_type,
-                engine,
-                lambda shape: Survey(engine, shape, rng).without_blur(),
-                rng,
-                self.verbose,
-            )
-        self._flat_target = y.ndim == 1
-        self.n_outputs_ = engine.n_columns - self.n_features_in_
-        self.mixture_._warn_if_unconverged()
+            joint = self._fit_joint(engine, sizes, self.covariance_type, rng)
+            if is_auto and joint.n_components == sizes[-1]:
+                sizes = _FURTHER_SIZES
+                joint = self._fit_joint(engine, sizes, joint.covariance_type, rng)
+        names = target_names(y, engine.n_columns - self.n_features_in_, feature_names(self))
+        self._adopt(joint, names, targets.ndim == 1)
+        if len(sizes) > 1 and joint.n_components == sizes[-1]:
+            warnings.warn(limit_note(sizes[-1]), SearchLimitWarning, stacklevel=2)
+        joint._warn_if_unconverged()
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -118,7 +118,7 @@ class GaussianMixtureRegressor(
             engine = host_engine(host_values(self, X, reset=False), None, self.n_jobs)
         with naming_cells(self):
             results = engine.by_blocks(
-                functools.partial(_predictions, self.mixture_._clusters(), return_std)
+                functools.partial(predictions, self.mixture_._clusters(), return_std)
             )
         shaped = results[..., 0] if self._flat_target else results
         return (shaped[:, 0], shaped[:, 1]) if return_std else shaped[:, 0]
@@ -132,50 +132,36 @@ class GaussianMixtureRegressor(
     def summary(self) -> Summary:
         """The joint mixture of the inputs and the targets."""
         check_is_fitted(self)
-        targets = ["y"] if self._flat_target else [f"y{t}" for t in range(self.n_outputs_)]
-        return describe_mixture(
-            self.mixture_, self.mixture_._clusters(), feature_names(self) + targets
-        )
+        names = feature_names(self) + self.target_names_
+        return describe_mixture(self.mixture_, self.mixture_._clusters(), names)
+
+    def _fit_joint(
+        self, engine: Engine, sizes: list[int], kind: str, rng: np.random.Generator
+    ) -> GaussianMixture:
+        look = functools.partial(RegressionSurvey, engine, rng=rng, n_inputs=self.n_features_in_)
+        size = sizes if len(sizes) > 1 else sizes[0]
+        joint = fit_or_search(self, size, kind, engine, look, rng, self.verbose)
+        if self.noise == "auto" and joint.noise_weight_:
+            clusters, settings = joint._clusters(), joint._settings()
+            survey = look(clusters.shape)
+            learner = joint._learner(survey.guards(settings.reg_covar, settings.family))
+            stop = settings.stop(survey)
+            if fit := without_needless_noise(survey, learner, joint._density(), clusters, stop):
+                joint._adopt_fit(fit, survey.extent.total_weight, survey.row_weight)
+        return joint
+
+    def _adopt(self, joint: GaussianMixture, names: list[str], is_flat: bool) -> None:
+        self.mixture_, self.target_names_, self._flat_target = joint, names, is_flat
+        self.n_outputs_ = len(names)
+        if hasattr(self, "feature_names_in_"):
+            joint.feature_names_in_ = np.array(feature_names(self) + names, object)
 
     def _open_joint(self, X: Any, y: Any, sample_weight: Any) -> Engine:
         """The columns of X followed by the targets."""
         if is_lazy(X):
             inputs = open_engine(self, X, sample_weight, reset=True, min_rows=2)
             return lazy().with_targets(inputs, y)
-        values, targets = host_values(self, X, reset=True, min_rows=2), float_targets(y)
-        if len(targets) != len(values):
-            raise ValueError(f"X has {len(values)} rows, but y has {len(targets)}.")
-        return engine_for_host(self, side_by_side(values, targets), sample_weight)
-
-
-def _predictions(joint: Mixture, with_sd: bool, engine: CpuEngine) -> Array:
-    """(n, 1 or 2, targets): the means, and perhaps the sds, given each row's observed cells."""
-    values, targets = engine.values, np.arange(engine.n_columns, joint.shape[2])
-    results = np.empty((1 + with_sd, len(values), len(targets)))
-    conditional = functools.partial(_conditional, joint, targets, with_sd, engine.n_jobs)
-    if not engine.extent.any_blank:
-        return conditional(values, np.arange(engine.n_columns)).swapaxes(0, 1)
-    seen = ~np.isnan(values)
-    patterns, groups, counts = np.unique(seen, axis=0, return_inverse=True, return_counts=True)
-    members = np.split(np.argsort(groups.ravel(), kind="stable"), np.cumsum(counts)[:-1])
-    for pattern, rows in zip(patterns, members, strict=True):
-        results[:, rows] = conditional(values[np.ix_(rows, pattern)], np.flatnonzero(pattern))
-    return results.swapaxes(0, 1)
-
-
-def _conditional(
-    joint: Mixture, targets: Array, with_sd: bool, n_jobs: int | None, values: Array, given: Array
-) -> Array:
-    regression = distribution.Regression.of(joint, given, targets)
-    step = max(1, _BLOCK_CELLS // (joint.shape[0] * len(targets) + len(given)))
-
-    def block(start: int) -> Array:
-        rows = np.asarray(values[start : start + step], np.float64)
-        shares = np.tile(joint.weights, (len(rows), 1))
-        if len(given):
-            shares = CpuEngine(rows, n_jobs=n_jobs).evaluate(
-                regression.inputs, Output.RESPONSIBILITIES
-            )
-        return regression.mean_and_sd(rows, shares, with_sd)
-
-    return np.concatenate(map_in_threads(block, range(0, len(values), step), n_jobs), axis=1)
+        values = host_values(self, X, reset=True, min_rows=2)
+        if len(y) != len(values):
+            raise ValueError(f"X has {len(values)} rows, but y has {len(y)}.")
+        return engine_for_host(self, side_by_side(values, y), sample_weight)

@@ -19,8 +19,9 @@ from gaussmix.estimators.checks import (
     unchanged_on_failure,
     warn_about_data,
 )
+from gaussmix.estimators.columns import share_columns
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.inputs import open_engine, share_columns
+from gaussmix.estimators.inputs import open_engine
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.progress import progress_bar
 from gaussmix.estimators.summary import Summary, describe_ranking
@@ -40,23 +41,17 @@ _COLUMNS = [
     "icl",
 ]
 
-_MOST_SIZES = 1000
-
 
 class SearchLimitWarning(UserWarning):
     """The best model has the most components tried, so more might be better still."""
 
 
+def limit_note(size: int) -> str:
+    return f"The best model has the most components tried, {size}: try more."
+
+
 class NoSoundModel(ValueError):
     """Every cell of a search is degenerate or has too few rows."""
-
-
-def _one_or_several(allowed: parameters.Allowed) -> parameters.Allowed:
-    def accepts(values: Any) -> bool:
-        listed = isinstance(values, list | tuple | range | np.ndarray | set)
-        return listed and 0 < len(values) <= _MOST_SIZES and all(map(allowed.accepts, values))
-
-    return allowed | parameters.Allowed(f"a list of up to {_MOST_SIZES} of them", accepts)
 
 
 def _of_the_best(name: str) -> Callable[..., Any]:
@@ -121,8 +116,9 @@ class GaussianMixtureSearch(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator
         """Search on the rows of X, of shape (n, d). y is ignored; weights are frequencies."""
         parameters.check_parameters(
             self,
-            n_components=_one_or_several(parameters.integer(1)),
-            covariance_types=parameters.one_of("all") | _one_or_several(parameters.COVARIANCE_TYPE),
+            n_components=parameters.one_or_several(parameters.integer(1)),
+            covariance_types=parameters.one_of("all")
+            | parameters.one_or_several(parameters.COVARIANCE_TYPE),
             criterion=parameters.one_of(*CRITERIA),
             max_iter=parameters.integer(1),
         )
@@ -174,11 +170,11 @@ class GaussianMixtureSearch(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator
 
     @property
     def _sizes(self) -> list[int]:
-        return sorted({int(size) for size in _listed(self.n_components)})
+        return sorted({int(size) for size in parameters.listed(self.n_components)})
 
     @property
     def _names(self) -> list[str]:
-        names = _listed(self.covariance_types)
+        names = parameters.listed(self.covariance_types)
         return list(NAMES if names == ["all"] else dict.fromkeys(map(str, names)))
 
     @property
@@ -187,7 +183,7 @@ class GaussianMixtureSearch(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator
 
     @property
     def _limit_note(self) -> str:
-        return f"The best model has the most components tried, {self._sizes[-1]}: try more."
+        return limit_note(self._sizes[-1])
 
     def _largest_shape(self, engine: Engine) -> tuple[int, int, int]:
         n_rows, d = engine.extent.n_rows, engine.n_columns
@@ -245,7 +241,7 @@ def fit_or_search(
         parameters.check_model_size(shape)
         return model._fit_survey(survey_for(shape), rng)
     search = GaussianMixtureSearch(**options)
-    if n_components != "auto":
+    if not isinstance(n_components, str):
         search.set_params(n_components=n_components)
     if covariance_type != "auto":
         search.set_params(covariance_types=covariance_type)
@@ -255,10 +251,6 @@ def fit_or_search(
         size = search._sizes[0]
         kind = "diag" if covariance_type == "auto" else covariance_type
         return fit_or_search(owner, min(size, engine.extent.n_rows), kind, engine, survey_for, rng)
-
-
-def _listed(values: Any) -> list[Any]:
-    return [values] if isinstance(values, str | Integral) else list(values)
 
 
 def _ranking(verdicts: dict[tuple[int, str], Verdict], criterion: str) -> pd.DataFrame:

@@ -20,11 +20,6 @@ class Summary(str):
     __repr__ = str.__str__
 
 
-def feature_names(estimator: Any) -> list[str]:
-    default = [f"x{j}" for j in range(estimator.n_features_in_)]
-    return list(getattr(estimator, "feature_names_in_", default))
-
-
 def decimals_for(spread: float, digits: int = 3) -> int:
     """The decimal places that show so many digits of a spread."""
     return max(0, digits - 1 - math.floor(math.log10(spread))) if spread > 0 else digits

@@ -17,12 +17,13 @@ from gaussmix.estimators import layouts, parameters
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.checks import check_fittable, unchanged_on_failure
 from gaussmix.estimators.classifier import GaussianMixtureClassifier
+from gaussmix.estimators.columns import feature_names, named_like
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.inputs import named_like, naming_cells, open_engine
+from gaussmix.estimators.inputs import naming_cells, open_engine
 from gaussmix.estimators.kinds import core
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.search import GaussianMixtureSearch
-from gaussmix.estimators.summary import Summary, describe_mixture, feature_names
+from gaussmix.estimators.summary import Summary, describe_mixture
 from gaussmix.estimators.uncertainty import Bootstrap, Parameters
 from gaussmix.model.criteria import CRITERIA
 from gaussmix.model.families import Family
@@ -162,7 +163,12 @@ class TransformedMixture(Saveable, BaseEstimator):
         return self._projection.back_with_residuals(points, rng), labels
 
     def in_original_units(self, result: Bootstrap) -> Bootstrap:
-        """Convert `bootstrap(self.estimator_, self.project(X))`. The map is taken as known."""
+        """Convert `bootstrap(self.estimator_, self.project(X))`. For scaling alone."""
+        if self.pca and self.pca < self.n_features_in_:
+            raise ValueError(
+                "After PCA the resamples vary only along the principal axes, so their intervals "
+                "would be too narrow in the original units."
+            )
         weights, means, covariances = result.replicates
         matrices = np.array([_full(result.model, each) for each in covariances])
         projection = self._projection

@@ -1,6 +1,7 @@
 """How sure a fit is: bootstrap intervals for its parameters, and a test of its size."""
 
 import copy
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.estimators import layouts, parameters
 from gaussmix.estimators.checks import check_fittable, check_not_singular
+from gaussmix.estimators.columns import feature_names
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import open_engine, row_weights
 from gaussmix.estimators.progress import progress_bar
-from gaussmix.estimators.summary import Summary, aligned, decimals_for, feature_names, number
+from gaussmix.estimators.summary import Summary, aligned, decimals_for, number
 from gaussmix.fitting.climb import Status
 from gaussmix.fitting.resampling import Resampler, Reweighter
 from gaussmix.fitting.size_test import SizeTest
@@ -91,10 +93,13 @@ class Bootstrap:
         for k, kind, name, *figures in self.table(level).itertuples(index=False):
             decimals = decimals_for(figures[1], digits=2)
             rows.append([f"{k} {kind} {name}", *(number(figure, decimals) for figure in figures)])
-        heading = (
-            f"{100 * level:g}% intervals from {len(self.replicates.weights)} bootstrap replicates"
-        )
-        return Summary(f"{heading}\n\n{aligned(rows)}")
+        return Summary(f"{self.heading(level)}\n\n{aligned(rows)}")
+
+    def heading(self, level: float = 0.95) -> str:
+        """A title for `table`."""
+        count, needed = len(self.replicates.weights), math.ceil(round(2 / (1 - level), 6)) - 1
+        caveat = f" (too narrow: they need at least {needed})" * (count < needed)
+        return f"{100 * level:g}% intervals from {count} bootstrap replicates{caveat}"
 
 
 @dataclass(frozen=True)
@@ -118,10 +123,16 @@ class LikelihoodRatioTest:
         return float(1 + (self.replicates >= self.statistic).sum()) / (1 + len(self.replicates))
 
     def summary(self) -> Summary:
-        """The result as a line of text."""
+        """The result, and its reading at the 5% level."""
+        verdict = "There is no evidence for one more cluster at the 5% level."
+        if self.p_value <= 0.05:
+            verdict = "The data speak for one more cluster at the 5% level."
+        elif len(self.replicates) < 19:
+            verdict = "A verdict at the 5% level needs at least 19 replicates."
         return Summary(
             f"K = {self.n_components} against {self.n_components + 1}: likelihood ratio "
-            f"{self.statistic:.2f}, p = {self.p_value:.3g} ({len(self.replicates)} replicates)"
+            f"{self.statistic:.2f}, p = {self.p_value:.3g} ({len(self.replicates)} replicates).\n"
+            + verdict
         )
 
 
@@ -203,6 +214,8 @@ def _prepare(
         raise TypeError(
             "The bootstrap takes a GaussianMixture or a GaussianMixtureSearch, "
             f"not a {type(model).__name__}."
+            + " Pass its estimator_ and project(X)."
+            * hasattr(model, "project")
         )
     parameters.check("the bootstrap", "n_replicates", n_replicates, parameters.integer(2))
     engine = open_engine(model, X, sample_weight, reset=False)

@@ -1,7 +1,7 @@
 """Several mixtures at once, one per class: Bayes' rule, tiny classes, and unlabelled rows."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -71,6 +71,13 @@ def owners(
     return result
 
 
+class SemiSupervised(NamedTuple):
+    fits: list[Fit]
+    priors: Array
+    totals: Array  # each class's weight in rows
+    objective: float
+
+
 def fit_with_unlabelled(
     survey: Survey,
     learners: Sequence[Learner],
@@ -78,11 +85,8 @@ def fit_with_unlabelled(
     parts: Sequence[Engine],
     unknown: Engine,
     fixed_priors: Array | None,
-) -> tuple[list[Fit], Array, Array]:
-    """EM in which a labelled row is shared within its class, and any other row among all classes.
-
-    Returns each class's fit, its prior, and its weight in rows.
-    """
+) -> SemiSupervised:
+    """EM in which a labelled row is shared within its class, and any other among all classes."""
     fits = [
         learner.fit(survey.engine, start, Stop(0))
         for learner, start in zip(learners, starts, strict=True)
@@ -112,15 +116,12 @@ def fit_with_unlabelled(
                 moments.diagonal() if learner.family.is_diagonal else moments, mixture
             )
             if fits[code].is_singular:
-                return fits, priors, totals
+                return SemiSupervised(fits, priors, totals, -np.inf)
         if trace and abs(objective - trace[-1]) < tolerance:
             status = Status.CONVERGED
         trace.append(float(objective))
     priors = totals / totals.sum() if fixed_priors is None else fixed_priors
     shares = totals / totals.sum()
     ends = zip(fits, shares, strict=True)
-    return (
-        [fit._replace(status=status, trace=[share * t for t in trace]) for fit, share in ends],
-        priors,
-        totals,
-    )
+    fits = [fit._replace(status=status, trace=[share * t for t in trace]) for fit, share in ends]
+    return SemiSupervised(fits, priors, totals, trace[-1])

@@ -91,9 +91,6 @@ def _matchings(original: Mixture, others: list[Mixture]) -> list[Array]:
         return []
     found, whiteners = stacked(others), original.whiteners
     gaps = found.means[:, None] - original.means[:, None]
-    if original.shape[1] == 1:
-        precisions, whitened = whiteners**2, gaps * whiteners
-    else:
-        precisions, whitened = whiteners.mT @ whiteners, gaps @ whiteners.mT
-    costs = (whitened**2).sum(axis=3) + np.einsum("aij,nbij->nab", precisions, found.covariances)
+    whitened = gaps * whiteners if original.shape[1] == 1 else gaps @ whiteners.mT
+    costs = (whitened**2).sum(axis=3) + original.spreads_of(found.covariances)
     return [linear_sum_assignment(cost)[1] for cost in costs]

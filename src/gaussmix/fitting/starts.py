@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from gaussmix.engines.base import Engine
 from gaussmix.fitting import kmeans
@@ -50,7 +51,8 @@ def begin(
         groups = (given.labels == k for k in range(n_components))
         start = moments_of_groups(explorer.survey.engine, groups, explorer, diagonal)
     elif given.means is not None:
-        start = kmeans.cells(explorer.sample, given.means, explorer.standardised.metric, diagonal)
+        cells = kmeans.cells(explorer.sample, given.means, explorer.standardised.metric, diagonal)
+        start = _shared_among_twins(cells, given.means)
     elif init_params == "auto":
         start = explorer.best(learner, n_components)
     elif init_params == UNSEARCHED:
@@ -62,8 +64,31 @@ def begin(
     fit = start if isinstance(start, Fit) else learner.fit(explorer.sample, start, Stop(0))
     if fit.is_singular and given.covariances is None:
         return fit
+    if given.means is None and given.labels is None and not fit.is_singular:
+        fit = fit.reordered(_pairing(given, fit.clusters))
     derived = fit.moments.counts / fit.moments.counts.sum(), *fit.clusters[1:3]
     return Mixture.of(*(a if a is not None else b for a, b in zip(given, derived, strict=False)))
+
+
+def _shared_among_twins(cells: Moments, means: Array) -> Moments:
+    """Components with one mean take equal shares of its cell, each twice as wide as the last."""
+    _, first, groups = np.unique(means, axis=0, return_index=True, return_inverse=True)
+    twins = groups.ravel()[:, None] == groups.ravel()
+    counts, centres, scatters = cells.take(first[groups.ravel()])
+    variances = 4.0 ** np.tril(twins, -1).sum(axis=1).clip(max=20)
+    shares = variances / (twins @ variances)
+    return Moments(counts / twins.sum(axis=1), centres, scatters * shares[:, None, None])
+
+
+def _pairing(given: Given, found: Mixture) -> Array:
+    """For each given weight and covariance, the cluster that it suits, all in all, the best."""
+    scores = np.zeros((len(found.weights),) * 2)
+    if given.weights is not None:
+        scores += np.log(np.maximum(given.weights, 1e-300))[:, None]
+    if given.covariances is not None:
+        own = Mixture.of(np.ones(len(scores)), found.means, given.covariances)
+        scores += own.constants[:, None] - own.spreads_of(found.covariances) / 2
+    return linear_sum_assignment(scores * found.weights, maximize=True)[1]
 
 
 def classic_start(explorer: Explorer, n_components: int, method: str, diagonal: bool) -> Moments:

@@ -112,14 +112,6 @@ class Survey:
         row_weight = self.row_weight / max(float(observed), 0.1) ** (1 if family.is_diagonal else 2)
         return Guards(ridge, relative, self.floors, order, row_weight)
 
-    def without_blur(self) -> "Survey":
-        """Lower the floors until one component is plain least squares, as a regression needs."""
-        centre, scale = self.centre_and_scale
-        points = np.nan_to_num((self.rows[0] - centre) / scale)
-        correlations = points.T @ points / len(points) + 1e-6 * np.eye(len(scale))
-        self.floors = np.minimum(self.floors, scale**2 / np.linalg.inv(correlations).diagonal() / 4)
-        return self
-
     def of_part(
         self,
         engine: Engine,

@@ -56,21 +56,12 @@ class Regression(NamedTuple):
         means = self.means + np.einsum("kg,kgt->kt", point - self.inputs.means, self.slopes)
         return Mixture.of(softmax(scores), means, self.residuals)
 
-    def mean_and_sd(self, rows: Array, shares: Array, with_sd: bool) -> Array:
-        """(1 or 2, n, targets), from the rows and their responsibilities under `inputs`."""
-        out = np.empty((1 + with_sd, len(rows), self.means.shape[1]))
-        slopes = np.ascontiguousarray(self.slopes.swapaxes(1, 2))
+    def write_mean_and_sd(self, rows: Array, shares: Array, out: Array) -> None:
+        """Fill (n, 1 or 2, targets), from the rows and their responsibilities under `inputs`."""
+        rows = np.require(rows, float, ("C", "W"))
+        slopes = np.ascontiguousarray(self.slopes.mT)
         variances = np.array(diagonals(self.residuals), order="C")
-        _mix_regressions(
-            np.require(rows, float, ("C", "W")),
-            shares,
-            self.inputs.means,
-            self.means,
-            slopes,
-            variances,
-            out,
-        )
-        return out
+        _mix_regressions(rows, shares, self.inputs.means, self.means, slopes, variances, out)
 
 
 @compiled
@@ -94,11 +85,11 @@ def _mix_regressions(
                     prediction += slopes[k, t, g] * (rows[i, g] - origins[k, g])
                 predictions[k] = prediction
                 mean += shares[i, k] * prediction
-            out[0, i, t] = mean
-            if len(out) > 1:
+            out[i, 0, t] = mean
+            if out.shape[1] > 1:
                 for k in range(n_components):
                     variance += shares[i, k] * (variances[k, t] + (predictions[k] - mean) ** 2)
-                out[1, i, t] = np.sqrt(variance)
+                out[i, 1, t] = np.sqrt(variance)
 
 
 def cdf(mixture: Mixture, x: Array) -> Array:

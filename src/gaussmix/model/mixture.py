@@ -91,6 +91,12 @@ class Mixture(NamedTuple):
         whitened = self.whiteners * (point - self.means)[:, None]
         return (whitened.sum(axis=2 if self.shape[1] > 1 else 1) ** 2).sum(axis=1)
 
+    def spreads_of(self, covariances: Array) -> Array:
+        """(..., K, others): the trace of each component's precision times each other covariance."""
+        whiteners = self.whiteners
+        precisions = whiteners**2 if self.shape[1] == 1 else whiteners.mT @ whiteners
+        return np.einsum("aij,...bij->...ab", precisions, covariances)
+
     def moments(self, total_weight: float) -> Moments:
         """The moments of rows that follow this mixture exactly."""
         counts = self.weights * total_weight

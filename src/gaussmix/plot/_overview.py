@@ -46,7 +46,7 @@ def panels(
 ) -> list[Panel]:
     """The most telling first."""
     check_fitted(model)
-    d = len(column_names(model, X, y, names))
+    d = len(column_names(model, X, names))
     found = []
 
     def add(plot: Callable[..., Axes], caption: str, size: Any = SIZE, **options: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from gaussmix.estimators.inputs import named_like
+from gaussmix.estimators.columns import named_like
 from gaussmix.estimators.kinds import is_regressor
 from gaussmix.plot import _layers as layers
 from gaussmix.plot._scene import Names, Pair, Scene

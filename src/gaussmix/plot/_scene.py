@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
-from gaussmix.estimators.inputs import find_columns
+from gaussmix.estimators.columns import feature_names, find_columns, named_like
 from gaussmix.estimators.kinds import is_classifier, is_regressor
 from gaussmix.estimators.matching import match_labels
-from gaussmix.estimators.summary import feature_names
 from gaussmix.model.statistics import Array
 from gaussmix.plot import _style as style
 from gaussmix.plot._components import Components
@@ -72,7 +71,7 @@ class Scene:
         self, model: Any, X: Any, y: Any = None, test: Pair | None = None, names: Names = None
     ) -> None:
         check_fitted(model)
-        self.names = column_names(model, X, y, names)
+        self.names = column_names(model, X, names)
         tables = [(X, y)] if test is None else [(X, y), test]
         if is_regressor(model):
             tables = [(_with_targets(model, *table), None) for table in tables]
@@ -177,21 +176,18 @@ def as_floats(table: Any) -> Array:
     return np.asarray(table, float)
 
 
-def column_names(model: Any, X: Any, y: Any, names: Names) -> list[str]:
+def column_names(model: Any, X: Any, names: Names) -> list[str]:
     """A regressor's are those of X and then those of y."""
     known = list(X.columns) if hasattr(X, "columns") else feature_names(model)
-    if is_regressor(model) and model.n_outputs_ > 1:
-        known += list(getattr(y, "columns", (f"y{t}" for t in range(model.n_outputs_))))
-    elif is_regressor(model):
-        known += list(getattr(y, "columns", [getattr(y, "name", None) or "y"]))
+    known += getattr(model, "target_names_", [])
     if names is not None and len(names) != len(known):
         raise ValueError(f"There are {len(known)} columns, but {len(names)} names.")
     return [str(name) for name in (known if names is None else names)]
 
 
-def _with_targets(regressor: Any, X: Any, y: Any) -> Array | None:
+def _with_targets(regressor: Any, X: Any, y: Any) -> Any:
     if X is None:
         return None
     if y is None:
         raise ValueError(f"To plot the rows of a {type(regressor).__name__}, pass y as well.")
-    return np.column_stack([as_floats(X), as_floats(y)])
+    return named_like(regressor.mixture_, np.column_stack([as_floats(X), as_floats(y)]))

@@ -91,14 +91,14 @@ def _restore_classifier(model: GaussianMixtureClassifier, record: Record) -> Non
 
 
 def _describe_regressor(model: GaussianMixtureRegressor) -> Fields:
-    n_targets = None if model._flat_target else model.n_outputs_
-    return {"n_targets": n_targets, "joint": describe(model.mixture_)}
+    joint = describe(model.mixture_)
+    return {"targets": model.target_names_, "flat": model._flat_target, "joint": joint}
 
 
 def _restore_regressor(model: GaussianMixtureRegressor, record: Record) -> None:
-    model._flat_target = not record.has("n_targets")
-    model.n_outputs_ = 1 if model._flat_target else record.count("n_targets")
-    model.mixture_ = _restore_part(record.record("joint"), model.n_features_in_ + model.n_outputs_)
+    names = list(map(str, record.get("targets", list)))
+    joint = _restore_part(record.record("joint"), model.n_features_in_ + len(names))
+    model._adopt(joint, names, record.get("flat", bool))
 
 
 def _describe_transformed(model: TransformedMixture) -> Fields:
