@@ -22,14 +22,20 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 variable: Any = np.int64
 
 
-def compiled(function: Function, allocates: bool = True) -> Function:
+def compiled(function: Function, allocates: bool = True, **options: Any) -> Function:
     """Compile, on first use, a function that Python calls."""
     # Numba checks only the function's own file, so its cache entry is named after all of them.
     function.__qualname__ += f"_{_digest_of_compiled_sources()}"
+    options = _OPTIONS | options
     try:
-        return numba.njit(function, cache=True, _nrt=allocates, **_OPTIONS)
+        return numba.njit(function, cache=True, _nrt=allocates, **options)
     except RuntimeError:  # No folder is writable, so every process compiles for itself.
-        return numba.njit(function, _nrt=allocates, **_OPTIONS)
+        return numba.njit(function, _nrt=allocates, **options)
+
+
+def addressed(function: Function) -> Function:
+    """Compile a function that only compiled code calls, and only through `Specialised`."""
+    return compiled(function, no_cpython_wrapper=True)
 
 
 def helper(function: Function, allocates: bool = True, **options: Any) -> Function:
@@ -41,6 +47,11 @@ def helper(function: Function, allocates: bool = True, **options: Any) -> Functi
 # A function that allocates nothing needs no reference counts, so it compiles and runs faster.
 def compiled_leaf(function: Function) -> Function:
     return compiled(function, allocates=False)
+
+
+def compiled_trifle(function: Function) -> Function:
+    """A `compiled_leaf` so quick that getting the GIL back would take longer, so it keeps it."""
+    return compiled(function, allocates=False, nogil=False)
 
 
 def leaf(function: Function) -> Function:

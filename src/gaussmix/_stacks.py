@@ -47,7 +47,10 @@ def _member_type(stack: Any) -> Any:
 
 @intrinsic
 def member(typing: Any, stack: Any, index: Any) -> Any:
-    """One of the `members`, in compiled code."""
+    """One of the `members`, in compiled code. It is borrowed, and must not outlive the stack.
+
+    Counting references to it would be slow, and threads would fight over the stack's one counter.
+    """
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def pick(kind: Any, value: Any) -> Any:
@@ -55,8 +58,10 @@ def member(typing: Any, stack: Any, index: Any) -> Any:
                 fields = [pick(f, builder.extract_value(value, i)) for i, f in enumerate(kind)]
                 return context.make_tuple(builder, _member_type(kind), fields)
             if isinstance(kind, types.Array):
+                array = context.make_array(kind)(context, builder, value)
+                array.meminfo = array.meminfo.type(None)
                 getitem = context.get_function(operator.getitem, _member_type(kind)(kind, index))
-                return getitem(builder, (value, values[1]))
+                return getitem(builder, (array._getvalue(), values[1]))
             return value
 
         return pick(stack, values[0])

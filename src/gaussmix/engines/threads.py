@@ -39,6 +39,12 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, min([_usable_cores(), *limits]))
 
 
+def threads_for(n_items: int, n_jobs: int | None) -> int:
+    """How many `for_each` would use here. Nested calls run serially."""
+    nested = getattr(_local, "stop", None) is not None
+    return 1 if nested or n_items < 2 else min(thread_count(n_jobs), n_items)
+
+
 def for_each(
     work: Callable[[Item], Result],
     items: Sequence[Item],
@@ -47,10 +53,9 @@ def for_each(
 ) -> None:
     """Do the work in parallel, and hand each result to `consume` in the order of the items.
 
-    The calling thread works too, so it notices Ctrl-C between items. Nested calls run serially.
+    The calling thread works too, so it notices Ctrl-C between items.
     """
-    nested = getattr(_local, "stop", None) is not None
-    n_threads = 1 if nested or len(items) < 2 else min(thread_count(n_jobs), len(items))
+    n_threads = threads_for(len(items), n_jobs)
     if n_threads == 1:
         for item in items:
             consume(work(item))

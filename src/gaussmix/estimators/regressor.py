@@ -13,6 +13,7 @@ from gaussmix.engines.base import Engine
 from gaussmix.engines.cpu.mapped import host_engine, side_by_side
 from gaussmix.engines.dask import is_lazy
 from gaussmix.estimators import parameters
+from gaussmix.estimators.blockwise import predictions
 from gaussmix.estimators.checks import AcceptsBlanks, check_fittable, unchanged_on_failure
 from gaussmix.estimators.columns import feature_names, target_names
 from gaussmix.estimators.gaussian import GaussianMixture
@@ -26,7 +27,6 @@ from gaussmix.estimators.inputs import (
     open_engine,
 )
 from gaussmix.estimators.model_files import Saveable
-from gaussmix.estimators.predictions import predictions
 from gaussmix.estimators.search import SearchLimitWarning, fit_or_search, limit_note
 from gaussmix.estimators.summary import Summary, describe_mixture
 from gaussmix.fitting.regression import RegressionSurvey, without_needless_noise

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix._jit import helper, leaf
+from gaussmix._jit import leaf
 from gaussmix.model.linalg import add_multiple, dot, precision_of
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, Moments, row_of
 
-POINT, RESIDUAL, NATURAL = range(3)
+POINT, RESIDUAL, NATURAL, LEAP = range(4)
 _MOST_STEPS, _MOST_NUMBERS = 10, 2**24
 _LEAST_NOVELTY = 0.01  # A step nearly in the span of newer ones adds only noise.
 
@@ -28,11 +28,15 @@ class History(NamedTuple):
     """Statistics are flattened per component: count, sums, lower triangle of the squares."""
 
     anchors: Array  # (K, d): the fixed points about which the flat statistics are taken
-    latest: Array  # (3, size): POINT, RESIDUAL and NATURAL at the last accepted pass
+    latest: Array  # (4, size): POINT, RESIDUAL and NATURAL at the last accepted pass, and the LEAP
     steps: Array  # (depth, 3, size): their differences, in a ring
     metric: Array  # (depth, depth): Δη · Δs
     curvature: Array  # (depth, depth): −Δη · Δr
     n_seen: Array  # (1,)
+    # Room to work in, since allocating it at each step would cost as much as a small pass.
+    factors: Array  # (2, depth + 1, depth)
+    slots: Array  # (depth,)
+    precision: Array  # (d + 1, d) or (2, d)
 
 
 def new_histories(shape: tuple[int, ...], wanted: bool) -> History:
@@ -42,15 +46,18 @@ def new_histories(shape: tuple[int, ...], wanted: bool) -> History:
     depth = max(2, min(_MOST_STEPS, _MOST_NUMBERS // (3 * size + 1)))
     return History(
         np.empty((count, n_components, d)),
-        np.empty((count, 3, size)),
+        np.empty((count, 4, size)),
         np.empty((count, depth, 3, size)),
         np.empty((count, depth, depth)),
         np.empty((count, depth, depth)),
         np.zeros((count, 1), np.int64),
+        np.empty((count, 2, depth + 1, depth)),
+        np.empty((count, depth), np.int64),
+        np.empty((count, height + 1, d)),
     )
 
 
-@helper
+@leaf
 def remember(history: History, point: Moments, mixture: Mixture, image: Moments) -> None:
     """Record that the mixture made from `point` led to the moments `image`."""
     anchors, latest, steps = history.anchors, history.latest, history.steps
@@ -74,7 +81,7 @@ def remember(history: History, point: Moments, mixture: Mixture, image: Moments)
     _flatten(point, anchors, step[POINT])
     _flatten(image, anchors, step[RESIDUAL])
     add_multiple(step[RESIDUAL], -1.0, step[POINT], size)
-    _natural_parameters(mixture, anchors, np.empty((height + 1, d)), step[NATURAL])
+    _natural_parameters(mixture, anchors, history.precision, step[NATURAL])
     for kind in range(3):
         for i in range(size):
             step[kind, i], latest[kind, i] = step[kind, i] - latest[kind, i], step[kind, i]
@@ -87,14 +94,14 @@ def remember(history: History, point: Moments, mixture: Mixture, image: Moments)
         history.curvature[slot, other] = history.curvature[other, slot] = -curvature / 2
 
 
-@helper
+@leaf
 def propose(history: History, damping: float, point: Moments) -> bool:
     """Overwrite `point` with statistics beyond the plain EM step. False if there are none."""
     latest, steps, n_seen = history.latest, history.steps, history.n_seen[0]
     depth, _, size = steps.shape
     # Factorise the metric and the damped Hessian side by side, newest step first.
-    metric, hessian = np.empty((depth, depth)), np.empty((depth, depth))
-    slots, solution = np.empty(depth, np.int64), np.empty(depth)
+    metric, hessian, slots = history.factors[0], history.factors[1], history.slots
+    solution, leap = hessian[depth], latest[LEAP]
     m = 0
     for age in range(min(n_seen - 1, depth)):
         slot = slots[m] = (n_seen - 2 - age) % depth
@@ -119,7 +126,8 @@ def propose(history: History, damping: float, point: Moments) -> bool:
     if m == 0:
         return False
 
-    leap = np.zeros(size)
+    for i in range(size):
+        leap[i] = 0.0
     for i in range(m - 1, -1, -1):
         solution[i] /= hessian[i, i]
         add_multiple(solution, -solution[i], hessian[i], i)

@@ -117,16 +117,16 @@ class Explorer:
 
     def is_degenerate(self, learner: Learner, fit: Fit) -> bool:
         """Whether a component rests on too few rows, or has collapsed where it should not."""
-        if fit.is_singular or fit.spikes.any():
+        counts, row = fit.moments.counts.tolist(), self.survey.row_weight  # Lists are quicker here.
+        if fit.is_singular or any(fit.spikes.tolist()):
             return True
-        rows = fit.moments.counts / self.survey.row_weight
-        needed = learner.family.rows_needed(self.sample.n_columns)
+        least, needed = min(counts) / row, learner.family.rows_needed(self.sample.n_columns)
         if learner.guards.row_weight:
-            fewest = max(needed, min(SMALLEST_CLUSTER, rows.mean() / 2))
-            return bool(rows.min() < fewest - 0.5)
+            average = sum(counts) / len(counts) / row
+            return least < max(needed, min(SMALLEST_CLUSTER, average / 2)) - 0.5
         sharpness = fit.clusters.sharpness() * self.survey.floors
         narrow = sharpness[:, ~self.survey.constant_columns] > 100
-        return bool(rows.min() < needed / 2 - 0.5 or narrow.any())
+        return bool(least < needed / 2 - 0.5 or narrow.any())
 
     def _regrown(self, learner: Learner, fit: Fit) -> Fit:
         """The last resort, where there are too many moves to try: split all, climb, merge back."""

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.explorer import N_STARTS, Explorer
 from gaussmix.fitting.learner import Fit, Learner, Start, fit_together
@@ -26,6 +28,7 @@ class Grid:
         self.explorer, self.learners = explorer, learners
         self.fits: dict[Cell, Fit] = {}
         self._criterion = "aic" if criterion == "aic" else "bic"  # BIC stands in for ICL.
+        self._scores: dict[Cell, float] = {}  # of those fits; infinite unless they are sound
         self._cross_terms: dict[Cell, tuple[Fit, Moments]] = {}
 
     def explore(self, size: int, families: Sequence[Family]) -> None:
@@ -41,9 +44,8 @@ class Grid:
         if not light:
             round_shape = freest._replace(shape=IDENTITY)
             common += [explorer.start(freest, size, 1), explorer.start(round_shape, size, 3)]
-        for smaller in self._ranked(c for c in self.fits if c.n_components == size - 1)[
-            : 2 - light
-        ]:
+        below = self._ranked(cell for cell in self.fits if cell.n_components == size - 1)
+        for smaller in below[: 1 if light else 2]:
             fit = self.fits[smaller]._replace(moments=self._lend(smaller, freest))
             common += [with_splits(fit.moments, [s])[0] for s in explorer.splitter.splits(fit)[:1]]
         brief = explorer.short._replace(max_passes=15)
@@ -75,13 +77,13 @@ class Grid:
             contenders = [
                 cell
                 for cell in ranked[:_MOST_CONTENDERS]
-                if cell not in deepened and self._score(cell) < self._score(ranked[0]) + margin
+                if cell not in deepened and self._scores[cell] < self._scores[ranked[0]] + margin
             ]
             deepened.update(contenders)
             turns = [(cell, turn) for cell in contenders for turn in range(N_STARTS)]
             self._try([(c, explorer.start(c.family, c.n_components, turn)) for c, turn in turns])
             for cell in contenders:
-                self.fits[cell] = explorer.repair(self.learners[cell.family], self.fits[cell])
+                self._keep(cell, explorer.repair(self.learners[cell.family], self.fits[cell]))
             self._borrow(ranked[: 3 * _MOST_CONTENDERS], contenders, most=_MOST_CONTENDERS)
 
     def is_sound(self, cell: Cell, fit: Fit) -> bool:
@@ -93,9 +95,8 @@ class Grid:
 
     def _is_far_past_the_best(self, size: int) -> bool:
         """Such sizes get fewer starts. Should one turn out well, `deepen` makes that up."""
-        by_score = sorted(self.fits, key=self._score)
-        best = next((cell for cell in by_score if self.is_sound(cell, self.fits[cell])), None)
-        return best is not None and size > max(5, best.n_components + 2)
+        ranked = self._ranked(self.fits)
+        return bool(ranked) and size > max(5, ranked[0].n_components + 2)
 
     def _borrow(self, cells: list[Cell], lenders: list[Cell], most: int) -> None:
         """Start each cell from the best fits of the families nearest to its own."""
@@ -126,15 +127,14 @@ class Grid:
             held = self.fits.get(cell)
             rivals.setdefault(cell, [] if held is None or held is start else [held]).append(fit)
         for cell, fits in rivals.items():
-            self.fits[cell] = self.explorer.winner(self.learners[cell.family], fits)
+            self._keep(cell, self.explorer.winner(self.learners[cell.family], fits))
 
     def _ranked(self, cells: Iterable[Cell]) -> list[Cell]:
         """The sound ones, best first."""
-        return sorted((c for c in cells if self.is_sound(c, self.fits[c])), key=self._score)
+        return sorted((c for c in cells if self._scores[c] < np.inf), key=self._scores.__getitem__)
 
-    def _score(self, cell: Cell) -> float:
+    def _keep(self, cell: Cell, fit: Fit) -> None:
         total = self.explorer.sample.extent.total_weight
-        rough = self.explorer.survey.evidence(
-            self.fits[cell].objective, total, self.n_parameters(cell)
-        )
-        return getattr(rough, self._criterion)
+        rough = self.explorer.survey.evidence(fit.objective, total, self.n_parameters(cell))
+        self.fits[cell] = fit
+        self._scores[cell] = getattr(rough, self._criterion) if self.is_sound(cell, fit) else np.inf

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -168,7 +168,7 @@ class Learner:
         if self.family.is_diagonal != (moments.scatters.shape[1] == 1):
             full = moments._replace(scatters=dense(moments.scatters))
             moments = moments.diagonal() if self.family.is_diagonal else full
-        mixture = Mixture.zeros(moments.scatters.shape)
+        mixture = _blank_mixture(moments.scatters.shape)
         if self.noise is not None:
             noise = self.noise if self.family.is_diagonal else self.noise.dense()
             moments = Moments.joined(moments, noise.moments(moments.counts.sum()))
@@ -208,6 +208,9 @@ class Learner:
         )
         estimate = estimator_for(turns)
         return Rule(family, estimate, axes, self.guards, shrinkage, self.weight_prior, fixed, noisy)
+
+
+_blank_mixture = lru_cache(4)(Mixture.zeros)
 
 
 def _aimed(rule: Rule, moments: Moments, extra: Array, held: bool) -> Shrinkage:

@@ -63,7 +63,8 @@ def run(
         return []
     engines = [rows] * len(outsets) if isinstance(rows, Engine) else rows
     # Several climbs keep the threads busy with no need to share out each pass.
-    if is_small(engines[0], outsets[0].mixture.shape, several=len(outsets) > 1):
+    first, blocks = engines[0], 16 if len(outsets) > 1 else 2
+    if isinstance(first, CpuEngine) and first.is_small(outsets[0].mixture.shape, blocks):
         return _run_stacked(engines, outsets, stop, watch, hard)
     if isinstance(rows, Engine):
         return _run_in_step(rows, outsets, stop, watch, hard)
@@ -76,11 +77,6 @@ def updated(outset: Outset) -> Climb:
     stack = _Stack([outset], Stop(0, accelerate=False))
     stack.advance(stack.update, *stack.first())
     return stack.climbs()[0]
-
-
-def is_small(engine: Engine, shape: tuple[int, ...], several: bool) -> bool:
-    """Whether climbs on these rows run wholly in compiled code."""
-    return isinstance(engine, CpuEngine) and engine.is_small(shape, 16 if several else 2)
 
 
 class _Stack:
@@ -154,7 +150,7 @@ def _run_stacked(
     for group, stack in zip(groups, stacks, strict=True):
         tables = _tables([engines[i] for i in group])
         arguments = add_up, tables, gaps, hard, stack.advance, stack.update, stack.rules
-        length = engine.climbs_per_task(outsets[group[0]].mixture.shape)
+        length = engine.climbs_per_task(len(group), outsets[group[0]].mixture.shape)
         jobs += [(stack, arguments, slice(i, i + length)) for i in range(0, len(group), length)]
 
     def finish(job: tuple[_Stack, tuple[Any, ...], slice]) -> None:

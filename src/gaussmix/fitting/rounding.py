@@ -7,7 +7,7 @@ that it can have, is step² / 2π.
 import numpy as np
 
 from gaussmix.engines.base import Extent
-from gaussmix.model import distribution
+from gaussmix.model.distribution import Sampler
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, diagonals
 
@@ -47,7 +47,8 @@ def draw_rounded(
     mixture: Mixture, size: int, floors: Array, extent: Extent, rng: np.random.Generator
 ) -> Array:
     """Rows from a mixture that was fitted to rounded values, rounded as those were."""
-    rows, labels = distribution.draw(mixture, size, rng)
+    rows, labels = np.empty((size, len(floors))), np.empty(size, np.intp)
+    Sampler.of(mixture).fill(rows, labels, rng)
     coarse = (mixture.sharpness() * floors).max(axis=0) > 0.01
     lowest, highest, step = extent.lowest[coarse], extent.highest[coarse], _steps(floors[coarse])
     means = mixture.means[:, coarse][labels]

@@ -20,6 +20,7 @@ from gaussmix.fitting.survey import Survey
 from gaussmix.model.statistics import Array, Moments
 
 _N_STARTS = 6
+_MOST_PASSES = 50  # A needless component goes on finding crumbs for hundreds.
 
 
 class SizeTest(Resampler):
@@ -42,7 +43,8 @@ class SizeTest(Resampler):
         learner, engines = self.learner, [table.engine for table in tables]
         smaller = self.refits(engines)
         outsets = [learner.outset(fit, self.total) for fit in self._grown(tables, smaller, rng)]
-        larger = learner.fit_to_each(engines, outsets, self.stop, self.total)
+        brief = self.stop._replace(max_passes=_MOST_PASSES)
+        larger = learner.fit_to_each(engines, outsets, brief, self.total)
         ratios = []
         for table, null, fit in zip(tables, smaller, larger, strict=True):
             gain = max(0.0, fit.objective - null.objective)

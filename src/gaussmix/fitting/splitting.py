@@ -17,12 +17,12 @@ class Split(NamedTuple):
     halves: Moments
 
 
-def with_splits(moments: Moments, splits: list[Split]) -> tuple[Moments, Array]:
+def with_splits(moments: Moments, splits: list[Split]) -> tuple[Moments, list[int]]:
     """The moments with these splits made, and the component that each part came from."""
     parents = [split.component for split in splits]
-    others = sorted(set(range(len(moments.counts))).difference(parents))
-    parts = Moments.joined(moments.take(others), *(split.halves for split in splits))
-    return parts, np.array(others + [parent for parent in parents for _ in range(2)])
+    others = [k for k in range(len(moments.counts)) if k not in parents]
+    parts = Moments.joined(moments.take(np.array(others, int)), *(split.halves for split in splits))
+    return parts, others + [parent for parent in parents for _ in range(2)]
 
 
 def ranked_splits(cuts: Sequence[list[Cut]]) -> list[Split]:

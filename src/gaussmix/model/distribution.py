@@ -5,25 +5,43 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtr, ndtri, softmax
 
-from gaussmix._jit import compiled
+from gaussmix._jit import compiled, compiled_leaf
+from gaussmix.model.linalg import dot, unsigned
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, diagonals
 
+_STRIP = 256
 
-def draw(mixture: Mixture, size: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Independent rows, and the component of each."""
-    weights, means, covariances = mixture[:3]
-    labels = rng.choice(len(weights), size, p=weights / weights.sum())
-    rows = rng.standard_normal((size, means.shape[1]))
-    if covariances.shape[1] == 1:
-        rows *= np.sqrt(covariances[:, 0])[labels]
-    else:
-        order, ends = np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))
-        for covariance, members in zip(covariances, np.split(order, ends[:-1]), strict=False):
-            if len(members):
-                rows[members] = rows[members] @ np.linalg.cholesky(covariance).T
-    rows += means[labels]
-    return rows, labels
+
+class Sampler(NamedTuple):
+    bounds: Array  # the cumulative weights
+    means: Array
+    factors: Array  # the covariances' lower Cholesky factors
+
+    @classmethod
+    def of(cls, mixture: Mixture) -> Self:
+        weights, means, covariances = mixture[:3]
+        factors = np.sqrt(covariances) if mixture.shape[1] == 1 else np.linalg.cholesky(covariances)
+        return cls(weights.cumsum(), means, np.ascontiguousarray(factors))
+
+    def fill(self, rows: Array, labels: Array, rng: np.random.Generator) -> None:
+        """Write independent rows, and the component of each."""
+        _place(self, rng.random(len(rows)), rng.standard_normal(out=rows), labels)
+
+
+@compiled_leaf
+def _place(sampler: Sampler, uniforms: Array, rows: Array, labels: Array) -> None:
+    """Move each row of standard normals to the component that its uniform picks."""
+    bounds, means, factors = sampler
+    n_components, height, d = factors.shape
+    for i in range(len(rows)):
+        row, mark, k = rows[i], uniforms[i] * bounds[-1], 0
+        for other in range(unsigned(n_components - 1)):  # A search would mispredict its branches.
+            k += bounds[other] <= mark
+        labels[i] = k
+        for j in range(d - 1, -1, -1):
+            gap = dot(factors[k, j], row, j + 1) if height > 1 else factors[k, 0, j] * row[j]
+            row[j] = means[k, j] + gap
 
 
 def marginal(mixture: Mixture, columns: Array) -> Mixture:
@@ -75,21 +93,37 @@ def _mix_regressions(
     out: Array,
 ) -> None:
     n_components, n_targets, n_given = slopes.shape
-    predictions = np.empty(n_components)
-    for i in range(len(rows)):
+    # A few hundred rows at a time, transposed, so that the innermost loops run along the rows.
+    columns, predictions = np.empty((n_given, _STRIP)), np.empty((n_components, _STRIP))
+    mean, variance = np.empty(_STRIP), np.empty(_STRIP)
+    for start in range(0, len(rows), _STRIP):
+        strip, own, results = rows[start:], shares[start:], out[start:]
+        count = unsigned(min(_STRIP, len(strip)))
+        for g in range(n_given):
+            for i in range(count):
+                columns[g, i] = strip[i, g]
         for t in range(n_targets):
-            mean = variance = 0.0
+            mean[:], variance[:] = 0.0, 0.0
             for k in range(n_components):
-                prediction = means[k, t]
+                prediction = predictions[k]
+                prediction[:] = means[k, t]
                 for g in range(n_given):
-                    prediction += slopes[k, t, g] * (rows[i, g] - origins[k, g])
-                predictions[k] = prediction
-                mean += shares[i, k] * prediction
-            out[i, 0, t] = mean
-            if out.shape[1] > 1:
-                for k in range(n_components):
-                    variance += shares[i, k] * (variances[k, t] + (predictions[k] - mean) ** 2)
-                out[i, 1, t] = np.sqrt(variance)
+                    slope, origin = slopes[k, t, g], origins[k, g]
+                    for i in range(count):
+                        prediction[i] += slope * (columns[g, i] - origin)
+                for i in range(count):
+                    mean[i] += own[i, k] * prediction[i]
+            for i in range(count):
+                results[i, 0, t] = mean[i]
+            if out.shape[1] == 1:
+                continue
+            for k in range(n_components):
+                for i in range(count):
+                    variance[i] += own[i, k] * (
+                        variances[k, t] + (predictions[k, i] - mean[i]) ** 2
+                    )
+            for i in range(count):
+                results[i, 1, t] = np.sqrt(variance[i])
 
 
 def cdf(mixture: Mixture, x: Array) -> Array:

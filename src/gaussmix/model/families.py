@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix._jit import compiled, helper, leaf
+from gaussmix._jit import addressed, helper, leaf
 from gaussmix.model.linalg import add_multiple, assign, dot
 from gaussmix.model.statistics import Array
 
@@ -71,7 +71,7 @@ class Family(NamedTuple):
         return self if n_components > 1 else Family(*(min(part, EQUAL) for part in self))
 
 
-@compiled
+@addressed
 def plain_covariances(family: Family, counts: Array, scatters: Array, axes: Array) -> None:
     """Overwrite the scatters with covariances, in a family that needs no axes."""
     n_components, height, d = scatters.shape
@@ -90,7 +90,7 @@ def plain_covariances(family: Family, counts: Array, scatters: Array, axes: Arra
             assign(scatters[k], 1 / total, scatters[0])
 
 
-@compiled
+@addressed
 def turned_covariances(family: Family, counts: Array, scatters: Array, axes: Array) -> None:
     """Like `plain_covariances`. The rows of `axes` are refined in place, from their last values."""
     n_components, d, _ = scatters.shape

@@ -10,7 +10,7 @@ _NEIGHBOURS = 4  # Only this many nearby partners are worth a determinant each.
 
 
 def merged(
-    moments: Moments, n_components: int, floors: Array, groups: Array | None = None
+    moments: Moments, n_components: int, floors: Array, groups: list[int] | None = None
 ) -> tuple[Moments, float]:
     """Merge down to `n_components`, never within a group. Also the likelihood lost, estimated."""
     work = Moments(*(field.copy() for field in moments))
@@ -20,9 +20,9 @@ def merged(
     # A few imaginary rows keep the determinant of a small cell meaningful.
     row = min(1.0, work.counts.sum() / count / 8) or 1.0
     pooled = np.maximum(work.pooled_variances(), floors)
-    groups = np.arange(count) if groups is None else groups.copy()
+    labels = np.arange(count) if groups is None else np.array(groups)
     alive = np.ones(count, bool)
-    loss = _merge(work, count - n_components, groups, alive, pooled, floors, row * (height + 1))
+    loss = _merge(work, count - n_components, labels, alive, pooled, floors, row * (height + 1))
     return work.take(alive), loss
 
 

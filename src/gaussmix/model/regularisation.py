@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gaussmix._jit import compiled_leaf, helper, leaf
+from gaussmix._jit import compiled_trifle, helper, leaf
 from gaussmix.model.linalg import add_multiple, dot
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, row_of
@@ -40,7 +40,7 @@ class Shrinkage(NamedTuple):
     targets: Array  # (d,)
 
 
-@compiled_leaf
+@compiled_trifle
 def aim(
     shrinkage: Shrinkage, floors: Array, counts: Array, scatters: Array, components: Array
 ) -> None:
@@ -158,7 +158,7 @@ def spurious_spikes(mixture: Mixture, guards: Guards, repeated: Array | None) ->
     return spurious
 
 
-@compiled_leaf
+@compiled_trifle
 def _mark_collapsed(
     covariances: Array, whiteners: Array, floors: Array, relative_ridge: float, collapsed: Array
 ) -> bool:

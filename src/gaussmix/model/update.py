@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from gaussmix._jit import Specialised, compiled, compiled_leaf, leaf
+from gaussmix._jit import Specialised, addressed, compiled_trifle, leaf
 from gaussmix.model import families, regularisation
 from gaussmix.model.families import Family
 from gaussmix.model.linalg import assign
@@ -43,7 +43,7 @@ def estimator_for(turns_axes: bool) -> Specialised:
     return Specialised(function, family, numba.float64[::1], matrices, matrices)
 
 
-@compiled
+@addressed
 def maximise(rule: Rule, moments: Moments, mixture: Mixture) -> float:
     """Update the mixture in place. Returns the objective's penalty, or NaN if it is singular."""
     n_components, height, d = moments.scatters.shape
@@ -104,7 +104,7 @@ def _update_weights(rule: Rule, counts: Array, weights: Array) -> None:
         weights[k] = rest * share
 
 
-@compiled_leaf
+@compiled_trifle
 def penalty(
     shrinkage: Shrinkage, weight_prior: float, fixed: Array, noisy: bool, mixture: Mixture
 ) -> float:

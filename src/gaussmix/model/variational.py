@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix._jit import compiled, compiled_leaf, leaf
+from gaussmix._jit import addressed, compiled_leaf, leaf
 from gaussmix.model import regularisation
 from gaussmix.model.families import EQUAL, Family
 from gaussmix.model.linalg import dot
@@ -40,7 +40,7 @@ class VariationalRule(NamedTuple):
     degrees_of_freedom: Array
 
 
-@compiled
+@addressed
 def update_posterior(rule: VariationalRule, moments: Moments, mixture: Mixture) -> float:
     """Update the mixture in place. Returns minus the divergence from the prior, or NaN.
 

@@ -151,10 +151,13 @@ class CpuEngine(Engine):
         work = self.n_rows * _work_per_row(shape)
         return work < blocks * _SMALLEST_BLOCK and self.values.size <= _MOST_BLOCK_CELLS
 
-    def climbs_per_task(self, shape: tuple[int, ...]) -> int:
-        """How many climbs on a small table are worth waking a thread for."""
-        a_pass = self.n_rows * _work_per_row(shape) + _CALL_WORK
-        return max(1, int(_SMALLEST_BLOCK / (_PASSES_IN_A_CLIMB * a_pass)))
+    def climbs_per_task(self, count: int, shape: tuple[int, ...]) -> int:
+        """Of so many on a small table: enough to wake a thread for, yet prompt to interrupt."""
+        work = _PASSES_IN_A_CLIMB * (self.n_rows * _work_per_row(shape) + _CALL_WORK)
+        least = max(1, int(_SMALLEST_BLOCK / work))
+        n_threads = threads.threads_for(count // least, self.n_jobs)
+        share = count if n_threads == 1 else count // (4 * n_threads)
+        return max(least, min(share, int(_LARGEST_BLOCK / 8 / work)))
 
     @property
     def pass_kernel(self) -> tuple[Specialised, bool | None]:

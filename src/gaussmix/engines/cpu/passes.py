@@ -114,7 +114,7 @@ def evaluate(
 def widen_range(rows: Rows, lowest: Array, highest: Array) -> bool:
     """Widen each column's range to cover the rows that have weight. True if any cell is blank."""
     values, length = rows.values, variable(256)
-    columns = scratch(values.shape[1] + 1, length, lowest.reshape(1, -1))
+    columns = scratch(values.shape[1] + 1, length, lowest)
     any_blank = False
     for start in range(0, len(values), length):
         count = min(length, len(values) - start)

@@ -16,12 +16,14 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.np.arrayobj import populate_array
 
 _CHOSEN = numba.config.CPU_FEATURES
 _FEATURES = (binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN).split(",")
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 # Four strips of sums and one of data must fit in the register file: 32 registers, or AVX's 16.
 STRIP_BYTES = REGISTER_BYTES * (2 if REGISTER_BYTES == 32 else 4)
+CACHE_LINE = 64
 
 _FUSE = ("contract",)
 _INT32 = ir.IntType(32)
@@ -250,6 +252,27 @@ def transpose_square(typing: Any, source: Any, corner: Any, target: Any, destina
         return context.get_dummy_value()
 
     return types.none(source, corner, target, destination), lower
+
+
+@intrinsic
+def aligned_zeros(typing: Any, shape: Any, like: Any) -> Any:
+    """A matrix of the type of `like` that begins on a cache line. An empty one costs nothing."""
+    matrix, itemsize = types.Array(like.dtype, 2, "C"), like.dtype.bitwidth // 8
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        height, width = cgutils.unpack_tuple(builder, values[0])
+        strides = [builder.mul(width, width.type(itemsize)), width.type(itemsize)]
+        n_bytes = builder.mul(height, strides[0])
+        array = context.make_array(matrix)(context, builder)
+        with builder.if_then(cgutils.is_not_null(builder, n_bytes)):
+            array.meminfo = context.nrt.meminfo_alloc_aligned(builder, n_bytes, CACHE_LINE)
+            memory = context.nrt.meminfo_data(builder, array.meminfo)
+            cgutils.memset(builder, memory, n_bytes, 0)
+            array.data = builder.bitcast(memory, array.data.type)
+        populate_array(array, array.data, [height, width], strides, itemsize, array.meminfo)
+        return array._getvalue()
+
+    return matrix(types.UniTuple(types.intp, 2), like), lower
 
 
 @intrinsic

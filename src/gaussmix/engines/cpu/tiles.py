@@ -2,15 +2,17 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from gaussmix._jit import helper, leaf
 from gaussmix.engines.base import LARGEST_VALUE
-from gaussmix.engines.cpu.simd import REGISTER_BYTES, STRIP_BYTES, transpose_square
+from gaussmix.engines.cpu.simd import (
+    CACHE_LINE,
+    REGISTER_BYTES,
+    STRIP_BYTES,
+    aligned_zeros,
+    transpose_square,
+)
 from gaussmix.model.linalg import unsigned
 from gaussmix.model.statistics import Array
-
-_CACHE_LINE = 64
 
 
 class Rows(NamedTuple):
@@ -35,11 +37,9 @@ def scratch(height: int, width: int, like: Array) -> Any:
 
     Rows a power of two apart would compete for the same few cache sets.
     """
-    per_line = _CACHE_LINE // like.itemsize
+    per_line = CACHE_LINE // like.itemsize
     width = ((width + per_line - 1) // per_line | 1) * per_line
-    memory = np.zeros(height * width + per_line, like.dtype)
-    skip = -np.int64(memory.ctypes.data) % _CACHE_LINE // like.itemsize
-    return memory[skip : skip + height * width].reshape(height, width)
+    return aligned_zeros((height, width), like)
 
 
 @leaf

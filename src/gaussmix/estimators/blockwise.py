@@ -1,15 +1,43 @@
-"""The targets' conditional means and sds under a joint mixture, block by block of rows."""
+"""A mixture's draws, probabilities and regressions on many rows, in blocks shared among threads."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from gaussmix.engines.base import Output
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.threads import map_in_threads
-from gaussmix.model.distribution import Regression
+from gaussmix.model.distribution import Regression, Sampler
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array
 
-_BLOCK_CELLS = 2**17  # so that a block's responsibilities stay in the cache
+_BLOCK_CELLS = 2**17  # so that a block stays in the cache
+_BLOCK_VALUES = 2**13
+
+
+def draw(
+    mixture: Mixture, size: int, rng: np.random.Generator, n_jobs: int | None
+) -> tuple[Array, Array]:
+    """Independent rows, and the component of each. Every block has its own random stream."""
+    sampler, d = Sampler.of(mixture), mixture.shape[2]
+    rows, labels, step = np.empty((size, d)), np.empty(size, np.intp), 1 + _BLOCK_CELLS // d
+    blocks = [slice(start, start + step) for start in range(0, size, step)]
+    tasks = list(zip(blocks, [rng, *rng.spawn(len(blocks) - 1)], strict=True))
+    map_in_threads(
+        lambda task: sampler.fill(rows[task[0]], labels[task[0]], task[1]), tasks, n_jobs
+    )
+    return rows, labels
+
+
+def apply(
+    function: Callable[[Mixture, Array], Array], mixture: Mixture, x: Any, n_jobs: int | None
+) -> Any:
+    """A function of each value of x, shaped like x."""
+    values = np.asarray(x, float)
+    blocks = np.array_split(values.ravel(), 1 + values.size // _BLOCK_VALUES)
+    results = map_in_threads(lambda block: function(mixture, block), blocks, n_jobs)
+    return np.concatenate(results).reshape(values.shape)[()]
 
 
 def predictions(joint: Mixture, with_sd: bool, engine: CpuEngine) -> Array:
