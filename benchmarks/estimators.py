@@ -1,6 +1,7 @@
 """The variational mixture, the classifier and the regressor, beside their peers."""
 
 import importlib.util
+from functools import partial
 
 import numpy as np
 import sklearn.mixture
@@ -110,13 +111,15 @@ def regressor():
         table, _ = clusters(2, 100_000, d + n_targets, k)
         X, y = np.ascontiguousarray(table[:, :d]), table[:, d:]
         mine, peer = GaussianMixtureRegressor(k, random_state=0), Peer(k, random_state=0)
-        fitting = timed_peer(lambda m=peer, X=X, y=y: m.fit(X, y))[0] / seconds(
-            lambda m=mine, X=X, y=y: m.fit(X, y)
-        )
-        predicting = timed_peer(lambda m=peer, X=X: m.predict(X))[0] / seconds(
-            lambda m=mine, X=X: m.predict(X)
-        )
-        row(f"{d}, {n_targets}, {k}", times(fitting), times(predicting))
+        mine.fit(X, y).predict(X)  # Loads and compiles.
+        ratios = [
+            timed_peer(partial(theirs, *data))[0] / seconds(partial(ours, *data))
+            for ours, theirs, data in [
+                (mine.fit, peer.fit, (X, y)),
+                (mine.predict, peer.predict, [X]),
+            ]
+        ]
+        row(f"{d}, {n_targets}, {k}", *map(times, ratios))
 
 
 def main():

@@ -69,7 +69,9 @@ def mclust_seconds(setup, call):
     if not shutil.which("Rscript"):
         return None
     script = f"""suppressMessages(library(mclust)); {setup}; spent <- c()
-    while (length(spent) < 5 && sum(spent) < 2) spent <- c(spent, system.time({call})[[3]])
+    while (length(spent) < 5 && sum(spent) < 2) {{
+        start <- Sys.time(); {call}; spent <- c(spent, as.double(Sys.time() - start, "secs"))
+    }}
     cat(min(spent))"""
     done = subprocess.run(["Rscript", "-e", script], capture_output=True, text=True)
     return float(done.stdout) if done.returncode == 0 else None
