@@ -1,88 +1,100 @@
-"""The command line in fresh processes, beside a pandas and scikit-learn script for the same job."""
+"""The command line in fresh processes, beside the fastest script that does the same job."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from benchmarks.timing import heading, row, seconds, times
 from gaussmix.io import write_table
+from tests.generators import clusters
 
-ROWS, COLUMNS, CLUSTERS = 1_000_000, 8, 8
+TABLES = {"small": (200, 4, 3), "medium": (20_000, 5, 4), "large": (1_000_000, 8, 8)}
 IMPORTS = "import gaussmix.cli.clustering, gaussmix.estimators.search, gaussmix.plot"
-PEER_FIT = f"""
+PYTHON = """
 import joblib, pandas as pd
 from sklearn.mixture import GaussianMixture
-X = pd.read_csv("{{folder}}/large.csv")
-model = GaussianMixture({CLUSTERS}, random_state=0).fit(X)
+def read(): table = pd.read_csv("{table}.csv"); return table.drop(columns="y"), table["y"]
+"""
+R = """suppressMessages(library(mclust)); set.seed(0)
+X <- read.csv("{table}.csv"); y <- X$y; X$y <- NULL
+"""
+PEER_FIT = """X, _ = read()
+model = GaussianMixture({k}, random_state=0).fit(X)
 print(model.weights_, model.means_, model.bic(X))
-joblib.dump(model, "{{folder}}/peer.joblib")
+joblib.dump(model, "peer.joblib")
 """
-PEER_PREDICT = """
-import joblib, pandas as pd
-model, X = joblib.load("{folder}/peer.joblib"), pd.read_csv("{folder}/large.csv")
+PEER_PREDICT = """(X, y), model = read(), joblib.load("peer.joblib")
 shares, scores = model.predict_proba(X), model.score_samples(X)
-X.assign(
-    cluster=shares.argmax(axis=1),
-    probability=shares.max(axis=1),
-    log_density=scores,
-    outlier=scores < -25,
-).to_csv("{folder}/peer.csv", index=False)
+added = dict(cluster=shares.argmax(1), probability=shares.max(1), log_density=scores)
+X.assign(y=y, **added, outlier=scores < -25).to_csv("peer.csv", index=False)
 """
+PEER_SAMPLE = """rows, labels = joblib.load("peer.joblib").sample({n})
+pd.DataFrame(rows).assign(cluster=labels).to_csv("peer.csv", index=False)
+"""
+PEER_BOOTSTRAP = """fit <- Mclust(X, 1, "VVV"); summary(MclustBootstrap(fit, 199), "ci")
+mclustBootstrapLRT(X, "VVV", 199, maxG=1)"""
+# The name, our arguments, the peer, its script, and the tables on which it ends within minutes.
+JOBS = [
+    ("fit -k K", "fit {table}.csv --exclude y -k {k} --model m.json", PYTHON, PEER_FIT, "large"),
+    ("predict", "predict m.json {table}.csv --out out.csv", PYTHON, PEER_PREDICT, "large"),
+    ("sample", "sample m.json -n {n} --out out.csv", PYTHON, PEER_SAMPLE, "large"),
+    ("fit", "fit {table}.csv --exclude y", R, "summary(Mclust(X))", "medium"),
+    ("classify", "classify {table}.csv --label y", R, "summary(MclustDA(X, y))", "medium"),
+    (
+        "fit -k 1 --bootstrap 199",
+        "fit {table}.csv --exclude y -k 1 --bootstrap 199",
+        R,
+        PEER_BOOTSTRAP,
+        "medium",
+    ),
+]
 
 
-def python(*arguments):
-    command = [sys.executable, *map(str, arguments)]
+def timed(folder, *command):
     return seconds(
-        lambda: subprocess.run(command, check=True, capture_output=True), budget=5, most=5
+        lambda: subprocess.run(command, check=True, capture_output=True, cwd=folder),
+        budget=6,
+        most=5,
     )
 
 
-def gaussmix(*arguments):
-    return python("-m", "gaussmix", *arguments)
+def gaussmix(folder, line):
+    """The first run may compile, which is measured elsewhere."""
+    command = sys.executable, "-m", "gaussmix", *line.split()
+    subprocess.run(command, check=True, capture_output=True, cwd=folder)
+    return timed(folder, *command)
 
 
-def write_clusters(path, n_rows, n_columns, n_clusters):
-    rng = np.random.default_rng(0)
-    centres = rng.normal(0, 3, (n_clusters, n_columns))
-    values = centres[rng.integers(n_clusters, size=n_rows)] + rng.normal(size=(n_rows, n_columns))
-    write_table(path, pd.DataFrame(values.round(6)).add_prefix("x"))
-
-
-def time_small_jobs(folder):
-    write_clusters(folder / "small.csv", 200, 4, 3)
-    job = "fit", folder / "small.csv", "--report", folder / "report.html"
-    gaussmix(*job)  # Compiling is measured elsewhere.
-    whole, imports = gaussmix(*job), python("-c", IMPORTS)
-    heading("Seconds, best of up to five", "job", "gaussmix")
-    row("`--help`", f"{gaussmix('--help'):.2f}")
-    row("`fit --help`", f"{gaussmix('fit', '--help'):.2f}")
-    row("the imports of `fit --report`", f"{imports:.2f}")
-    row("`fit --report` with a search on 200 × 4, beyond those", f"{whole - imports:.2f}")
-
-
-def time_large_jobs(folder):
-    data, model = folder / "large.csv", folder / "model.json"
-    write_clusters(data, ROWS, COLUMNS, CLUSTERS)
-    jobs = {
-        f"`fit -k {CLUSTERS} --model`": (PEER_FIT, ["fit", data, "-k", CLUSTERS, "--model", model]),
-        "`predict --out`": (PEER_PREDICT, ["predict", model, data, "--out", folder / "out.csv"]),
-    }
-    title = f"Seconds for a {ROWS:,} × {COLUMNS} CSV file, imports included"
-    heading(title, "job", "gaussmix", "pandas and scikit-learn", "ratio")
-    for name, (script, arguments) in jobs.items():
-        ours, theirs = gaussmix(*arguments), python("-c", script.format(folder=folder.as_posix()))
-        row(name, f"{ours:.1f}", f"{theirs:.1f}", times(theirs / ours))
+def compare(folder, table, line, preamble, script):
+    n, d, k = TABLES[table]
+    ours = gaussmix(folder, line.format(table=table, n=n, k=k))
+    code = (preamble + script).format(table=table, n=n, k=k)
+    if preamble is R and not shutil.which("Rscript"):
+        return f"{n:,} × {d}", f"{ours:.1f}", "", ""
+    peer, *command = (
+        ("mclust", "Rscript", "-e") if preamble is R else ("scikit-learn", sys.executable, "-c")
+    )
+    theirs = timed(folder, *command, code)
+    return f"{n:,} × {d}", f"{ours:.1f}", f"{theirs:.1f} {peer}", times(theirs / ours)
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        time_small_jobs(Path(folder))
-        time_large_jobs(Path(folder))
-
-
-if __name__ == "__main__":
-    main()
+        for name, (n, d, k) in TABLES.items():
+            X, y = clusters(n, n, d, k)
+            table = pd.DataFrame(X.round(6)).add_prefix("x").assign(y=y)
+            write_table(Path(folder, f"{name}.csv"), table)
+        imports = timed(folder, sys.executable, "-c", f"import os; {IMPORTS}; os._exit(0)")
+        report = gaussmix(folder, "fit small.csv --exclude y --report report.html")
+        heading("Seconds, best of up to five", "job", "gaussmix")
+        row("`--help`", f"{gaussmix(folder, '--help'):.2f}")
+        row("the imports of `fit --report`", f"{imports:.2f}")
+        row("`fit --report` with a search on 200 × 4, beyond those", f"{report - imports:.2f}")
+        heading("Seconds, imports included", "job", "table", "gaussmix", "peer", "ratio")
+        for is_small in (True, False):
+            for name, *job, larger in JOBS:
+                row(f"`{name}`", *compare(folder, "small" if is_small else larger, *job))

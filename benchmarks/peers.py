@@ -72,8 +72,9 @@ def main():
         "Milliseconds per iteration; PyTorch and JAX in float32",
         "shape",
         "gaussmix",
+        "in float32",
         *names,
-        "ratio to the fastest",
+        "ratios to the fastest",
     )
     for shape in SHAPES:
         # Some peers stop at a standstill whatever their tolerance; heavy overlap puts that off.
@@ -85,4 +86,6 @@ def main():
                 peer(X, *shape[2:], start, passes)
 
             theirs.append(per_iteration(fit, most=8))
-        row(shape_name(*shape), ms(mine), *map(ms, theirs), times(min(theirs) / mine))
+        narrow = iteration.ours(X.astype("float32"), start)
+        ratios = (times(min(theirs) / time) for time in (mine, narrow))
+        row(shape_name(*shape), *map(ms, (mine, narrow, *theirs)), ", ".join(ratios))

@@ -102,3 +102,53 @@ def test_too_few_replicates_give_no_verdict():
     assert "speak for one more cluster" in likelihood_ratio_test(model, X, 19).summary()
     assert "need at least 39" in bootstrap(model, X, 38).summary()
     assert "need at least" not in bootstrap(model, X, 39).summary()
+
+
+@pytest.mark.parametrize("n_blanks", [0, 2])
+def test_tables_large_enough_to_be_sampled_can_be_tested(n_blanks):
+    X = np.random.default_rng(0).normal(size=(10_000, 2))
+    X[:n_blanks, 0] = np.nan
+    replicates = likelihood_ratio_test(GaussianMixture(random_state=0).fit(X), X, 6).replicates
+    assert ((replicates > 0.5) & (replicates < 40)).sum() == 6
+
+
+@pytest.mark.parametrize(("gap", "least", "most"), [(0, 0, 3), (4, 10, 12)])
+def test_a_one_hot_block_neither_hides_a_cluster_nor_makes_one(gap, least, most):
+    n_rejected = 0
+    for seed in range(12):
+        X, _ = groups(seed, [[0, 0], [gap, 0]], 150)
+        X = np.column_stack([X, np.eye(3)[np.random.default_rng(seed).integers(3, size=300), 1:]])
+        model = GaussianMixture(random_state=seed).fit(X)
+        n_rejected += likelihood_ratio_test(model, X, 19).p_value <= 0.05
+    assert least <= n_rejected <= most
+
+
+def test_the_test_refuses_too_few_rows():
+    X = np.random.default_rng(0).normal(size=(30, 20))
+    with pytest.raises(ValueError, match="needs more than 30 rows to fit 2 components"):
+        likelihood_ratio_test(GaussianMixture().fit(X), X)
+
+
+def test_rounding_in_weights_that_average_one_changes_nothing():
+    X, _ = groups(0, [[0]], 500)
+    weights = np.random.default_rng(0).lognormal(size=500)
+    errors = []
+    for scaled in (weights / weights.mean() * (1 + error) for error in (-1e-15, 1e-15)):
+        model = GaussianMixture(random_state=0).fit(X, sample_weight=scaled)
+        errors.append(bootstrap(model, X, 50, sample_weight=scaled).standard_errors.means)
+    assert_allclose(*errors, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_fixed_values_have_no_error(seed):
+    X, _ = groups(seed, [[0], [1]], 60)
+    model = GaussianMixture(2, weights_init=[0.3, 0.7], fixed="weights", random_state=0).fit(X)
+    assert bootstrap(model, X, 99).standard_errors.weights.max() < 1e-12
+
+
+def test_a_prior_or_an_odd_generator_is_no_obstacle():
+    X, _ = groups(0, [[0], [9], [18]], [900, 50, 50])
+    unable_to_spawn = np.random.default_rng(np.random.RandomState(0))
+    model = GaussianMixture(3, weight_prior=1000, random_state=unable_to_spawn).fit(X)
+    assert bootstrap(model, X, 5).replicates.weights.shape == (5, 3)
+    assert model.sample(2)[0].shape == (2, 1)

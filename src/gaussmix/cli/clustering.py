@@ -12,6 +12,7 @@ from gaussmix.cli.options import Modelling, Outputs, Reading, Roles
 from gaussmix.cli.results import Section
 from gaussmix.cli.terminal import note, verbosity
 from gaussmix.estimators.kinds import core, covariance_type, is_search, is_variational
+from gaussmix.estimators.uncertainty import TooFewRows
 from gaussmix.model.criteria import Evidence
 
 
@@ -156,17 +157,20 @@ def _resample(model: Any, rows: Rows, n_replicates: int) -> dict[str, Any]:
         )
     elif mapped:
         intervals = model.in_original_units(intervals)
-    return {
-        "bootstrap": intervals,
-        "size_test": gaussmix.likelihood_ratio_test(*arguments, **keywords),
-    }
+    try:
+        size_test = gaussmix.likelihood_ratio_test(*arguments, **keywords)
+    except TooFewRows as reason:
+        note(str(reason))
+        size_test = None
+    return {"bootstrap": intervals, "size_test": size_test}
 
 
 def _uncertainty(bootstrap: Any, size_test: Any) -> Section:
     return Section(
-        f"{bootstrap.summary()}\n\n{size_test.summary()}",
+        "\n\n".join(result.summary() for result in (bootstrap, size_test) if result),
         {
             "bootstrap": bootstrap.table().to_dict("records"),
-            "size_test": {"statistic": size_test.statistic, "p_value": size_test.p_value},
+            "size_test": size_test
+            and {"statistic": size_test.statistic, "p_value": size_test.p_value},
         },
     )

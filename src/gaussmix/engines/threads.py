@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import joblib
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -104,6 +105,11 @@ def map_in_threads(
     results: list[Result] = []
     for_each(work, items, n_jobs, results.append)
     return results
+
+
+def random_streams(rng: np.random.Generator, count: int) -> list[np.random.Generator]:
+    """One for each task. A user's own generator may be unable to spawn, so it only seeds them."""
+    return np.random.default_rng(rng.integers(2**63)).spawn(count)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 
 from gaussmix.engines.base import Output
 from gaussmix.engines.cpu.engine import CpuEngine
-from gaussmix.engines.threads import map_in_threads
+from gaussmix.engines.threads import map_in_threads, random_streams
 from gaussmix.model.distribution import Regression, Sampler
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array
@@ -23,10 +23,12 @@ def draw(
     sampler, d = Sampler.of(mixture), mixture.shape[2]
     rows, labels, step = np.empty((size, d)), np.empty(size, np.intp), 1 + _BLOCK_CELLS // d
     blocks = [slice(start, start + step) for start in range(0, size, step)]
-    tasks = list(zip(blocks, [rng, *rng.spawn(len(blocks) - 1)], strict=True))
-    map_in_threads(
-        lambda task: sampler.fill(rows[task[0]], labels[task[0]], task[1]), tasks, n_jobs
-    )
+    streams = random_streams(rng, len(blocks))
+
+    def fill(i: int) -> None:
+        sampler.fill(rows[blocks[i]], labels[blocks[i]], streams[i])
+
+    map_in_threads(fill, range(len(blocks)), n_jobs)
     return rows, labels
 
 

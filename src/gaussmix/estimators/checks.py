@@ -15,6 +15,13 @@ from gaussmix.fitting.climb import Status
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.families import Family
 
+SINGULAR_FIT = (
+    "Fitting the mixture model failed because some components have ill-defined empirical "
+    "covariance (for instance caused by singleton or collapsed samples). Try to decrease the "
+    "number of components, increase reg_covar, or scale the input data. The default, "
+    "reg_covar='auto', fits such data."
+)
+
 
 class DegenerateDataWarning(UserWarning):
     """The data hold less than their shape suggests. The fit allows for it."""
@@ -58,12 +65,7 @@ def check_fittable(estimator: Any, engine: Engine, n_components: int, family: Fa
 
 def check_not_singular(status: Status) -> None:
     if status == Status.SINGULAR:
-        raise ValueError(
-            "Fitting the mixture model failed because some components have ill-defined empirical "
-            "covariance (for instance caused by singleton or collapsed samples). Try to decrease "
-            "the number of components, increase reg_covar, or scale the input data. The default, "
-            "reg_covar='auto', fits such data."
-        )
+        raise ValueError(SINGULAR_FIT)
 
 
 def warn_about_data(estimator: Any, survey: Survey, n_components: int, diagonal: bool) -> None:

@@ -208,6 +208,8 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
 
     def _keep_classes_with_weight(self, parts: list[Engine]) -> list[Engine]:
         present = [part.extent.n_rows > 0 for part in parts]
+        if not any(present):
+            raise ValueError("Every labelled row has a sample_weight of zero.")
         self.classes_ = self.classes_[present]
         return [part for part, kept in zip(parts, present, strict=True) if kept]
 

@@ -19,7 +19,7 @@ from gaussmix.estimators.inputs import naming_cells, open_engine, start_labels
 from gaussmix.estimators.progress import watching_climbs
 from gaussmix.fitting import streaming
 from gaussmix.fitting.climb import Status
-from gaussmix.fitting.learner import Fit, Learner, n_parameters
+from gaussmix.fitting.learner import Fit, Learner
 from gaussmix.fitting.procedure import Procedure, Settings
 from gaussmix.fitting.starts import Given
 from gaussmix.fitting.streaming import Stream
@@ -27,6 +27,7 @@ from gaussmix.fitting.survey import Survey
 from gaussmix.model.criteria import Evidence
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.regularisation import Guards
+from gaussmix.model.update import n_parameters
 
 
 class GaussianMixture(BaseMixture):

@@ -10,13 +10,12 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.estimators import layouts, parameters
-from gaussmix.estimators.checks import check_fittable, check_not_singular
+from gaussmix.estimators.checks import SINGULAR_FIT, check_fittable
 from gaussmix.estimators.columns import feature_names
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.inputs import open_engine, row_weights
 from gaussmix.estimators.progress import progress_bar
 from gaussmix.estimators.summary import Summary, aligned, decimals_for, number
-from gaussmix.fitting.climb import Status
 from gaussmix.fitting.resampling import Resampler, Reweighter
 from gaussmix.fitting.size_test import SizeTest
 from gaussmix.fitting.survey import Survey
@@ -25,6 +24,10 @@ from gaussmix.model.statistics import Array, diagonals
 Kind = TypeVar("Kind", bound=Resampler)
 
 _MOST_SIMULATED_CELLS = 50_000_000
+
+
+class TooFewRows(ValueError):
+    """The larger model of a test would rest on its guards."""
 
 
 class Parameters(NamedTuple):
@@ -98,7 +101,7 @@ class Bootstrap:
     def heading(self, level: float = 0.95) -> str:
         """A title for `table`."""
         count, needed = len(self.replicates.weights), math.ceil(round(2 / (1 - level), 6)) - 1
-        caveat = f" (too narrow: they need at least {needed})" * (count < needed)
+        caveat = f" (too narrow: they need at least {needed})" if count < needed else ""
         return f"{100 * level:g}% intervals from {count} bootstrap replicates{caveat}"
 
 
@@ -191,7 +194,11 @@ def likelihood_ratio_test(
     survey, n_rows = test.survey, test.n_rows
     if test.learner.fixed is not None:
         raise ValueError("The test adds a component, so it cannot hold parameters fixed.")
-    check_fittable(model, survey.engine, model.n_components + 1, model._family)
+    if not survey.has_rows_for(model.n_components + 1, model._family, None):
+        raise TooFewRows(
+            f"The test needs more than {n_rows:,} rows to fit {model.n_components + 1} components "
+            f"with {model.covariance_type} covariance; on so few it would reject too often."
+        )
     if n_rows * model.n_features_in_ > _MOST_SIMULATED_CELLS:
         raise ValueError(
             f"The test simulates tables of {n_rows:,.0f} rows, the sum of the weights, and is "
@@ -199,7 +206,7 @@ def likelihood_ratio_test(
         )
     (statistic,) = test.ratios([survey], rng)
     if np.isnan(statistic):
-        check_not_singular(Status.SINGULAR)
+        raise ValueError(SINGULAR_FIT)
     with progress_bar("Testing", bool(verbose)) as report:
         found = np.array(test.run(n_replicates, rng, model.n_jobs, report))
     return LikelihoodRatioTest(model.n_components, statistic, found[~np.isnan(found)])
@@ -211,11 +218,10 @@ def _prepare(
     check_is_fitted(model)
     model = getattr(model, "best_estimator_", model)
     if not isinstance(model, GaussianMixture):
+        hint = " Pass its estimator_ and project(X)." if hasattr(model, "project") else ""
         raise TypeError(
             "The bootstrap takes a GaussianMixture or a GaussianMixtureSearch, "
-            f"not a {type(model).__name__}."
-            + " Pass its estimator_ and project(X)."
-            * hasattr(model, "project")
+            f"not a {type(model).__name__}.{hint}"
         )
     parameters.check("the bootstrap", "n_replicates", n_replicates, parameters.integer(2))
     engine = open_engine(model, X, sample_weight, reset=False)
@@ -232,17 +238,19 @@ def _prepare(
 def _check_same_rows(model: GaussianMixture, survey: Survey) -> None:
     """A model that was built by hand, or from a stream, has no rows to compare with."""
     bounds = getattr(model, "lower_bounds_", [])
-    if len(bounds) < 2:
+    if not bounds or model._stream is not None:
+        return
+    refusal = "X and sample_weight must be what the model was fitted to, but"
+    n_rows = survey.extent.total_weight / survey.row_weight
+    if abs(n_rows - model._n_rows) > 0.5:
+        raise ValueError(f"{refusal} they count as {n_rows:,.0f} rows, not {model._n_rows:,.0f}.")
+    if model.weight_prior or not model.converged_:  # The bound is then no guide to the score.
         return
     total, weight = survey.engine.log_likelihood(model._density())
-    n_rows, score = weight / survey.row_weight, total / weight
-    # The bound is one update behind the model, and includes the penalty of some imaginary rows.
-    slack = 0.05 + 2 * abs(bounds[-1] - bounds[-2])
-    imaginary = 4 * model.n_parameters_ / n_rows
-    if abs(n_rows - model._n_rows) > 0.5:
-        difference = f"they count as {n_rows:,.0f} rows, not {model._n_rows:,.0f}"
-    elif not -slack < score - bounds[-1] < slack + imaginary:
-        difference = f"their mean log-likelihood is {score:.4g}, not {bounds[-1]:.4g}"
-    else:
-        return
-    raise ValueError(f"X and sample_weight must be what the model was fitted to, but {difference}.")
+    # The bound is one update behind the model, and includes the penalty of any imaginary rows.
+    slack, penalty = 0.05 + 2 * np.ptp(bounds[-2:]), 4 * model.n_parameters_ / n_rows
+    if not -slack < total / weight - bounds[-1] < slack + penalty:
+        raise ValueError(
+            f"{refusal} their mean log-likelihood is {total / weight:.4g}, not {bounds[-1]:.4g}. "
+            "Or has the model been edited?"
+        )

@@ -11,7 +11,7 @@ from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.learner import Fit, Learner
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.mixture import Mixture
-from gaussmix.model.statistics import Array, Moments, Statistics
+from gaussmix.model.statistics import Array, Moments
 from gaussmix.model.tails import SMALLEST_CLUSTER
 
 _MOST_ROUNDS = 1000
@@ -102,14 +102,14 @@ def fit_with_unlabelled(
             fit.mixture.dense().reweighted(fit.mixture.weights * p)
             for fit, p in zip(fits, priors, strict=True)
         ]
-        shared, first = unknown.statistics(Mixture.joined(*scaled)), 0
+        shared = unknown.statistics(Mixture.joined(*scaled))
+        ends = np.cumsum([len(mixture.weights) for mixture in scaled])
         objective = shared.log_likelihood[0] + labelled @ np.log(np.maximum(priors, 1e-300))
         for code, (learner, part) in enumerate(zip(learners, parts, strict=True)):
             mixture = fits[code].mixture
             own = part.statistics(mixture.dense())
             objective += own.log_likelihood[0]
-            block = slice(first, first := first + len(mixture.weights))
-            own.absorb(Statistics._make([*(field[block] for field in shared[:3]), np.zeros(1)]))
+            own.absorb(shared.take(slice(ends[code] - len(mixture.weights), ends[code])))
             moments = own.moments(mixture.means)
             totals[code] = moments.counts.sum()
             fits[code] = learner.update(
@@ -122,6 +122,6 @@ def fit_with_unlabelled(
         trace.append(float(objective))
     priors = totals / totals.sum() if fixed_priors is None else fixed_priors
     shares = totals / totals.sum()
-    ends = zip(fits, shares, strict=True)
-    fits = [fit._replace(status=status, trace=[share * t for t in trace]) for fit, share in ends]
+    pairs = zip(fits, shares, strict=True)
+    fits = [fit._replace(status=status, trace=[share * t for t in trace]) for fit, share in pairs]
     return SemiSupervised(fits, priors, totals, trace[-1])

@@ -71,18 +71,21 @@ def new_tracks(
 ) -> Track:
     """A stack of them, from stacks. Where the penalty is NaN, the climb begins with an update."""
     shape, state = mixtures.shape, np.zeros(len(penalties), _STATE)
-    state["max_passes"], state["gap"], state["change"] = stop[:3]
+    state["max_passes"], state["gap"], state["change"] = stop.max_passes, stop.gap, stop.change
     state["objective"], state["penalty"] = previous, penalties
     state["damping"], state["record"], state["changes"] = _FIRST_DAMPING, -np.inf, np.inf
     begun = Status.RUNNING if stop.max_passes else Status.OUT_OF_PASSES
-    state["status"] = np.where(penalties == penalties, begun.value, Status.UNBEGUN.value)
+    state["status"] = np.where(np.isnan(penalties), Status.UNBEGUN.value, begun.value)
     history = acceleration.new_histories(shape, stop.accelerate)
     return Track(state, Moments.zeros(shape), mixtures, Statistics.zeros(shape), moments, history)
 
 
 @compiled_leaf
 def advance(update: Any, rule: Any, track: Track) -> None:
-    """Write the mixture for the next pass. `update` is EM's or the variational one."""
+    """Write the mixture for the next pass. `update` is EM's or the variational one.
+
+    It returns the new mixture's penalty, or NaN if that is singular.
+    """
     state, point, image, mixture = track.state, track.point, track.image, track.mixture
     accelerated = track.history.latest.size > 0
     accepted = False

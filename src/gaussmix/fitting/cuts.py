@@ -12,8 +12,9 @@ from scipy.special import ndtr, xlogy
 from gaussmix._stacks import members
 from gaussmix.model.statistics import Array, Moments
 
-CHANCE_GAIN = 25.0  # Gaussian rows seldom show more: 2 × gain is about χ² with 21 degrees.
+GAUSSIAN_GAIN = 25.0  # Gaussian rows seldom show more: 2 × gain is about χ² with 21 degrees.
 _BINS, _REACH = 24, 4.0  # a histogram over ±4 sds, whose end bins take the tails
+_MIDDLE_EDGE = _BINS // 2 - 1
 _EDGES = np.linspace(-_REACH, _REACH, _BINS + 1)
 _EXPECTED = np.diff(ndtr(np.concatenate([[-np.inf], _EDGES[1:-1], [np.inf]])))
 _BELOW = np.arange(_BINS)[:, None] < np.arange(1, _BINS)
@@ -129,9 +130,10 @@ def _cuts_along(lines: Array, weights: Array, most: int) -> tuple[Array, Array]:
     scores = _edge_scores(counts.reshape(-1, _BINS)).reshape(n_groups, n_lines, -1)
     gains[(sds[..., 0] <= 1e-6) | (scores.max(axis=2) == -np.inf)] = -np.inf
     order = np.argsort(-gains, axis=1, kind="stable")
-    best = np.arange(n_groups)[:, None], np.column_stack([order[:, 0], order])[:, :most]
+    best_line_twice = np.column_stack([order[:, 0], order])
+    best = np.arange(n_groups)[:, None], best_line_twice[:, :most]
     edges = scores[best].argmax(axis=2)
-    edges[:, 1:] = _BINS // 2 - 1
+    edges[:, 1:] = _MIDDLE_EDGE
     return gains[best], bins[best] <= edges[..., None]
 
 

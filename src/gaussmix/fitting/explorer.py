@@ -8,7 +8,7 @@ import numpy as np
 from gaussmix.fitting import kmeans
 from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.columns import centre_and_scale
-from gaussmix.fitting.cuts import CHANCE_GAIN
+from gaussmix.fitting.cuts import GAUSSIAN_GAIN
 from gaussmix.fitting.kmeans import Space
 from gaussmix.fitting.learner import Fit, Learner
 from gaussmix.fitting.splitting import Splitter, with_splits
@@ -158,7 +158,7 @@ class Explorer:
             return False
         gain = max((split.gain for split in self.splitter.splits(fit)), default=0.0)
         loss = merged(fit.moments, fit.n_components - 1, self.survey.floors)[1]
-        return gain < CHANCE_GAIN * self.survey.row_weight and loss > self._affordable_loss(
+        return gain < GAUSSIAN_GAIN * self.survey.row_weight and loss > self._affordable_loss(
             fit, gain
         )
 

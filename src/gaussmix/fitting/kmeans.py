@@ -14,6 +14,7 @@ from gaussmix.model.linalg import dot, unsigned
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.regularisation import Guards
 from gaussmix.model.statistics import Array, Moments, dense
+from gaussmix.model.update import MEAN
 
 
 class Space(NamedTuple):
@@ -48,11 +49,11 @@ class Space(NamedTuple):
         """Lloyd's iterations from these rows. The result is in the units of the data."""
         count, d = len(seeds), self.points.shape[1]
         start = Mixture.of(np.full(count, 1 / count), self.points[seeds], np.ones((count, 1, d)))
-        means_only = np.tile([True, False, True], (count, 1))
+        means_only = np.tile(np.arange(3) != MEAN, (count, 1))
         learner = Learner(Family.named("EII"), Guards.textbook((1, d), 0.0), fixed=means_only)
         total = self.engine.extent.total_weight
         stop = Stop(max_passes, change=1e-4 * total, accelerate=False)
-        (climb,) = loop.run(self.engine, [learner.outset(start, total)], stop, hard=True)
+        (climb,) = loop.run([self.engine], [learner.outset(start, total)], stop, hard=True)
         return self.in_data_units(climb.mixture.means)
 
     def in_data_units(self, centres: Array) -> Array:

@@ -18,7 +18,15 @@ from gaussmix.model.families import EQUAL, Family
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.regularisation import Guards, Shrinkage
 from gaussmix.model.statistics import Array, Moments, dense
-from gaussmix.model.update import COVARIANCE, MEAN, Rule, estimator_for, maximise, penalty
+from gaussmix.model.update import (
+    COVARIANCE,
+    MEAN,
+    Rule,
+    estimator_for,
+    maximise,
+    n_parameters,
+    penalty,
+)
 
 _MOST_RESTARTS = 4
 _MOST_CELLS_AT_ONCE = 2**21  # of covariances; a climb holds about 25 times as many numbers
@@ -91,11 +99,7 @@ class Learner:
         self, engines: Sequence[Engine], outsets: Sequence[Outset], stop: Stop, total: float
     ) -> list[Fit]:
         """Like `fit_each`, with each climb on a table of its own. All have this total weight."""
-        fits = [self.outcome(climb, total) for climb in loop.run(engines, outsets, stop)]
-        return [
-            self.fit(engine, marked, stop) if (marked := self.with_spikes_marked(fit)) else fit
-            for engine, fit in zip(engines, fits, strict=True)
-        ]
+        return _fits(engines, [self] * len(outsets), outsets, stop, total)
 
     def update(self, moments: Moments, mixture: Mixture) -> Fit:
         """One M-step from `mixture`. Both arguments include the noise, if there is any."""
@@ -114,7 +118,7 @@ class Learner:
         total = engine.extent.total_weight
         for _ in range(_MOST_RESTARTS):
             outset = self.outset(start, total, held=True)._replace(previous=previous)
-            fit = self.outcome(loop.run(engine, [outset], stop, watch)[0], total)
+            fit = self.outcome(loop.run([engine], [outset], stop, watch)[0], total)
             if fit.status != Status.CONVERGED or not self.guards.row_weight:
                 break
             held, wanted = outset.rule.shrinkage, self.outset(fit, total).rule.shrinkage
@@ -215,8 +219,10 @@ _blank_mixture = lru_cache(4)(Mixture.zeros)
 
 def _aimed(rule: Rule, moments: Moments, extra: Array, held: bool) -> Shrinkage:
     """The shrinkage that these moments call for."""
-    *least, _, _, strengths, targets = rule.shrinkage
-    shrinkage = Shrinkage._make([*least, extra, held, strengths.copy(), targets.copy()])
+    blank = rule.shrinkage
+    shrinkage = blank._replace(
+        extra=extra, held=held, strengths=blank.strengths.copy(), targets=blank.targets.copy()
+    )
     free = np.flatnonzero(~rule.fixed[:, COVARIANCE])
     counts, scatters = moments.counts[free], moments.scatters[free]
     regularisation.aim(shrinkage, rule.guards.floors, counts, scatters, free)
@@ -224,24 +230,35 @@ def _aimed(rule: Rule, moments: Moments, extra: Array, held: bool) -> Shrinkage:
 
 
 def fit_together(engine: Engine, tasks: Sequence[tuple[Learner, Start]], stop: Stop) -> list[Fit]:
-    """Climb from every start side by side; then again from any that ended on a spurious spike."""
+    """Climb from every start side by side, as many at once as memory allows."""
     total, d = engine.extent.total_weight, engine.n_columns
     at_once = max(2, _MOST_CELLS_AT_ONCE // max((_cells(task, d) for task in tasks), default=1))
     if len(tasks) > at_once:
         batches = (tasks[first : first + at_once] for first in range(0, len(tasks), at_once))
         return [fit for batch in batches for fit in fit_together(engine, batch, stop)]
-    climbs = loop.run(engine, [learner.outset(start, total) for learner, start in tasks], stop)
-    fits = [
-        learner.outcome(climb, total) for (learner, _), climb in zip(tasks, climbs, strict=True)
+    outsets = [learner.outset(start, total) for learner, start in tasks]
+    return _fits([engine] * len(tasks), [learner for learner, _ in tasks], outsets, stop, total)
+
+
+def _fits(
+    engines: Sequence[Engine],
+    learners: Sequence[Learner],
+    outsets: Sequence[Outset],
+    stop: Stop,
+    total: float,
+) -> list[Fit]:
+    """Any climb that ends on a spurious spike begins again, with the spike outweighed."""
+    climbs = loop.run(engines, outsets, stop)
+    fits = [learner.outcome(climb, total) for learner, climb in zip(learners, climbs, strict=True)]
+    again = [
+        (i, engines[i], learner, learner.outset(marked, total))
+        for i, learner in enumerate(learners)
+        if (marked := learner.with_spikes_marked(fits[i]))
     ]
-    again = {
-        index: (learner, marked)
-        for index, ((learner, _), fit) in enumerate(zip(tasks, fits, strict=True))
-        if (marked := learner.with_spikes_marked(fit))
-    }
     if again:
-        for index, fit in zip(again, fit_together(engine, list(again.values()), stop), strict=True):
-            fits[index] = fit
+        positions, engines, learners, outsets = zip(*again, strict=True)
+        for i, fit in zip(positions, _fits(engines, learners, outsets, stop, total), strict=True):
+            fits[i] = fit
     return fits
 
 
@@ -249,13 +266,3 @@ def _cells(task: tuple[Learner, Start], d: int) -> int:
     learner, start = task
     count = start.n_components if isinstance(start, Fit) else len(start.means)
     return math.prod(learner.family.matrix_shape(count, d))
-
-
-def n_parameters(
-    family: Family, n_components: int, d: int, noisy: bool, fixed: Array | None
-) -> int:
-    n_weights, n_means, n_covariances = (
-        (n_components,) * 3 if fixed is None else (~fixed).sum(axis=0).tolist()
-    )
-    in_covariances = family.n_parameters(n_covariances, d) if n_covariances else 0
-    return max(0, n_weights + noisy - 1) + n_means * d + in_covariances

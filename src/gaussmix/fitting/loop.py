@@ -14,7 +14,7 @@ from gaussmix._jit import Specialised, compiled_leaf
 from gaussmix._stacks import member, members, stacked
 from gaussmix.engines import threads
 from gaussmix.engines.base import Engine
-from gaussmix.engines.cpu.engine import CpuEngine
+from gaussmix.engines.cpu.engine import CpuEngine, stacked_tables
 from gaussmix.engines.cpu.tiles import Rows
 from gaussmix.fitting.climb import TRACE_LENGTH, Status, Stop, Track, advance, new_tracks
 from gaussmix.model.mixture import Mixture
@@ -23,6 +23,10 @@ from gaussmix.model.statistics import Moments
 Watch = Callable[[list[float], bool], None]  # sees a climb's trace, and whether it has ended
 
 _MOST_STACKED_CELLS = 2**16  # One fit that is kept holds on to its whole stack.
+# In units of `CpuEngine.work`. Several climbs keep the threads busy without sharing out each pass.
+_MOST_WORK_ALONE, _MOST_WORK_AMONG_SEVERAL = 2, 16
+_OVERHEAD_OF_A_PASS, _MOST_WORK_IN_A_CALL = 0.01, 500
+_PASSES_IN_A_SHORT_CLIMB = 8
 _STATUSES = {status.value: status for status in Status}
 
 
@@ -42,34 +46,30 @@ class Climb(NamedTuple):
 
     rule: Any
     mixture: Mixture
-    moments: Moments  # what the mixture was made from
+    moments: Moments  # of the last accepted pass
     objective: float  # the penalised log-likelihood at the last accepted pass; -inf if singular
     status: Status
     trace: list[float]
 
 
 def run(
-    rows: Engine | Sequence[Engine],
+    engines: Sequence[Engine],
     outsets: Sequence[Outset],
     stop: Stop,
     watch: Watch | None = None,
     hard: bool = False,
 ) -> list[Climb]:
-    """Take every climb to its end, on the same rows or each on its own table.
-
-    Such tables must have one size, and all have blanks or none.
-    """
+    """Take every climb to its end, each on the rows of its engine."""
     if not outsets:
         return []
-    engines = [rows] * len(outsets) if isinstance(rows, Engine) else rows
-    # Several climbs keep the threads busy with no need to share out each pass.
-    first, blocks = engines[0], 16 if len(outsets) > 1 else 2
-    if isinstance(first, CpuEngine) and first.is_small(outsets[0].mixture.shape, blocks):
+    largest = max({outset.mixture.shape for outset in outsets}, key=math.prod)
+    most_work = _MOST_WORK_AMONG_SEVERAL if len(outsets) > 1 else _MOST_WORK_ALONE
+    if all(isinstance(e, CpuEngine) and e.is_small(largest, most_work) for e in set(engines)):
         return _run_stacked(engines, outsets, stop, watch, hard)
-    if isinstance(rows, Engine):
-        return _run_in_step(rows, outsets, stop, watch, hard)
-    pairs = zip(rows, outsets, strict=True)
-    return [run(engine, [outset], stop, watch, hard)[0] for engine, outset in pairs]
+    if len(set(engines)) == 1:
+        return _run_in_step(engines[0], outsets, stop, watch, hard)
+    pairs = zip(engines, outsets, strict=True)
+    return [run([engine], [outset], stop, watch, hard)[0] for engine, outset in pairs]
 
 
 def updated(outset: Outset) -> Climb:
@@ -82,18 +82,11 @@ def updated(outset: Outset) -> Climb:
 class _Stack:
     """Climbs with one shape and one kind of update."""
 
-    _steps: dict[Any, tuple[Specialised, Specialised]] = {}  # noqa: RUF012 (one per process)
-
     def __init__(self, outsets: Sequence[Outset], stop: Stop) -> None:
         update, self.rules, *starts = stacked(outsets)
         self.tracks = new_tracks(*starts, stop)  # type: ignore[arg-type, call-arg]
         self.traces: list[list[float]] = [[] for _ in outsets]
-        if update not in self._steps:
-            rule, track = map(numba.typeof, self.first())
-            fields = dict(zip(track.fields, track, strict=True))
-            step = Specialised(update, rule, fields["point"], fields["mixture"])
-            self._steps[update] = step, Specialised(advance, numba.typeof(step), rule, track)
-        self.update, self.advance = self._steps[update]
+        self.update, self.advance = _specialised_step(update, self)
 
     def first(self) -> tuple[Any, Track]:
         return next(zip(members(self.rules), members(self.tracks), strict=False))
@@ -111,9 +104,9 @@ class _Stack:
         return is_running
 
     def climbs(self) -> list[Climb]:
-        states, _, mixtures, _, images, _ = self.tracks
+        states = self.tracks.state
         statuses = map(_STATUSES.__getitem__, states["status"].tolist())
-        parts = map(members, (self.rules, mixtures, images))
+        parts = map(members, (self.rules, self.tracks.mixture, self.tracks.image))
         return list(map(Climb, *parts, states["objective"].tolist(), statuses, self.traces))
 
 
@@ -139,65 +132,92 @@ def _run_in_step(
     return [stack.climbs()[0] for stack in stacks]
 
 
+class _Call(NamedTuple):
+    """The arguments of `_iterate`."""
+
+    add_up: Specialised
+    tables: Rows
+    gaps: bool | None
+    hard: bool
+    advance: Specialised
+    update: Specialised
+    rules: Any
+    tracks: Track
+    first: int
+    last: int
+
+
 def _run_stacked(
     engines: Sequence[Any], outsets: Sequence[Outset], stop: Stop, watch: Watch | None, hard: bool
 ) -> list[Climb]:
-    engine: CpuEngine = engines[0]
-    add_up, gaps = engine.pass_kernel
-    groups = list(_alike(outsets))
+    groups = list(_alike(engines, outsets))
     stacks = [_Stack([outsets[i] for i in group], stop) for group in groups]
-    jobs = []
+    tasks = []
     for group, stack in zip(groups, stacks, strict=True):
-        tables = _tables([engines[i] for i in group])
-        arguments = add_up, tables, gaps, hard, stack.advance, stack.update, stack.rules
-        length = engine.climbs_per_task(len(group), outsets[group[0]].mixture.shape)
-        jobs += [(stack, arguments, slice(i, i + length)) for i in range(0, len(group), length)]
+        count, tables = len(group), stacked_tables([engines[i] for i in group])
+        whole = _Call(
+            *tables, hard, stack.advance, stack.update, stack.rules, stack.tracks, 0, count
+        )
+        step = _climbs_per_task(engines[group[0]], outsets[group[0]].mixture.shape, count)
+        for first in range(0, count, step):
+            tasks.append((stack, whole._replace(first=first, last=min(first + step, count))))
 
-    def finish(job: tuple[_Stack, tuple[Any, ...], slice]) -> None:
-        stack, arguments, span = job
-        arguments += stack.tracks, span.start, min(span.stop, len(stack.traces))
-        iterate = _specialised_loop(arguments)
-        iterate(*arguments)
-        while stack.catch_up(span, watch):
+    def complete(task: tuple[_Stack, _Call]) -> None:
+        stack, call = task
+        iterate = _specialised_loop(call)
+        iterate(*call)
+        while stack.catch_up(slice(call.first, call.last), watch):
             threads.check_interrupt()
-            iterate(*arguments)
+            iterate(*call)
 
-    threads.map_in_threads(finish, jobs, engine.n_jobs)
+    threads.map_in_threads(complete, tasks, engines[0].n_jobs)
     found: dict[int, Climb] = {}
     for group, stack in zip(groups, stacks, strict=True):
         found.update(zip(group, stack.climbs(), strict=True))
     return [found[i] for i in range(len(outsets))]
 
 
-def _tables(engines: list[CpuEngine]) -> Rows:
-    """A stack of their rows: of just one, and no copy, if they are all the same."""
-    if engines.count(engines[0]) == len(engines):
-        return Rows(*(field[None] for field in engines[0].resident))
-    return stacked([engine.resident for engine in engines])
-
-
-def _alike(outsets: Sequence[Outset]) -> Iterator[list[int]]:
-    """The positions of outsets that can share a stack."""
-    groups: dict[tuple[Any, tuple[int, ...]], list[int]] = {}
-    for i, outset in enumerate(outsets):
-        groups.setdefault((outset.rule.estimate, outset.mixture.shape), []).append(i)
-    for (_, shape), group in groups.items():
+def _alike(engines: Sequence[CpuEngine], outsets: Sequence[Outset]) -> Iterator[list[int]]:
+    """The positions of climbs that can share a stack."""
+    groups: dict[tuple[Any, ...], list[int]] = {}
+    for i, (engine, outset) in enumerate(zip(engines, outsets, strict=True)):
+        kind = outset.mixture.shape, outset.rule.estimate, engine.n_rows, len(engine.weights)
+        groups.setdefault(kind, []).append(i)
+    for (shape, *_), group in groups.items():
         most = max(1, _MOST_STACKED_CELLS // math.prod(shape))
         yield from (group[first : first + most] for first in range(0, len(group), most))
 
 
+def _climbs_per_task(engine: CpuEngine, shape: tuple[int, ...], count: int) -> int:
+    """Enough to wake a thread for, and few enough to share out evenly and to interrupt."""
+    work = engine.work(shape) + _OVERHEAD_OF_A_PASS
+    least = max(1, int(1 / (_PASSES_IN_A_SHORT_CLIMB * work)))
+    n_threads = threads.threads_for(count // least, engine.n_jobs)
+    share = count if n_threads == 1 else count // (4 * n_threads)
+    return max(least, min(share, int(_MOST_WORK_IN_A_CALL / (TRACE_LENGTH * work))))
+
+
+# Numba is slow to type these arguments, so each combination is looked up only once.
+_steps: dict[Any, tuple[Specialised, Specialised]] = {}
 _loops: dict[tuple[Specialised, Specialised], Specialised] = {}
 
 
-def _specialised_loop(arguments: tuple[Any, ...]) -> Specialised:
-    add_up, _, _, _, step, *_ = arguments
-    if (add_up, step) not in _loops:
-        types = list(map(numba.typeof, arguments))
-        rows = add_up.signature().args[0]  # of any memory order, writable or not
-        fields = [field.copy(ndim=field.ndim + 1) for field in rows]
-        types[1] = numba.types.NamedTuple(fields, rows.instance_class)
-        _loops[add_up, step] = Specialised(_iterate, *types)
-    return _loops[add_up, step]
+def _specialised_step(update: Any, stack: _Stack) -> tuple[Specialised, Specialised]:
+    """`update` and `advance`, for the members of such a stack."""
+    if update not in _steps:
+        rule, track = stack.first()
+        typed = Specialised(update, *map(numba.typeof, (rule, track.point, track.mixture)))
+        _steps[update] = typed, Specialised(advance, *map(numba.typeof, (typed, rule, track)))
+    return _steps[update]
+
+
+def _specialised_loop(call: _Call) -> Specialised:
+    if (key := (call.add_up, call.advance)) not in _loops:
+        rows = call.add_up.signature().args[0]  # of any memory order, writable or not
+        tables = numba.types.NamedTuple([field.copy(ndim=field.ndim + 1) for field in rows], Rows)
+        types = _Call._make(map(numba.typeof, call))._replace(tables=tables)
+        _loops[key] = Specialised(_iterate, *types)
+    return _loops[key]
 
 
 @compiled_leaf

@@ -81,10 +81,11 @@ def without_needless_noise(
 def _conditional_likelihood(rows: Engine, survey: RegressionSurvey) -> Callable[[Mixture], float]:
     """Up to a constant: the joint one, less one in which all components agree on the targets."""
     (centre, scale), first = survey.centre_and_scale, survey.n_inputs
+    alike = np.diag(scale**2)
 
     def score(joint: Mixture) -> float:
         means, covariances = joint.means.copy(), dense(joint.covariances).copy()
-        means[:, first:], alike = centre[first:], np.diag(scale**2)
+        means[:, first:] = centre[first:]
         covariances[:, first:], covariances[:, :, first:] = alike[first:], alike[:, first:]
         inputs_alone = Mixture.of(joint.weights, means, covariances)
         return rows.log_likelihood(joint)[0] - rows.log_likelihood(inputs_alone)[0]

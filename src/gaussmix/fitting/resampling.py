@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,15 +24,17 @@ _MOST_PASSES = 1000
 class Resampler(ABC):
     """Refits `clusters`, which were fitted to the survey's rows, to many tables like them.
 
-    `weights` are the rows' own. Frequencies stand for that many rows; any that average under 1
-    cannot be frequencies, and stay with their rows.
+    Weights stand for that many rows. If they average 1 or less they cannot, so each row is one
+    draw and keeps its weight.
     """
 
     def __init__(
         self, survey: Survey, learner: Learner, clusters: Mixture, weights: Array | None
     ) -> None:
-        self.survey, self.learner, self.clusters, self.weights = survey, learner, clusters, weights
+        self.survey, self.learner, self.clusters = survey, learner, clusters
+        self.weights = np.ones(survey.engine.n_rows) if weights is None else weights
         self.total = survey.extent.total_weight
+        self.are_frequencies = self.total > survey.extent.n_rows * (1 + 1e-6)
         self.n_rows = round(self.total / survey.row_weight)
         # A looser stop would leave the refits near their start, and so too close together.
         self.stop = Stop(_MOST_PASSES, gap=survey.tolerable_gap)
@@ -50,7 +53,9 @@ class Resampler(ABC):
     ) -> list[Any]:
         """Small tables go many at a time."""
         engine, results = self.survey.engine, list[Any]()
-        cells = max(self.n_rows, engine.n_rows) * engine.n_columns
+        cells = (
+            max(self.n_rows, engine.n_rows) * engine.n_columns + 8 * self.clusters.whiteners.size
+        )
         most = min(max(1, _MOST_BATCH_CELLS // cells), _LARGEST_BATCH)
         sizes = [min(most, count - first) for first in range(0, count, most)]
 
@@ -58,7 +63,7 @@ class Resampler(ABC):
             results.extend(found)
             report(len(results), count, f"replicate {len(results)} of {count}")
 
-        tasks = list(zip(sizes, rng.spawn(len(sizes)), strict=True))
+        tasks = list(zip(sizes, threads.random_streams(rng, len(sizes)), strict=True))
         threads.for_each(lambda task: self.batch(*task), tasks, n_jobs, collect)
         return results
 
@@ -72,20 +77,24 @@ class Reweighter(Resampler):
     def batch(self, count: int, rng: np.random.Generator) -> list[Mixture | None]:
         fits = self.refits(list(map(self.survey.engine.reweighted, self._factors(count, rng))))
         found = [fit.clusters for fit in fits if not fit.is_singular]
-        matched = map(Mixture.take, found, _matchings(self.clusters, found))
+        matched = map(Mixture.take, found, _matchings(self.clusters, found, self.learner.fixed))
         return [None if fit.is_singular else next(matched) for fit in fits]
 
     def _factors(self, count: int, rng: np.random.Generator) -> Array:
         """(count, rows): what each resample multiplies the weights by."""
-        n, weights = self.survey.engine.n_rows, self.weights
-        if weights is not None and self.survey.row_weight == 1:
+        weights, n = self.weights, len(self.weights)
+        if self.are_frequencies:
             drawn = rng.multinomial(self.n_rows, weights / weights.sum(), count)
             return drawn / np.where(weights > 0, weights, 1.0)
-        drawn = rng.choice(n if weights is None else np.flatnonzero(weights), (count, self.n_rows))
+        drawn = rng.choice(self._weighted_rows, (count, self.n_rows))
         return np.array([np.bincount(rows, minlength=n) for rows in drawn], float)
 
+    @cached_property
+    def _weighted_rows(self) -> Array:
+        return np.flatnonzero(self.weights)
 
-def _matchings(original: Mixture, others: list[Mixture]) -> list[Array]:
+
+def _matchings(original: Mixture, others: list[Mixture], fixed: Array | None) -> list[Array]:
     """Pair each mixture's components with the original's, so that they are as likely as can be."""
     if not others:
         return []
@@ -93,4 +102,6 @@ def _matchings(original: Mixture, others: list[Mixture]) -> list[Array]:
     gaps = found.means[:, None] - original.means[:, None]
     whitened = gaps * whiteners if original.shape[1] == 1 else gaps @ whiteners.mT
     costs = (whitened**2).sum(axis=3) + original.spreads_of(found.covariances)
+    for k in () if fixed is None else np.flatnonzero(fixed.any(axis=1)):
+        costs[:, k], costs[:, k, k] = np.inf, 0.0  # A fixed value names its component.
     return [linear_sum_assignment(cost)[1] for cost in costs]

@@ -7,7 +7,6 @@ that it can have, is step² / 2π.
 import numpy as np
 
 from gaussmix.engines.base import Extent
-from gaussmix.model.distribution import Sampler
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, diagonals
 
@@ -43,12 +42,15 @@ def overstatement(mixture: Mixture, floors: Array, extent: Extent) -> float:
     return float(mixture.weights @ np.log(np.maximum(mass, 1)).sum(axis=1))
 
 
-def draw_rounded(
-    mixture: Mixture, size: int, floors: Array, extent: Extent, rng: np.random.Generator
-) -> Array:
-    """Rows from a mixture that was fitted to rounded values, rounded as those were."""
-    rows, labels = np.empty((size, len(floors))), np.empty(size, np.intp)
-    Sampler.of(mixture).fill(rows, labels, rng)
+def two_valued(floors: Array, extent: Extent) -> Array:
+    """Which columns span a single step."""
+    return np.isclose((extent.highest - extent.lowest) / _steps(floors), 1)
+
+
+def round_alike(
+    rows: Array, labels: Array, mixture: Mixture, floors: Array, extent: Extent
+) -> None:
+    """Round, in place, draws from these components of a mixture fitted to rounded values."""
     coarse = (mixture.sharpness() * floors).max(axis=0) > 0.01
     lowest, highest, step = extent.lowest[coarse], extent.highest[coarse], _steps(floors[coarse])
     means = mixture.means[:, coarse][labels]
@@ -56,7 +58,6 @@ def draw_rounded(
     own = np.maximum(1 - step**2 / 12 / diagonals(mixture.covariances)[:, coarse], 0.0)
     exact = means + (rows[:, coarse] - means) * np.sqrt(own)[labels]
     rows[:, coarse] = np.clip(lowest + ((exact - lowest) / step).round() * step, lowest, highest)
-    return rows
 
 
 def _steps(floors: Array) -> Array:

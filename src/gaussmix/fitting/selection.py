@@ -43,7 +43,7 @@ class Selection:
         self.survey, self.settings, self.criterion, self.rng = survey, settings, criterion, rng
         self.stop = settings.stop(survey)
         self.verdicts = {cell: Verdict(TOO_FEW_ROWS) for cell in cells}
-        self.cells = sorted(filter(self._has_enough_rows, self.verdicts))
+        self.cells = sorted(c for c in self.verdicts if survey.has_rows_for(*c, settings.reg_covar))
         self.fits: dict[Cell, Fit] = {}
 
     def run(self, report: Callable[[int, int, str], None]) -> Cell | None:
@@ -59,14 +59,6 @@ class Selection:
         if (winner := self._polish_the_winner()) is not None:
             self._discredit_those_ahead_of(winner)
         return winner
-
-    def _has_enough_rows(self, cell: Cell) -> bool:
-        (count, family), d, extent = cell, self.survey.engine.n_columns, self.survey.extent
-        needed = max(count * family.rows_needed(d), family.total_rows_needed(d))
-        if self.settings.reg_covar is not None:
-            needed //= 2
-        rows = extent.total_weight / self.survey.row_weight
-        return extent.n_rows >= count and rows >= max(needed, 2 * count - 1)
 
     def _noisy_pilot(self) -> Mixture | None:
         """One model, with room for rare clusters, decides on noise. None if it needs none."""

@@ -6,44 +6,39 @@ optimum. Its power rests on their finding a good one.
 
 import itertools
 import math
+from collections.abc import Iterable
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from gaussmix.fitting import rounding
 from gaussmix.fitting.cuts import best_cuts
 from gaussmix.fitting.explorer import Explorer
 from gaussmix.fitting.learner import Fit
 from gaussmix.fitting.resampling import Resampler
+from gaussmix.fitting.simulation import Simulator
 from gaussmix.fitting.splitting import Splitter, ranked_splits, with_splits
 from gaussmix.fitting.survey import Survey
-from gaussmix.model.statistics import Array, Moments
+from gaussmix.model.statistics import Moments
+
+Item = TypeVar("Item")
 
 _N_STARTS = 6
-_MOST_PASSES = 50  # A needless component goes on finding crumbs for hundreds.
+_BRIEF_PASSES = 50  # A needless component goes on finding crumbs for hundreds.
 
 
 class SizeTest(Resampler):
-    """Each result is the ratio on a table drawn from the model, and recorded like the real one."""
+    """Each result is the ratio on a table drawn from the model."""
 
     def batch(self, count: int, rng: np.random.Generator) -> list[float]:
-        survey, clusters, noise = self.survey, self.clusters, self.learner.noise
-        density = clusters if noise is None else clusters.with_component(noise)
-        rows = rounding.draw_rounded(
-            density, count * self.n_rows, survey.floors, survey.extent, rng
-        )
-        tables = rows.reshape(count, self.n_rows, -1)
-        if survey.extent.any_blank:
-            tables[:, self._blanks] = np.nan
-        engines = (survey.engine.holding(values, self._weights) for values in tables)
-        return self.ratios([survey.of_part(e, density.shape, rng) for e in engines], rng)
+        return self.ratios(self._simulator.tables(count, rng), rng)
 
     def ratios(self, tables: list[Survey], rng: np.random.Generator) -> list[float]:
         """Twice each table's gain from one more component; NaN if the smaller fit is singular."""
         learner, engines = self.learner, [table.engine for table in tables]
         smaller = self.refits(engines)
         outsets = [learner.outset(fit, self.total) for fit in self._grown(tables, smaller, rng)]
-        brief = self.stop._replace(max_passes=_MOST_PASSES)
+        brief = self.stop._replace(max_passes=_BRIEF_PASSES)
         larger = learner.fit_to_each(engines, outsets, brief, self.total)
         ratios = []
         for table, null, fit in zip(tables, smaller, larger, strict=True):
@@ -57,15 +52,15 @@ class SizeTest(Resampler):
         return ratios
 
     def _grown(self, tables: list[Survey], fits: list[Fit], rng: np.random.Generator) -> list[Fit]:
-        """For each table's fit, the best of a few splits after a short climb on the sample."""
-        learner, judge = self.learner, Explorer(self.survey, rng, strict=True)
+        """Each fit's best split after a short climb on the sample; itself, if it has none."""
+        learner, explorer = self.learner, Explorer(self.survey, rng, strict=True)
         options, total = self._splits(tables, fits, rng), tables[0].rows[1].sum()
         samples = [table.sample for table, own in zip(tables, options, strict=True) for _ in own]
         outsets = [learner.outset(start, total) for own in options for start in own]
-        tried = iter(learner.fit_to_each(samples, outsets, judge.short, total))
+        tried = learner.fit_to_each(samples, outsets, explorer.short, total)
         return [
-            judge.winner(learner, itertools.islice(tried, len(own))) if own else fit
-            for own, fit in zip(options, fits, strict=True)
+            explorer.winner(learner, rivals) if rivals else fit
+            for rivals, fit in zip(_in_groups(tried, map(len, options)), fits, strict=True)
         ]
 
     def _splits(
@@ -77,23 +72,18 @@ class SizeTest(Resampler):
             for table, fit in zip(tables, fits, strict=True)
             for _, group in Splitter(table.sample, *table.rows, floors, rng).groups(fit)
         ]
-        cuts = iter(best_cuts(groups, floors, height == 1, rng, math.ceil(_N_STARTS / count)))
+        cuts = best_cuts(groups, floors, height == 1, rng, math.ceil(_N_STARTS / count))
         return [
-            [with_splits(fit.moments, [split])[0] for split in splits[:_N_STARTS]]
-            for fit in fits
-            for splits in [ranked_splits(list(itertools.islice(cuts, count)))]
+            [with_splits(fit.moments, [split])[0] for split in ranked_splits(own)[:_N_STARTS]]
+            for fit, own in zip(fits, _in_groups(cuts, [count] * len(fits)), strict=True)
         ]
 
     @cached_property
-    def _weights(self) -> Array:
-        if self.weights is None or self.survey.row_weight == 1:
-            return np.ones(self.n_rows)
-        return self.weights[self.weights > 0]
-
-    @cached_property
-    def _blanks(self) -> Array:
-        blanks = np.isnan(self.survey.rows[0])
-        return blanks[np.arange(self.n_rows) % len(blanks)]
+    def _simulator(self) -> Simulator:
+        noise, weights = self.learner.noise, self.weights
+        density = self.clusters if noise is None else self.clusters.with_component(noise)
+        kept = np.ones(self.n_rows) if self.are_frequencies else weights[weights > 0]
+        return Simulator(self.survey, density, kept)
 
     @cached_property
     def _bic_price(self) -> float:
@@ -101,3 +91,8 @@ class SizeTest(Resampler):
         count, _, d = self.clusters.shape
         added = self.learner.n_parameters(count + 1, d) - self.learner.n_parameters(count, d)
         return added * math.log(self.n_rows) / 2 * self.survey.row_weight
+
+
+def _in_groups(items: Iterable[Item], sizes: Iterable[int]) -> list[list[Item]]:
+    rest = iter(items)
+    return [list(itertools.islice(rest, size)) for size in sizes]

@@ -46,6 +46,14 @@ class Survey:
         """How far short of its optimum, in total nats, a fit may stop by default."""
         return max(0.1 * self.row_weight, self.extent.total_weight / 1e6)
 
+    def has_rows_for(self, n_components: int, family: Family, reg_covar: float | None) -> bool:
+        """Whether such a model could rest on the rows, and not on its guards."""
+        d = self.engine.n_columns
+        needed = max(n_components * family.rows_needed(d), family.total_rows_needed(d))
+        needed = max(needed if reg_covar is None else needed // 2, 2 * n_components - 1)
+        rows = self.extent.total_weight / self.row_weight
+        return self.extent.n_rows >= n_components and rows >= needed
+
     def evidence(
         self, total: float, weight: float, n_parameters: int, classified: float = np.nan
     ) -> Evidence:

@@ -9,7 +9,7 @@ import numpy as np
 from gaussmix.engines.base import Engine
 from gaussmix.fitting import loop, outliers, starts
 from gaussmix.fitting.climb import Status, Stop
-from gaussmix.fitting.cuts import CHANCE_GAIN
+from gaussmix.fitting.cuts import GAUSSIAN_GAIN
 from gaussmix.fitting.explorer import Explorer
 from gaussmix.fitting.learner import Fit, Learner
 from gaussmix.fitting.loop import Climb, Outset, Watch
@@ -59,7 +59,9 @@ class VariationalLearner:
         """Stick-breaking favours falling weights, so each start is sorted that way."""
         ordered = (start.take(np.argsort(-start.counts, kind="stable")) for start in options)
         outsets = [self.outset(start.scaled_to(engine.extent.total_weight)) for start in ordered]
-        return max(loop.run(engine, outsets, stop), key=lambda climb: climb.objective)
+        return max(
+            loop.run([engine] * len(outsets), outsets, stop), key=lambda climb: climb.objective
+        )
 
 
 class VariationalProcedure:
@@ -97,7 +99,7 @@ class VariationalProcedure:
 
     def resume(self, priors: Priors, moments: Moments, previous: float) -> Climb:
         outset = self._learner(priors).outset(moments)._replace(previous=previous)
-        return loop.run(self.survey.engine, [outset], self.stop, self.watch)[0]
+        return loop.run([self.survey.engine], [outset], self.stop, self.watch)[0]
 
     def _learner(self, priors: Priors) -> VariationalLearner:
         return VariationalLearner(
@@ -192,7 +194,7 @@ class VariationalProcedure:
             return
         on_sample = moments.scaled_to(explorer.sample.extent.total_weight)
         for split in explorer.splitter.splits(fit)[: 2 if cheap else 1]:
-            if split.gain > CHANCE_GAIN / 2:
+            if split.gain > GAUSSIAN_GAIN / 2:
                 yield with_splits(on_sample, [split])[0]
 
 

@@ -123,7 +123,7 @@ def raise_to_floors(guards: Guards, count: float, scatter: Array) -> bool:
 
 
 @leaf
-def penalty(shrinkage: Shrinkage, mixture: Mixture) -> float:
+def shrinkage_penalty(shrinkage: Shrinkage, mixture: Mixture) -> float:
     """What the imaginary rows add to the objective: minus strength × KL(target ‖ component)."""
     n_components, height, d = mixture.whiteners.shape
     total = 0.0

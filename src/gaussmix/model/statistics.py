@@ -35,6 +35,11 @@ class Statistics(NamedTuple):
             mine += theirs
         return self
 
+    def take(self, components: slice) -> "Statistics":
+        """The log-likelihood belongs to no component, so theirs is zero."""
+        counts, sums, squares, _ = self
+        return Statistics(counts[components], sums[components], squares[components], np.zeros(1))
+
     def move_origins(self, shifts: Array) -> None:
         """Make these the sums about origins that lie `shifts` further on, in place."""
         _move_origins(self, shifts)

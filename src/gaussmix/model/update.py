@@ -43,6 +43,15 @@ def estimator_for(turns_axes: bool) -> Specialised:
     return Specialised(function, family, numba.float64[::1], matrices, matrices)
 
 
+def n_parameters(
+    family: Family, n_components: int, d: int, noisy: bool, fixed: Array | None
+) -> int:
+    """How many numbers the update is free to choose."""
+    free = [n_components] * 3 if fixed is None else (~fixed).sum(axis=0).tolist()
+    in_covariances = family.n_parameters(free[COVARIANCE], d) if free[COVARIANCE] else 0
+    return max(0, free[WEIGHT] + noisy - 1) + free[MEAN] * d + in_covariances
+
+
 @addressed
 def maximise(rule: Rule, moments: Moments, mixture: Mixture) -> float:
     """Update the mixture in place. Returns the objective's penalty, or NaN if it is singular."""
@@ -112,7 +121,7 @@ def penalty(
 
     It takes a rule's parts, since Numba is slow to type a whole one that comes from Python.
     """
-    total, weights = regularisation.penalty(shrinkage, mixture), mixture.weights
+    total, weights = regularisation.shrinkage_penalty(shrinkage, mixture), mixture.weights
     n_clusters, rest = len(weights) - noisy, 1 - weights[-1] if noisy else 1.0
     for k in range(n_clusters if weight_prior else 0):
         if not fixed[k, WEIGHT]:

@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 from gaussmix._jit import Specialised
+from gaussmix._stacks import stacked
 from gaussmix.engines import picking, threads
 from gaussmix.engines.base import LARGEST_VALUE, Engine, Extent, Output, Picked, UnusableCell
 from gaussmix.engines.cpu import passes, reused
@@ -26,7 +27,6 @@ Result = TypeVar("Result")
 # Work is counted in multiply-adds, of which a core does some 2e10 a second.
 _SMALLEST_BLOCK = 4e6  # below this, waking a thread costs more than it saves
 _LARGEST_BLOCK = 2e9  # keeps Ctrl-C prompt
-_CALL_WORK, _PASSES_IN_A_CLIMB = 4e4, 8  # roughly, for sharing out small climbs
 _MOST_BLOCK_CELLS = 2**20  # bounds the copy of a block that needs converting
 _EQUAL_WEIGHTS = np.empty(0)
 _NO_LIMITS = np.empty((0, 0))
@@ -146,28 +146,16 @@ class CpuEngine(Engine):
         """Of one number per row, which `work` makes of `usable_rows()`."""
         return float(self._weights_of(slice(0, self.n_rows)) @ work(self.usable_rows()))
 
-    def is_small(self, shape: tuple[int, ...], blocks: float = 2) -> bool:
-        """Whether a pass is less work than this many of the smallest blocks."""
-        work = self.n_rows * _work_per_row(shape)
-        return work < blocks * _SMALLEST_BLOCK and self.values.size <= _MOST_BLOCK_CELLS
+    def work(self, shape: tuple[int, ...]) -> float:
+        """Of a pass, in units of the least that is worth waking a thread for."""
+        return self.n_rows * _work_per_row(shape) / _SMALLEST_BLOCK
 
-    def climbs_per_task(self, count: int, shape: tuple[int, ...]) -> int:
-        """Of so many on a small table: enough to wake a thread for, yet prompt to interrupt."""
-        work = _PASSES_IN_A_CLIMB * (self.n_rows * _work_per_row(shape) + _CALL_WORK)
-        least = max(1, int(_SMALLEST_BLOCK / work))
-        n_threads = threads.threads_for(count // least, self.n_jobs)
-        share = count if n_threads == 1 else count // (4 * n_threads)
-        return max(least, min(share, int(_LARGEST_BLOCK / 8 / work)))
-
-    @property
-    def pass_kernel(self) -> tuple[Specialised, bool | None]:
-        """The pass over a small table as compiled code can call it, and its `gaps` argument."""
-        gaps = self.extent.any_blank or None
-        return _statistics_kernel(np.dtype(float), gaps), gaps
+    def is_small(self, shape: tuple[int, ...], most_work: float = 2) -> bool:
+        return self.work(shape) < most_work and self.values.size <= _MOST_BLOCK_CELLS
 
     @functools.cached_property
     def resident(self) -> Rows:
-        """All the rows, for `pass_kernel`."""
+        """All the rows of a small table, as compiled code takes them."""
         return Rows(np.asarray(self.values, np.float64), self.weights)
 
     def _blocks(self, work_per_row: float) -> list[slice]:
@@ -218,6 +206,20 @@ class CpuEngine(Engine):
         values = self._rows(block).values
         row, column = np.argwhere(np.abs(values) > LARGEST_VALUE)[0]
         return UnusableCell(int(block.start + row), int(column), float(values[row, column]))
+
+
+def stacked_tables(engines: list[CpuEngine]) -> tuple[Specialised, Rows, bool | None]:
+    """For passes over small tables of one size from compiled code: the kernel, rows and `gaps`.
+
+    The rows are a stack: of just one table, and no copy, if the engines are all the same.
+    """
+    if engines.count(engines[0]) == len(engines):
+        tables = Rows(*(field[None] for field in engines[0].resident))
+        any_blank = engines[0].extent.any_blank
+    else:
+        tables = stacked([engine.resident for engine in engines])
+        any_blank = bool(np.isnan(tables.values).any())
+    return _statistics_kernel(np.dtype(float), any_blank or None), tables, any_blank or None
 
 
 def _work_per_row(shape: tuple[int, ...]) -> float:
