@@ -123,6 +123,13 @@ def test_the_bootstrap_is_the_librarys_and_in_the_original_units(gaussmix, group
     assert "K = 1 against 2" in gaussmix(line).stdout
 
 
+def test_a_table_too_short_for_the_test_still_gets_intervals(gaussmix, groups):
+    groups.head(12).to_csv("short.csv", index=False)
+    result = gaussmix.json("fit short.csv -k 1 --label kind --bootstrap 19 --report r.html")
+    assert result["bootstrap"]
+    assert result["size_test"] is None
+
+
 def test_after_pca_the_intervals_are_of_the_principal_components(gaussmix, groups):
     result = gaussmix.json(
         "fit groups.csv -k 1 --label kind --bootstrap 19 --pca 2 --report r.html"

@@ -135,6 +135,13 @@ def test_match_labels(truth, found, expected):
     assert match_labels(list(truth), found).tolist() == expected
 
 
+def test_some_labelled_row_must_have_weight():
+    X, y = groups(0, [[0], [9]], 20)
+    y[::2] = -1
+    with pytest.raises(ValueError, match="Every labelled row has a sample_weight of zero"):
+        GaussianMixtureClassifier(unlabelled=-1).fit(X, y, sample_weight=y < 0)
+
+
 def test_one_unlabelled_row_does_not_undo_what_the_labels_teach():
     X = np.random.default_rng(0).normal(size=(600, 2))
     y = (X[:, 0] * X[:, 1] > 0).astype(int)
