@@ -12,7 +12,8 @@ def timed(job, budget=0.5, most=9):
     """The best time in seconds over as many runs as the budget allows, and the last result."""
     time.sleep(0.05)  # Idle BLAS threads spin for a while, on cores that the job needs.
     times = []
-    while len(times) < most and sum(times) < budget:
+    # A short job gets a second run whatever the budget, since its first may have compiled.
+    while len(times) < most and sum(times) < (budget if len(times) > 1 else max(budget, 3)):
         start = time.perf_counter()
         result = job()
         times.append(time.perf_counter() - start)
