@@ -35,7 +35,8 @@ X.assign(y=y, **added, outlier=scores < -25).to_csv("peer.csv", index=False)
 PEER_SAMPLE = """rows, labels = joblib.load("peer.joblib").sample({n})
 pd.DataFrame(rows).assign(cluster=labels).to_csv("peer.csv", index=False)
 """
-PEER_BOOTSTRAP = """fit <- Mclust(X, 1, "VVV"); summary(MclustBootstrap(fit, 199), "ci")
+# Its test always begins at 1 against 2, which is less work than our 2 against 3.
+PEER_BOOTSTRAP = """fit <- Mclust(X, 2, "VVV"); summary(MclustBootstrap(fit, 199), "ci")
 mclustBootstrapLRT(X, "VVV", 199, maxG=1)"""
 # The name, our arguments, the peer, its script, and the tables on which it ends within minutes.
 JOBS = [
@@ -45,8 +46,8 @@ JOBS = [
     ("fit", "fit {table}.csv --exclude y", R, "summary(Mclust(X))", "medium"),
     ("classify", "classify {table}.csv --label y", R, "summary(MclustDA(X, y))", "medium"),
     (
-        "fit -k 1 --bootstrap 199",
-        "fit {table}.csv --exclude y -k 1 --bootstrap 199",
+        "fit -k 2 --bootstrap 199",
+        "fit {table}.csv --exclude y -k 2 --bootstrap 199",
         R,
         PEER_BOOTSTRAP,
         "medium",

@@ -45,6 +45,13 @@ def test_statistics_match_the_oracle(shape, covariance_type, hard, blank):
     assert_matches_oracle(*case(*shape, covariance_type, blank=blank), hard=hard)
 
 
+@pytest.mark.parametrize("blank", [0.0, 0.2])
+@pytest.mark.parametrize("spread", [1.0, 6.0, 20.0])
+@pytest.mark.parametrize(("d", "covariance_type"), [(10, "full"), (30, "diag")])
+def test_both_layouts_of_the_sums_can_share_a_tile(d, covariance_type, spread, blank):
+    assert_matches_oracle(*case(700, d, 5, covariance_type, spread=spread, blank=blank))
+
+
 @pytest.mark.parametrize("placement", [{"offset": 1.7e9}, {"spread": 1e6}])
 @pytest.mark.parametrize("covariance_type", TYPES)
 @pytest.mark.parametrize("d", [2, 9])

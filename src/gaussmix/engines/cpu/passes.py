@@ -53,10 +53,11 @@ def add_up(rows: Rows, mixture: Mixture, hard: bool, out: Statistics, gaps: Any)
         else:
             out.log_likelihood[0] += densities.soften(table, count, constants, cutoff, per_row)
         for k in range(n_components):
+            choosing = gathering and sums.choosing_pays(table[k], count, height)
             if gaps is not None:
-                filled = gather.rows if gathering else columns
-                blank_cells.fill(blanks, n_incomplete, k, filled, not gathering)
-            if gathering:
+                filled = gather.rows if choosing else columns
+                blank_cells.fill(blanks, n_incomplete, k, filled, not choosing)
+            if choosing:
                 sums.add_chosen_rows(gather, count, d, table[k], means[k], totals, k)
             else:
                 sums.add_all_rows(columns, count, table[k], means[k], totals, k)

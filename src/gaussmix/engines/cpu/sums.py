@@ -1,7 +1,7 @@
 """One component's sums over one tile, added in float64.
 
-Two layouts serve. With few columns, rows lie along the lanes and all are visited. With many,
-columns lie along the lanes, and only the rows that the component has a share in are visited.
+Two layouts serve. Either rows lie along the lanes and all are visited; or, with many columns, those
+lie along the lanes, and only the rows that the component has a share in are visited.
 """
 
 from typing import Any, NamedTuple
@@ -58,6 +58,17 @@ def new_gather(length: int, d: int, like: Array) -> Gather:
 @leaf
 def gathering_pays(n_components: int, height: int, d: int) -> bool:
     return height > 8 or (d >= 24 and n_components >= 4)
+
+
+@leaf
+def choosing_pays(shares: Array, count: int, height: int) -> bool:
+    """Unless each row is much work, it is quicker to visit them all than to choose most."""
+    if height > 16:
+        return True
+    n_chosen = simd.filled(load_strip(shares, (0,)), 0)
+    for t in range(0, count, STRIP_BYTES // shares.itemsize):
+        n_chosen += simd.if_greater(load_strip(shares, (t,)), 0, 1, 0)
+    return simd.total(n_chosen) < 0.55 * count
 
 
 @leaf
