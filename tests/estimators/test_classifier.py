@@ -135,6 +135,12 @@ def test_match_labels(truth, found, expected):
     assert match_labels(list(truth), found).tolist() == expected
 
 
+def test_a_small_class_is_not_cut_into_pairs():
+    X, y = groups(0, [[0] * 6, [3] * 6], [9, 14])
+    model = GaussianMixtureClassifier(random_state=0).fit(X, y)
+    assert [mixture.n_components for mixture in model.estimators_] in ([1, 1], [1, 2])
+
+
 def test_some_labelled_row_must_have_weight():
     X, y = groups(0, [[0], [9]], 20)
     y[::2] = -1

@@ -39,6 +39,7 @@ from gaussmix.fitting.survey import Survey
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array
+from gaussmix.model.tails import SMALLEST_CLUSTER
 
 _AUTO = parameters.one_of("auto")
 _SIZE = parameters.one_or_several(parameters.integer(1)) | _AUTO
@@ -60,8 +61,8 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
     Parameters
     ----------
     n_components : int, list of int, "auto", or a dict of them by class
-        A list is searched by BIC, and "auto" is 1..9. A class never gets more components than it
-        has rows.
+        A list is searched by BIC, and "auto" is 1..9, with five rows or more for each. A class
+        never gets more components than it has rows.
     covariance_type : str, "auto", or a dict of them by class
         "auto" chooses among the 14 families by BIC.
     priors : "uniform", array of shape (C,) or dict by class, optional
@@ -239,6 +240,8 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
             for code, (size, kind) in enumerate(plans):
                 name, part = self.classes_.tolist()[code], parts[code]
                 report(code, len(parts), f"class {code + 1} of {len(parts)}")
+                if _AUTO.accepts(size):
+                    size = _sizes_for(part.extent.total_weight / survey.row_weight)
                 size = _at_most(size, part.extent.n_rows)
                 look = functools.partial(survey.of_part, part, rng=rng, floors=floors[code])
                 try:
@@ -253,25 +256,21 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
         """Run EM from the labelled rows' fit and from a clustering of all rows. BIC chooses."""
         supervised = [(each.covariance_type, each._clusters()) for each in self.estimators_]
         clustered, noise = self._named_clusters(survey, parts, rng)
-        reg_covar, d = self.estimators_[0]._settings().reg_covar, survey.engine.n_columns
-        fixed, total = None if self.priors is None else self.priors_, survey.extent.total_weight
-        outcomes = []
-        for starts in (clustered, supervised):
+        reg_covar = self.estimators_[0]._settings().reg_covar
+        priors = None if self.priors is None else self.priors_
+
+        def climb(starts: list[tuple[str, Mixture]]) -> classes.SemiSupervised:
             families = [Family.named(kind) for kind, _ in starts]
             learners = [Learner(f, survey.guards(reg_covar, f), noise) for f in families]
-            moments = [start.moments(total) for _, start in starts]
-            found = classes.fit_with_unlabelled(survey, learners, moments, parts, unknown, fixed)
-            sizes = (fit.n_components for fit in found.fits)
-            n_parameters = sum(map(Learner.n_parameters, learners, sizes, [d] * len(parts)))
-            outcomes.append(
-                (survey.evidence(found.objective, total, n_parameters).bic, starts, found)
-            )
-        _, starts, (fits, self.priors_, totals, _) = min(outcomes, key=lambda outcome: outcome[0])
-        for estimator, (kind, _), fit, own in zip(
-            self.estimators_, starts, fits, totals, strict=True
-        ):
-            estimator.set_params(n_components=fit.n_components, covariance_type=kind)
-            estimator._adopt_fit(fit, own, survey.row_weight)
+            moments = [start.moments(survey.extent.total_weight) for _, start in starts]
+            return classes.fit_with_unlabelled(survey, learners, moments, parts, unknown, priors)
+
+        outcomes = [(climb(starts), starts) for starts in (clustered, supervised)]
+        best, starts = min(outcomes, key=lambda outcome: outcome[0].bic)
+        self.priors_ = best.priors
+        for code, (estimator, fit) in enumerate(zip(self.estimators_, best.fits, strict=True)):
+            estimator.set_params(n_components=fit.n_components, covariance_type=starts[code][0])
+            estimator._adopt_fit(fit, best.totals[code], survey.row_weight)
 
     def _named_clusters(
         self, survey: Survey, parts: list[Engine], rng: np.random.Generator
@@ -298,10 +297,13 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
         return starts, whole._noise
 
 
-def _at_most(size: Any, n_rows: int) -> int | list[int] | str:
+def _sizes_for(n_rows: float) -> range:
+    """On a handful of rows BIC would make a cluster of each pair, which predicts badly."""
+    return range(1, 1 + max(1, min(9, round(n_rows) // SMALLEST_CLUSTER)))
+
+
+def _at_most(size: Any, n_rows: int) -> int | list[int]:
     """A size, or sizes to search, that these rows can fill."""
-    if _AUTO.accepts(size):
-        return size
     sizes = sorted({min(count, n_rows) for count in parameters.listed(size)})
     return sizes if len(sizes) > 1 else sizes[0]
 

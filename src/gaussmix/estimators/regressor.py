@@ -47,7 +47,8 @@ class GaussianMixtureRegressor(
     covariance_type : str or "auto"
         "auto" chooses among the 14 families by BIC.
     reg_covar, noise, random_state, verbose, n_jobs, device
-        As in `GaussianMixture`. Predictions come from the clusters, never from the noise.
+        As in `GaussianMixture`. Predictions come from the clusters, never from the noise, so
+        "auto" adds noise only where learning from the far rows would harm the others' predictions.
 
     Attributes
     ----------

@@ -75,7 +75,7 @@ class SemiSupervised(NamedTuple):
     fits: list[Fit]
     priors: Array
     totals: Array  # each class's weight in rows
-    objective: float
+    bic: float
 
 
 def fit_with_unlabelled(
@@ -116,7 +116,7 @@ def fit_with_unlabelled(
                 moments.diagonal() if learner.family.is_diagonal else moments, mixture
             )
             if fits[code].is_singular:
-                return SemiSupervised(fits, priors, totals, -np.inf)
+                return SemiSupervised(fits, priors, totals, np.inf)
         if trace and abs(objective - trace[-1]) < tolerance:
             status = Status.CONVERGED
         trace.append(float(objective))
@@ -124,4 +124,9 @@ def fit_with_unlabelled(
     shares = totals / totals.sum()
     pairs = zip(fits, shares, strict=True)
     fits = [fit._replace(status=status, trace=[share * t for t in trace]) for fit, share in pairs]
-    return SemiSupervised(fits, priors, totals, trace[-1])
+    n_parameters = sum(
+        learner.n_parameters(fit.n_components, unknown.n_columns)
+        for learner, fit in zip(learners, fits, strict=True)
+    )
+    evidence = survey.evidence(trace[-1], survey.extent.total_weight, n_parameters)
+    return SemiSupervised(fits, priors, totals, evidence.bic)

@@ -10,7 +10,7 @@ from gaussmix.fitting import acceleration
 from gaussmix.fitting.acceleration import History
 from gaussmix.model.linalg import assign
 from gaussmix.model.mixture import Mixture
-from gaussmix.model.statistics import Array, Moments, Statistics, centre
+from gaussmix.model.statistics import Moments, Statistics, centre
 
 
 class Status(IntEnum):
@@ -67,7 +67,7 @@ class Track(NamedTuple):
 
 
 def new_tracks(
-    mixtures: Mixture, moments: Moments, penalties: Array, previous: Array, stop: Stop
+    mixtures: Mixture, moments: Moments, penalties: Any, previous: Any, stop: Stop
 ) -> Track:
     """A stack of them, from stacks. Where the penalty is NaN, the climb begins with an update."""
     shape, state = mixtures.shape, np.zeros(len(penalties), _STATE)

@@ -83,8 +83,8 @@ class _Stack:
     """Climbs with one shape and one kind of update."""
 
     def __init__(self, outsets: Sequence[Outset], stop: Stop) -> None:
-        update, self.rules, *starts = stacked(outsets)
-        self.tracks = new_tracks(*starts, stop)  # type: ignore[arg-type, call-arg]
+        update, self.rules, mixtures, moments, penalties, previous = stacked(outsets)
+        self.tracks = new_tracks(mixtures, moments, penalties, previous, stop)
         self.traces: list[list[float]] = [[] for _ in outsets]
         self.update, self.advance = _specialised_step(update, self)
 
@@ -154,13 +154,11 @@ def _run_stacked(
     stacks = [_Stack([outsets[i] for i in group], stop) for group in groups]
     tasks = []
     for group, stack in zip(groups, stacks, strict=True):
-        count, tables = len(group), stacked_tables([engines[i] for i in group])
-        whole = _Call(
-            *tables, hard, stack.advance, stack.update, stack.rules, stack.tracks, 0, count
-        )
+        tables = stacked_tables([engines[i] for i in group])
+        shared = *tables, hard, stack.advance, stack.update, stack.rules, stack.tracks
+        count = len(group)
         step = _climbs_per_task(engines[group[0]], outsets[group[0]].mixture.shape, count)
-        for first in range(0, count, step):
-            tasks.append((stack, whole._replace(first=first, last=min(first + step, count))))
+        tasks += [(stack, _Call(*shared, i, min(i + step, count))) for i in range(0, count, step)]
 
     def complete(task: tuple[_Stack, _Call]) -> None:
         stack, call = task
