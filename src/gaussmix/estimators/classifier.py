@@ -39,7 +39,6 @@ from gaussmix.fitting.survey import Survey
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array
-from gaussmix.model.tails import SMALLEST_CLUSTER
 
 _AUTO = parameters.one_of("auto")
 _SIZE = parameters.one_or_several(parameters.integer(1)) | _AUTO
@@ -61,8 +60,8 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
     Parameters
     ----------
     n_components : int, list of int, "auto", or a dict of them by class
-        A list is searched by BIC, and "auto" is 1..9, with five rows or more for each. A class
-        never gets more components than it has rows.
+        A list is searched by BIC, and "auto" is 1..9, or fewer for a class of under 45 rows.
+        A class never gets more components than it has rows.
     covariance_type : str, "auto", or a dict of them by class
         "auto" chooses among the 14 families by BIC.
     priors : "uniform", array of shape (C,) or dict by class, optional
@@ -240,12 +239,12 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
             for code, (size, kind) in enumerate(plans):
                 name, part = self.classes_.tolist()[code], parts[code]
                 report(code, len(parts), f"class {code + 1} of {len(parts)}")
-                if _AUTO.accepts(size):
-                    size = _sizes_for(part.extent.total_weight / survey.row_weight)
-                size = _at_most(size, part.extent.n_rows)
                 look = functools.partial(survey.of_part, part, rng=rng, floors=floors[code])
                 try:
                     check_fittable(self, part, 1, Family.named("diag"))
+                    if _AUTO.accepts(size):
+                        size = classes.sizes_worth_trying(look((1, 1, part.n_columns)))
+                    size = _at_most(size, part.extent.n_rows)
                     self.estimators_.append(fit_or_search(self, size, kind, part, look, rng))
                 except ValueError as error:
                     raise ValueError(f"In class {name!r}: {error}") from None
@@ -295,11 +294,6 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
             for code, (estimator, kind) in enumerate(zip(self.estimators_, kinds, strict=True))
         ]
         return starts, whole._noise
-
-
-def _sizes_for(n_rows: float) -> range:
-    """On a handful of rows BIC would make a cluster of each pair, which predicts badly."""
-    return range(1, 1 + max(1, min(9, round(n_rows) // SMALLEST_CLUSTER)))
 
 
 def _at_most(size: Any, n_rows: int) -> int | list[int]:

@@ -14,7 +14,7 @@ from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, Moments
 from gaussmix.model.tails import SMALLEST_CLUSTER
 
-_MOST_ROUNDS = 1000
+_MOST_COMPONENTS, _MOST_ROUNDS = 9, 1000
 
 
 def log_joint(engine: Engine, densities: Sequence[Mixture], priors: Array) -> Any:
@@ -48,6 +48,14 @@ def floors_by_class(
         pooled = np.average(np.square(scales), axis=0, weights=rows[~tiny])
     pooled = np.where(survey.constant_columns, 0.0, pooled)
     return [pooled / max(count, 1) * small for count, small in zip(rows, tiny, strict=True)]
+
+
+def sizes_worth_trying(rows: Survey) -> range:
+    """On a handful of rows BIC would make a cluster of each pair, or of each row's copies."""
+    ample = _MOST_COMPONENTS * SMALLEST_CLUSTER
+    is_ample = rows.extent.total_weight >= ample * rows.row_weight
+    count = ample if is_ample else rows.count_distinct_rows(ample)
+    return range(1, 1 + max(1, count // SMALLEST_CLUSTER))
 
 
 def owners(
