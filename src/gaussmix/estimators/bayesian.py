@@ -195,7 +195,7 @@ class BayesianGaussianMixture(BaseMixture):
         self._adopt(climb.mixture, self.n_components)
         self._adopt_priors(priors)
         self._moments = climb.moments
-        self._n_rows = survey.extent.total_weight / survey.row_weight
+        self._n_rows = survey.counted_rows
         first, second = rule.concentrations
         self.weight_concentration_ = (first, second) if priors.stick_breaking else first
         self.mean_precision_ = rule.mean_precisions

@@ -244,8 +244,8 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
                     check_fittable(self, part, 1, Family.named("diag"))
                     if _AUTO.accepts(size):
                         size = classes.sizes_worth_trying(look((1, 1, part.n_columns)))
-                    size = _at_most(size, part.extent.n_rows)
-                    self.estimators_.append(fit_or_search(self, size, kind, part, look, rng))
+                    sizes = _at_most(size, part.extent.n_rows)
+                    self.estimators_.append(fit_or_search(self, sizes, kind, part, look, rng))
                 except ValueError as error:
                     raise ValueError(f"In class {name!r}: {error}") from None
 
@@ -296,10 +296,9 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
         return starts, whole._noise
 
 
-def _at_most(size: Any, n_rows: int) -> int | list[int]:
-    """A size, or sizes to search, that these rows can fill."""
-    sizes = sorted({min(count, n_rows) for count in parameters.listed(size)})
-    return sizes if len(sizes) > 1 else sizes[0]
+def _at_most(size: Any, n_rows: int) -> list[int]:
+    """A size or several, cut down to what these rows can fill."""
+    return sorted({min(count, n_rows) for count in parameters.listed(size)})
 
 
 def _total_size(sizes: list[Any]) -> range:

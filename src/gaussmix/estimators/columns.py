@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gaussmix.estimators.parameters import listed
 from gaussmix.model.statistics import Array
 
 
@@ -50,7 +51,7 @@ def column_positions(estimator: Any, columns: Any) -> Array:
 def find_columns(columns: Any, names: list[Any], d: int) -> list[int]:
     """One or more of d columns, given by name or by position. `names` may be empty."""
     positions = []
-    for column in columns if np.iterable(columns) and not isinstance(columns, str) else [columns]:
+    for column in listed(columns):
         if isinstance(column, Integral) and -d <= int(column) < d:
             positions.append(int(column) % d)
         elif column in names:

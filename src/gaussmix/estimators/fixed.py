@@ -21,7 +21,7 @@ def fixed_mask(model: Any) -> Array | None:
     if fixed is None:
         return None
     mask = np.zeros((count, len(_STARTS)), bool)
-    for name in fixed if np.iterable(fixed) and not isinstance(fixed, str) else [fixed]:
+    for name in parameters.listed(fixed):
         parameters.check(type(model).__name__, "fixed", name, parameters.one_of(*_STARTS))
         components = fixed[name] if isinstance(fixed, Mapping) else True
         try:

@@ -52,8 +52,8 @@ def one_or_several(allowed: Allowed) -> Allowed:
 
 
 def listed(values: Any) -> list[Any]:
-    """What `one_or_several` accepts, as a list."""
-    return [values] if isinstance(values, str | Integral) else list(values)
+    """One value or several, as a list. Text is one value."""
+    return list(values) if np.iterable(values) and not isinstance(values, str) else [values]
 
 
 NONE = Allowed("None", lambda value: value is None)

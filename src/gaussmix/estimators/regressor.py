@@ -30,9 +30,10 @@ from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.search import SearchLimitWarning, fit_or_search, limit_note
 from gaussmix.estimators.summary import Summary, describe_mixture
 from gaussmix.fitting.regression import RegressionSurvey, without_needless_noise
+from gaussmix.fitting.selection import DEFAULT_SIZES
 from gaussmix.model.families import Family
 
-_FIRST_SIZES, _FURTHER_SIZES = list(range(1, 10)), [9, 12, 16, 20, 25, 32]
+_FURTHER_SIZES = [9, 12, 16, 20, 25, 32]
 
 
 class GaussianMixtureRegressor(
@@ -96,7 +97,7 @@ class GaussianMixtureRegressor(
         with unchanged_on_failure(self):
             engine = self._open_joint(X, targets, sample_weight)
             is_auto = auto.accepts(self.n_components)
-            sizes = _FIRST_SIZES if is_auto else sorted(parameters.listed(self.n_components))
+            sizes = sorted(DEFAULT_SIZES if is_auto else parameters.listed(self.n_components))
             check_fittable(self, engine, sizes[0], Family.named("diag"))
             rng = parameters.generator(self.random_state)
             joint = self._fit_joint(engine, sizes, self.covariance_type, rng)
@@ -140,8 +141,7 @@ class GaussianMixtureRegressor(
         self, engine: Engine, sizes: list[int], kind: str, rng: np.random.Generator
     ) -> GaussianMixture:
         look = functools.partial(RegressionSurvey, engine, rng=rng, n_inputs=self.n_features_in_)
-        size = sizes if len(sizes) > 1 else sizes[0]
-        joint = fit_or_search(self, size, kind, engine, look, rng, self.verbose)
+        joint = fit_or_search(self, sizes, kind, engine, look, rng, self.verbose)
         if self.noise == "auto" and joint.noise_weight_:
             clusters, settings = joint._clusters(), joint._settings()
             survey = look(clusters.shape)

@@ -2,8 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable
-from numbers import Integral
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -26,7 +25,7 @@ from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.progress import progress_bar
 from gaussmix.estimators.summary import Summary, describe_ranking
 from gaussmix.fitting.grid import Cell
-from gaussmix.fitting.selection import OK, Selection, Verdict
+from gaussmix.fitting.selection import DEFAULT_SIZES, OK, Selection, Verdict
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.criteria import CRITERIA
 from gaussmix.model.families import NAMES, Family
@@ -87,7 +86,7 @@ class GaussianMixtureSearch(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator
 
     def __init__(
         self,
-        n_components: int | Iterable[int] = tuple(range(1, 10)),
+        n_components: int | Iterable[int] = DEFAULT_SIZES,
         covariance_types: str | Iterable[str] = "all",
         criterion: str = "bic",
         *,
@@ -225,32 +224,30 @@ class GaussianMixtureSearch(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator
 
 def fit_or_search(
     owner: Any,
-    n_components: Any,
+    sizes: Sequence[int],
     covariance_type: str,
     engine: Engine,
     survey_for: Callable[[tuple[int, int, int]], Survey],
     rng: np.random.Generator,
     verbose: int = 0,
 ) -> GaussianMixture:
-    """The mixture inside another estimator, with that one's options. "auto" calls for a search."""
+    """The mixture inside another estimator, with that one's options. Any choice is searched."""
     shared = ("reg_covar", "noise", "random_state", "n_jobs", "device")
     options: dict[str, Any] = {name: getattr(owner, name) for name in shared} | {"verbose": verbose}
-    if isinstance(n_components, Integral) and covariance_type != "auto":
-        model = GaussianMixture(int(n_components), covariance_type=covariance_type, **options)
-        shape = model._family.matrix_shape(int(n_components), engine.n_columns)
+    if len(sizes) == 1 and covariance_type != "auto":
+        model = GaussianMixture(int(sizes[0]), covariance_type=covariance_type, **options)
+        shape = model._family.matrix_shape(model.n_components, engine.n_columns)
         parameters.check_model_size(shape)
         return model._fit_survey(survey_for(shape), rng)
-    search = GaussianMixtureSearch(**options)
-    if not isinstance(n_components, str):
-        search.set_params(n_components=n_components)
+    search = GaussianMixtureSearch(sizes, **options)
     if covariance_type != "auto":
         search.set_params(covariance_types=covariance_type)
     try:
         return search._fit_survey(survey_for(search._largest_shape(engine)), rng).best_estimator_
     except NoSoundModel:  # Few rows: what was asked for stands, and the guards make it fit.
-        size = search._sizes[0]
+        size = min(search._sizes[0], engine.extent.n_rows)
         kind = "diag" if covariance_type == "auto" else covariance_type
-        return fit_or_search(owner, min(size, engine.extent.n_rows), kind, engine, survey_for, rng)
+        return fit_or_search(owner, [size], kind, engine, survey_for, rng)
 
 
 def _ranking(verdicts: dict[tuple[int, str], Verdict], criterion: str) -> pd.DataFrame:

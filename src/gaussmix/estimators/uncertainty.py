@@ -241,7 +241,7 @@ def _check_same_rows(model: GaussianMixture, survey: Survey) -> None:
     if not bounds or model._stream is not None:
         return
     refusal = "X and sample_weight must be what the model was fitted to, but"
-    n_rows = survey.extent.total_weight / survey.row_weight
+    n_rows = survey.counted_rows
     if abs(n_rows - model._n_rows) > 0.5:
         raise ValueError(f"{refusal} they count as {n_rows:,.0f} rows, not {model._n_rows:,.0f}.")
     if model.weight_prior or not model.converged_:  # The bound is then no guide to the score.

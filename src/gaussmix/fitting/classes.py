@@ -9,12 +9,13 @@ from scipy.optimize import linear_sum_assignment
 from gaussmix.engines.base import Engine, Output
 from gaussmix.fitting.climb import Status, Stop
 from gaussmix.fitting.learner import Fit, Learner
+from gaussmix.fitting.selection import DEFAULT_SIZES
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, Moments
 from gaussmix.model.tails import SMALLEST_CLUSTER
 
-_MOST_COMPONENTS, _MOST_ROUNDS = 9, 1000
+_MOST_ROUNDS = 1000
 
 
 def log_joint(engine: Engine, densities: Sequence[Mixture], priors: Array) -> Any:
@@ -52,9 +53,8 @@ def floors_by_class(
 
 def sizes_worth_trying(rows: Survey) -> range:
     """On a handful of rows BIC would make a cluster of each pair, or of each row's copies."""
-    ample = _MOST_COMPONENTS * SMALLEST_CLUSTER
-    is_ample = rows.extent.total_weight >= ample * rows.row_weight
-    count = ample if is_ample else rows.count_distinct_rows(ample)
+    ample = max(DEFAULT_SIZES) * SMALLEST_CLUSTER
+    count = ample if rows.counted_rows >= ample else rows.count_distinct_rows(ample)
     return range(1, 1 + max(1, count // SMALLEST_CLUSTER))
 
 

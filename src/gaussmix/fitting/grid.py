@@ -71,13 +71,13 @@ class Grid:
     def deepen(self) -> None:
         """Give the contenders the whole search, and the cells behind them what it finds."""
         explorer, deepened = self.explorer, {cell for cell in self.fits if cell.n_components == 1}
-        margin = _CONTENTION
         for _ in range(2):
             ranked = self._ranked(self.fits)
             contenders = [
                 cell
                 for cell in ranked[:_MOST_CONTENDERS]
-                if cell not in deepened and self._scores[cell] < self._scores[ranked[0]] + margin
+                if cell not in deepened
+                and self._scores[cell] < self._scores[ranked[0]] + _CONTENTION
             ]
             deepened.update(contenders)
             turns = [(cell, turn) for cell in contenders for turn in range(N_STARTS)]

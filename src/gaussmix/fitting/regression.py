@@ -34,7 +34,7 @@ class RegressionSurvey(Survey):
 
     def guards(self, reg_covar: float | None, family: Family) -> Guards:
         """Imaginary rows make a ridge regression, so they are as many as cross-validation wants."""
-        guards, rows = super().guards(reg_covar, family), self.extent.total_weight / self.row_weight
+        guards, rows = super().guards(reg_covar, family), self.counted_rows
         needed = family.total_rows_needed(self.engine.n_columns)
         if rows >= needed or self.extent.any_blank:
             return guards

@@ -11,14 +11,13 @@ from scipy.optimize import linear_sum_assignment
 from gaussmix._stacks import stacked
 from gaussmix.engines import threads
 from gaussmix.engines.base import Engine
-from gaussmix.fitting.climb import Stop
 from gaussmix.fitting.learner import Fit, Learner
+from gaussmix.fitting.procedure import Settings
 from gaussmix.fitting.survey import Survey
 from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array
 
 _LARGEST_BATCH, _MOST_BATCH_CELLS = 64, 2**16
-_MOST_PASSES = 1000
 
 
 class Resampler(ABC):
@@ -35,10 +34,10 @@ class Resampler(ABC):
         self.weights = np.ones(survey.engine.n_rows) if weights is None else weights
         self.total = survey.extent.total_weight
         self.are_frequencies = self.total > survey.extent.n_rows * (1 + 1e-6)
-        self.n_rows = round(self.total / survey.row_weight)
-        # A looser stop would leave the refits near their start, and so too close together.
-        self.stop = Stop(_MOST_PASSES, gap=survey.tolerable_gap)
-        self._outset = learner.outset(clusters, self.total)
+        self.n_rows = round(survey.counted_rows)
+        # Not the model's own stop: a loose one would leave the refits too close to their start.
+        self.stop = Settings(len(clusters.weights), learner.family).stop(survey)
+        self.outset = learner.outset(clusters, self.total)
 
     @abstractmethod
     def batch(self, count: int, rng: np.random.Generator) -> Sequence[Any]:
@@ -68,7 +67,7 @@ class Resampler(ABC):
         return results
 
     def refits(self, tables: Sequence[Engine]) -> list[Fit]:
-        return self.learner.fit_to_each(tables, [self._outset] * len(tables), self.stop, self.total)
+        return self.learner.fit_to_each(tables, [self.outset] * len(tables), self.stop, self.total)
 
 
 class Reweighter(Resampler):

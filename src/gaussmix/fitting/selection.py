@@ -19,6 +19,7 @@ from gaussmix.model.criteria import Evidence
 from gaussmix.model.families import Family
 from gaussmix.model.mixture import Mixture
 
+DEFAULT_SIZES = tuple(range(1, 10))
 OK, TOO_FEW_ROWS, DEGENERATE = "ok", "too few rows", "degenerate"
 _CHEAP_ROWS = 20_000  # Up to here, every cell is climbed to its optimum.
 

@@ -32,12 +32,18 @@ class Simulator:
 
     def _real_rows_like(self, labels: Array, rng: np.random.Generator) -> Array:
         """Rounded draws would break the rules among yes/no columns, such as a one-hot block's."""
-        sample, weights = self.survey.sample, self.survey.rows[1]
-        chances = sample.evaluate(self.density, Output.RESPONSIBILITIES).T * weights + 1e-300
+        rows, chances = self._real_rows
         chosen = np.empty(len(labels), np.intp)
         for k, own in enumerate(chances):
             chosen[labels == k] = rng.choice(len(own), (labels == k).sum(), p=own / own.sum())
-        return sample.evaluate(self.density, Output.COMPLETED)[chosen]
+        return rows[chosen]
+
+    @cached_property
+    def _real_rows(self) -> tuple[Array, Array]:
+        """The sample with its blanks filled, and each row's weight in each component: (K, rows)."""
+        sample, weights = self.survey.sample, self.survey.rows[1]
+        chances = sample.evaluate(self.density, Output.RESPONSIBILITIES).T * weights + 1e-300
+        return sample.evaluate(self.density, Output.COMPLETED), chances
 
     @cached_property
     def _blanks(self) -> Array:

@@ -80,10 +80,9 @@ class SizeTest(Resampler):
 
     @cached_property
     def _simulator(self) -> Simulator:
-        noise, weights = self.learner.noise, self.weights
-        density = self.clusters if noise is None else self.clusters.with_component(noise)
+        weights = self.weights
         kept = np.ones(self.n_rows) if self.are_frequencies else weights[weights > 0]
-        return Simulator(self.survey, density, kept)
+        return Simulator(self.survey, self.outset.mixture, kept)
 
     @cached_property
     def _bic_price(self) -> float:

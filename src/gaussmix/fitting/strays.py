@@ -48,7 +48,7 @@ def start_allowing_for_strays(
         (with_all, weight), (with_fewer, _) = map(
             ordinary.log_likelihood, (clean.mixture, rough.mixture)
         )
-        price = clean.moments.chance_gain * np.log(total / survey.row_weight) * survey.row_weight
+        price = clean.moments.chance_gain * np.log(survey.counted_rows) * survey.row_weight
         # The suspects' share of the weights is not a cost to the others.
         return with_all + weight * np.log1p(-suspects.mean()) - with_fewer > price
 

@@ -42,6 +42,11 @@ class Survey:
         self.row_weight = min(1.0, self.extent.total_weight / self.extent.n_rows)
 
     @property
+    def counted_rows(self) -> float:
+        """How many rows the weights amount to."""
+        return self.extent.total_weight / self.row_weight
+
+    @property
     def tolerable_gap(self) -> float:
         """How far short of its optimum, in total nats, a fit may stop by default."""
         return max(0.1 * self.row_weight, self.extent.total_weight / 1e6)
@@ -51,8 +56,7 @@ class Survey:
         d = self.engine.n_columns
         needed = max(n_components * family.rows_needed(d), family.total_rows_needed(d))
         needed = max(needed if reg_covar is None else needed // 2, 2 * n_components - 1)
-        rows = self.extent.total_weight / self.row_weight
-        return self.extent.n_rows >= n_components and rows >= needed
+        return self.extent.n_rows >= n_components and self.counted_rows >= needed
 
     def evidence(
         self, total: float, weight: float, n_parameters: int, classified: float = np.nan

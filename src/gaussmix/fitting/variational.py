@@ -120,7 +120,7 @@ class VariationalProcedure:
         scatter, mean_precision = chosen.scatter, chosen.mean_precision
         if scatter is None or mean_precision is None:
             typical = _typical_covariance(plain.fit(self.explorer.sample, start, Stop(3)).mixture)
-            rows = survey.extent.total_weight / survey.row_weight
+            rows = survey.counted_rows
             if scatter is None:
                 scatter = typical * (rows / max(rows - 1, 1) if count == 1 else freedom)
             # Means are expected to spread as widely as the table does.
