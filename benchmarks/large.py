@@ -14,8 +14,8 @@ import psutil
 from benchmarks.timing import heading, ms, row, seconds
 from gaussmix import GaussianMixture
 from gaussmix.engines.threads import for_each, map_in_threads
-from gaussmix.estimators.inputs import open_engine
-from gaussmix.model.mixture import Mixture
+from gaussmix.estimators.validation.inputs import open_engine
+from gaussmix.model.components.gaussian.mixture import Mixture
 from tests.generators import draw, random_parameters
 
 ON_DISK, ON_WORKERS, STREAMED = 100_000_000, 20_000_000, 10_000_000
@@ -68,7 +68,7 @@ def passes_over(rows):
     """A job that makes one pass. The update that ends an iteration does not depend on the rows."""
     engine, mixture = open_engine(GaussianMixture(n_jobs=2), rows, reset=True), Mixture.of(*TRUTH)
     _ = engine.extent
-    return lambda: engine.statistics(mixture)
+    return lambda: engine.e_step(mixture)
 
 
 def iteration(rows, runs=5):

@@ -34,7 +34,7 @@ def complete(row, mean, covariance):
     return gap, spread
 
 
-def statistics(X, row_weights, weights, means, covariances, hard=False):
+def e_step(X, row_weights, weights, means, covariances, hard=False):
     """Counts, sums and squares about the given means, and the log-likelihood."""
     joint = log_joint(X, weights, means, covariances)
     scores = joint.max(axis=1) if hard else np.logaddexp.reduce(joint, axis=1)

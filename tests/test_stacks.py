@@ -4,7 +4,7 @@ import numba
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from gaussmix._stacks import member, members, stacked
+from gaussmix._numba.stacks import member, members, stacked
 
 
 class Inner(NamedTuple):

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gaussmix.estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
-    from gaussmix.estimators.checks import DegenerateDataWarning as DegenerateDataWarning
     from gaussmix.estimators.classifier import (
         GaussianMixtureClassifier as GaussianMixtureClassifier,
     )
@@ -18,11 +17,12 @@ if TYPE_CHECKING:
     from gaussmix.estimators.transformed import TransformedMixture as TransformedMixture
     from gaussmix.estimators.uncertainty import bootstrap as bootstrap
     from gaussmix.estimators.uncertainty import likelihood_ratio_test as likelihood_ratio_test
+    from gaussmix.estimators.validation.checks import DegenerateDataWarning as DegenerateDataWarning
 
 # Imported on first use, so that `gaussmix --help` does not wait for scikit-learn and Numba.
 _HOMES = {
     "BayesianGaussianMixture": "estimators.bayesian",
-    "DegenerateDataWarning": "estimators.checks",
+    "DegenerateDataWarning": "estimators.validation.checks",
     "GaussianMixture": "estimators.gaussian",
     "GaussianMixtureClassifier": "estimators.classifier",
     "GaussianMixtureRegressor": "estimators.regressor",

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gaussmix.engines.base import Output, UnusableCell
 from gaussmix.engines.cpu.engine import CpuEngine
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 from tests import naive
 from tests.generators import draw, random_parameters, with_blanks
 
@@ -29,8 +29,8 @@ def case(n, d, k, covariance_type, spread=4.0, offset=0.0, blank=0.0):
 
 def assert_matches_oracle(X, parameters, mixture, hard=False, tolerance=1e-11):
     weights = np.random.default_rng(0).integers(0, 4, len(X)) + (np.arange(len(X)) == 0) / 2
-    found = CpuEngine(X, weights).statistics(mixture, hard=hard)
-    counts, sums, squares, log_likelihood = naive.statistics(X, weights, *parameters, hard=hard)
+    found = CpuEngine(X, weights).e_step(mixture, hard=hard)
+    counts, sums, squares, log_likelihood = naive.e_step(X, weights, *parameters, hard=hard)
     if mixture.shape[1] == 1:
         squares = squares.diagonal(axis1=1, axis2=2)[:, None]
     for mine, expected in zip(found, (counts, sums, squares, log_likelihood), strict=True):
@@ -87,7 +87,7 @@ def test_remoteness_uses_the_limit_for_the_observed_cells():
 def test_float32_rows_give_float64_statistics(covariance_type, offset):
     X, _, mixture = case(20_000, 33, 5, covariance_type, offset=offset)
     X = X.astype(np.float32)
-    narrow, wide = CpuEngine(X).statistics(mixture), CpuEngine(X.astype(float)).statistics(mixture)
+    narrow, wide = CpuEngine(X).e_step(mixture), CpuEngine(X.astype(float)).e_step(mixture)
     assert_allclose(narrow.log_likelihood, wide.log_likelihood, rtol=1e-7)
     for mine, expected in zip(narrow[:3], wide[:3], strict=True):
         assert_allclose(mine, expected, atol=1e-6 * len(X))
@@ -95,10 +95,10 @@ def test_float32_rows_give_float64_statistics(covariance_type, offset):
 
 def test_the_bits_depend_on_neither_threads_nor_memory_order():
     X, _, mixture = case(60_000, 7, 6, "full")
-    expected = CpuEngine(X, n_jobs=1).statistics(mixture)
+    expected = CpuEngine(X, n_jobs=1).e_step(mixture)
     strided = np.repeat(X, 2, axis=1)[:, ::2]
     for values, n_jobs in [(X, 2), (X, 5), (np.asfortranarray(X), 3), (strided, None)]:
-        found = CpuEngine(values, n_jobs=n_jobs).statistics(mixture)
+        found = CpuEngine(values, n_jobs=n_jobs).e_step(mixture)
         for mine, theirs in zip(found, expected, strict=True):
             assert_array_equal(mine, theirs)
 

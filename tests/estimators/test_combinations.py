@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gaussmix
-from gaussmix.model.families import ALIASES, NAMES
+from gaussmix.model.components.gaussian.families import ALIASES, NAMES
 from tests.generators import clusters, with_blanks
 
 METHODS = ["predict", "predict_proba", "score_samples", "is_outlier"]

@@ -86,7 +86,7 @@ def test_an_iteration_with_blanks_is_exact(kind):
     rng = np.random.default_rng(0)
     truth = random_parameters(rng, 3, 4, kind, spread=4)
     X = with_blanks(draw(rng, 300, *truth)[0], 0.25)
-    counts, sums, squares, _ = naive.statistics(X, np.ones(len(X)), *truth)
+    counts, sums, squares, _ = naive.e_step(X, np.ones(len(X)), *truth)
     scatters = squares - sums[:, :, None] * sums[:, None] / counts[:, None, None]
     expected = compact(scatters / counts[:, None, None], "diag" if kind == "spherical" else kind)
     expected = {"tied": scatters.sum(axis=0) / len(X), "spherical": expected.mean(axis=1)}.get(

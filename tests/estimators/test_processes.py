@@ -79,7 +79,7 @@ def refuse(*arguments, **keywords):
     raise PermissionError
 tempfile.TemporaryFile = refuse
 import numpy as np
-from gaussmix.model.mixture import Mixture, factorise
+from gaussmix.model.components.gaussian.mixture import Mixture, factorise
 print(Mixture.of(np.ones(1), np.zeros((1, 1)), np.full((1, 1, 1), 4.0)).whiteners.item())
 print(factorise.stats.cache_path)
 """

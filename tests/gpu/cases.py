@@ -6,7 +6,7 @@ import torch
 
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.cuda import cuda_engine
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import diagonals
 from tests.generators import draw, random_parameters, with_blanks
 
@@ -39,7 +39,7 @@ def errors(found, expected):
 
 
 def assert_same_statistics(X, mixture, weights=None, hard=False):
-    found, expected = (engine.statistics(mixture, hard=hard) for engine in engines(X, weights))
+    found, expected = (engine.e_step(mixture, hard=hard) for engine in engines(X, weights))
     assert errors(found, expected).max() < TOLERANCES[X.dtype.type]
     if mixture.shape[1] > 1:
         np.testing.assert_array_equal(found.squares, found.squares.swapaxes(1, 2))

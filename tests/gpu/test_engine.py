@@ -7,7 +7,7 @@ from gaussmix.engines.base import Output, UnusableCell
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.cuda import cuda_engine, rows
 from gaussmix.engines.cuda.engine import CudaEngine
-from gaussmix.model.families import Family
+from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.tails import tail_limits
 from tests.gpu.cases import (
     DEVICE,
@@ -113,22 +113,22 @@ def test_the_bits_depend_on_neither_the_run_nor_where_the_rows_lie(shape, monkey
     weights = some_weights(len(X))
     monkeypatch.setattr(rows, "BLOCK_BYTES", 4096)
     engine, reference = engines(X, weights)
-    expected = engine.statistics(mixture)
-    assert errors(expected, reference.statistics(mixture)).max() < 1e-5
+    expected = engine.e_step(mixture)
+    assert errors(expected, reference.e_step(mixture)).max() < 1e-5
     strided = torch.from_numpy(np.repeat(X, 2, axis=1)).to(DEVICE)[:, ::2]
     others = [engine, cuda_engine(strided, weights, None)]
     monkeypatch.setattr(rows, "free_bytes", lambda device: 0)  # so that host rows are streamed
     X.flags.writeable = False
     others += [cuda_engine(values, weights, None) for values in (X, np.asfortranarray(X))]
     for other in others:
-        for mine, theirs in zip(other.statistics(mixture), expected, strict=True):
+        for mine, theirs in zip(other.e_step(mixture), expected, strict=True):
             assert_array_equal(mine, theirs)
 
 
 def test_mixtures_that_share_a_pass_get_their_own_statistics():
     X, mixture = case(200, 10, 3, "full")
     mixtures = [mixture, mixture.take([2, 0]), mixture.diagonal()]
-    found, expected = (engine.statistics_of_each(mixtures) for engine in engines(X))
+    found, expected = (engine.e_step_of_each(mixtures) for engine in engines(X))
     assert max(errors(*pair).max() for pair in zip(found, expected, strict=True)) < 1e-10
 
 
@@ -136,8 +136,8 @@ def test_mixtures_that_share_a_pass_get_their_own_statistics():
 def test_other_types_are_widened(dtype):
     X, mixture = case(100, 2, 3, "full", offset=20.0)
     tensor = torch.from_numpy(X).to(DEVICE, dtype)
-    found = cuda_engine(tensor, None, None).statistics(mixture)
-    assert errors(found, CpuEngine(tensor.double().cpu().numpy()).statistics(mixture)).max() < 1e-5
+    found = cuda_engine(tensor, None, None).e_step(mixture)
+    assert errors(found, CpuEngine(tensor.double().cpu().numpy()).e_step(mixture)).max() < 1e-5
 
 
 def test_extent_sample_and_remote_rows_match_the_cpu(monkeypatch):
@@ -199,8 +199,8 @@ def test_more_cells_than_32_bits_count_need_only_bounded_memory(shape):
     tensor[-len(X) :] += 100
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
-    found = cuda_engine(tensor, None, None).statistics(mixture)
+    found = cuda_engine(tensor, None, None).e_step(mixture)
     assert torch.cuda.max_memory_allocated() - before < 2**31
     distinct = np.concatenate([X, X + 100]).astype(float)
-    expected = CpuEngine(distinct, np.repeat([copies - 1.0, 1.0], len(X))).statistics(mixture)
+    expected = CpuEngine(distinct, np.repeat([copies - 1.0, 1.0], len(X))).e_step(mixture)
     assert errors(found, expected).max() < 1e-5

@@ -24,7 +24,7 @@ from gaussmix import (
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.dask import partitions
 from gaussmix.engines.dask.engine import DaskEngine
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 from tests import naive
 from tests.generators import draw, full_start, random_parameters, with_blanks
 
@@ -74,8 +74,8 @@ def scheduler(request):
 @pytest.mark.parametrize("hard", [False, True])
 def test_statistics_add_up_to_the_oracles_through_a_deep_tree(hard):
     engine = DaskEngine(lazy(X[:300], 7), lazy(WEIGHTS[:300], 7))
-    found = engine.statistics(Mixture.of(*TRUTH), hard=hard)
-    expected = naive.statistics(X[:300], WEIGHTS[:300], *TRUTH, hard=hard)
+    found = engine.e_step(Mixture.of(*TRUTH), hard=hard)
+    expected = naive.e_step(X[:300], WEIGHTS[:300], *TRUTH, hard=hard)
     for ours, theirs in zip(found, expected, strict=True):
         assert_allclose(ours, theirs, rtol=1e-10, atol=1e-10)
 
@@ -315,7 +315,7 @@ def test_other_columns_are_refused_at_once(model):
 
 def test_killing_a_worker_in_mid_fit_changes_nothing(client, monkeypatch, model):
     expected, before = clone(model).fit(lazy(X)), client.run(os.getpid)
-    statistics, passes = DaskEngine.statistics_of_each, []
+    statistics, passes = DaskEngine.e_step_of_each, []
 
     def sabotaged(engine, mixtures):
         passes.append(1)

@@ -15,7 +15,7 @@ from gaussmix import (
     TransformedMixture,
 )
 from gaussmix.engines.cpu import engine, mapped
-from gaussmix.estimators.inputs import open_engine
+from gaussmix.estimators.validation.inputs import open_engine
 from tests.generators import clusters, with_blanks
 
 COMPLETE, Y = clusters(0, 40_000, 3, 3, spread=9)

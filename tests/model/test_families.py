@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gaussmix import GaussianMixture
-from gaussmix.model.families import ALIASES, NAMES
+from gaussmix.model.components.gaussian.families import ALIASES, NAMES
 from tests.generators import clusters, with_blanks
 from tests.reference import data_set, needs_reference, read_json
 

@@ -15,7 +15,7 @@ from gaussmix import (
     GaussianMixtureSearch,
     TransformedMixture,
 )
-from gaussmix.model.families import ALIASES, NAMES
+from gaussmix.model.components.gaussian.families import ALIASES, NAMES
 
 pytestmark = pytest.mark.filterwarnings("ignore::gaussmix.SearchLimitWarning")
 

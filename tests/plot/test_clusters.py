@@ -6,7 +6,7 @@ from scipy.stats import chi2
 from sklearn.exceptions import NotFittedError
 
 from gaussmix import BayesianGaussianMixture, GaussianMixture, GaussianMixtureClassifier, plot
-from gaussmix.model.families import ALIASES, NAMES
+from gaussmix.model.components.gaussian.families import ALIASES, NAMES
 from tests.generators import clusters
 from tests.plot.reading import dots, ellipses, inside, legend_colours, points, words
 

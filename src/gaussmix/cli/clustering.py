@@ -13,7 +13,7 @@ from gaussmix.cli.results import Section
 from gaussmix.cli.terminal import note, verbosity
 from gaussmix.estimators.kinds import core, covariance_type, is_search, is_variational
 from gaussmix.estimators.uncertainty import TooFewRows
-from gaussmix.model.criteria import Evidence
+from gaussmix.model.criteria import Criteria
 
 
 def fit(
@@ -120,7 +120,7 @@ def _likelihood(model: Any, rows: Rows) -> Section:
     for name in ("aic", "bic"):
         fields[name] = None
         if hasattr(model, name):  # A variational fit has no count of parameters.
-            evidence = Evidence(log_likelihood, total_weight, model.n_parameters_)
+            evidence = Criteria(log_likelihood, total_weight, model.n_parameters_)
             fields[name] = getattr(evidence, name)  # with no further pass over the rows
             text += f"   {name.upper()} {fields[name]:,.2f}"
     return Section(text, fields)

@@ -6,7 +6,7 @@ import gaussmix
 from gaussmix.cli.data import Rows
 from gaussmix.cli.options import Modelling
 from gaussmix.cli.terminal import counted, verbosity
-from gaussmix.model.families import ALIASES, NAMES
+from gaussmix.model.components.gaussian.families import ALIASES, NAMES
 
 ALL = ["all"]
 _MOST_DP_CLUSTERS = 10

@@ -8,8 +8,8 @@ import gaussmix
 from gaussmix.cli import data, large, outputs, terminal
 from gaussmix.cli.options import Reading
 from gaussmix.cli.terminal import counted, listed
-from gaussmix.estimators.columns import feature_names
 from gaussmix.estimators.kinds import core, is_classifier
+from gaussmix.estimators.validation.columns import feature_names
 from gaussmix.io import write_table
 from gaussmix.io._layout import unused_name
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, Statistics
 
 # Sums of the squares of anything larger would overflow.
@@ -71,12 +71,12 @@ class Engine(ABC):
         """Computed once. Raises `UnusableCell`."""
 
     @abstractmethod
-    def statistics(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
+    def e_step(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
         """One pass. With `hard`, each row goes wholly to its most probable component."""
 
-    def statistics_of_each(self, mixtures: Sequence[Mixture]) -> list[Statistics]:
+    def e_step_of_each(self, mixtures: Sequence[Mixture]) -> list[Statistics]:
         """Engines on which reading the rows is the main cost share one pass among the mixtures."""
-        return [self.statistics(mixture) for mixture in mixtures]
+        return [self.e_step(mixture) for mixture in mixtures]
 
     @abstractmethod
     def evaluate(self, mixture: Mixture, output: Output, limits: Array | None = None) -> Any:
@@ -87,11 +87,11 @@ class Engine(ABC):
         """The weighted sum of the rows' log-densities, and the sum of their weights."""
 
     def likelihoods_of_each(self, mixtures: Sequence[Mixture]) -> list[Likelihoods]:
-        """What the information criteria need. The pass is shared as in `statistics_of_each`."""
+        """What the information criteria need. The pass is shared as in `e_step_of_each`."""
         return [
             Likelihoods(*self.log_likelihood(mixture), float(hard.log_likelihood[0]))
             for mixture in mixtures
-            for hard in [self.statistics(mixture, hard=True)]
+            for hard in [self.e_step(mixture, hard=True)]
         ]
 
     def by_blocks(self, work: Callable[[Any], Any]) -> Any:

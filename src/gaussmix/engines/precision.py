@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gaussmix.engines.base import Extent
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, Statistics, diagonals
 
 _SAFE_RANGE = 1e12  # squares, and sums of squares, stay finite and normal

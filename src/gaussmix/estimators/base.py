@@ -11,18 +11,19 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.engines.base import Output
-from gaussmix.estimators import blockwise, layouts, parameters
-from gaussmix.estimators.checks import AcceptsBlanks, check_fittable
-from gaussmix.estimators.columns import column_positions, feature_names
-from gaussmix.estimators.inputs import naming_cells, open_engine
+from gaussmix.estimators import blockwise, layouts
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.summary import Summary, describe_mixture
-from gaussmix.fitting.climb import Status
-from gaussmix.fitting.procedure import Settings
-from gaussmix.fitting.survey import Survey
+from gaussmix.estimators.validation import parameters
+from gaussmix.estimators.validation.checks import AcceptsBlanks, check_fittable
+from gaussmix.estimators.validation.columns import column_positions, feature_names
+from gaussmix.estimators.validation.inputs import naming_cells, open_engine
+from gaussmix.fitting.em.step import Status
+from gaussmix.fitting.fit import Settings
+from gaussmix.fitting.profile import DataProfile
 from gaussmix.model import distribution
-from gaussmix.model.families import ALIASES, Family
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.families import ALIASES, Family
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array
 from gaussmix.model.tails import solid_clusters, tail_limits
 
@@ -237,14 +238,14 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
                 "carried on. Fit a fresh estimator, or set warm_start=False."
             )
 
-    def _survey(
+    def _profile(
         self, X: Any, sample_weight: Any, reset: bool
-    ) -> tuple[Survey, np.random.Generator]:
+    ) -> tuple[DataProfile, np.random.Generator]:
         engine = open_engine(self, X, sample_weight, reset=reset, min_rows=2)
         check_fittable(self, engine, self.n_components, self._family)
         rng = parameters.generator(self.random_state)
         shape = self._family.matrix_shape(self.n_components, engine.n_columns)
-        return Survey(engine, shape, rng), rng
+        return DataProfile(engine, shape, rng), rng
 
     def _settings(self) -> Settings:
         return Settings(

@@ -4,17 +4,22 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from gaussmix.estimators import layouts, parameters
+from gaussmix.estimators import layouts
 from gaussmix.estimators.base import BaseMixture
-from gaussmix.estimators.checks import check_not_singular, unchanged_on_failure, warn_about_data
-from gaussmix.estimators.inputs import start_labels
-from gaussmix.estimators.progress import watching_climbs
-from gaussmix.fitting.loop import Climb
-from gaussmix.fitting.survey import Survey
-from gaussmix.fitting.variational import ChosenPriors, VariationalProcedure
-from gaussmix.model.families import ALIASES
-from gaussmix.model.mixture import LOG_2PI, Mixture
-from gaussmix.model.variational import Priors, expected_log_weights, vagueness
+from gaussmix.estimators.progress import watching_runs
+from gaussmix.estimators.validation import parameters
+from gaussmix.estimators.validation.checks import (
+    check_not_singular,
+    unchanged_on_failure,
+    warn_about_data,
+)
+from gaussmix.estimators.validation.inputs import start_labels
+from gaussmix.fitting.em.loop import RunResult
+from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.tasks.variational import ChosenPriors, VariationalProcedure
+from gaussmix.model.components.gaussian.families import ALIASES
+from gaussmix.model.components.gaussian.mixture import LOG_2PI, Mixture
+from gaussmix.model.components.gaussian.variational import Priors, expected_log_weights, vagueness
 
 
 class BayesianGaussianMixture(BaseMixture):
@@ -123,11 +128,11 @@ class BayesianGaussianMixture(BaseMixture):
         )
         resuming = self.warm_start and self.__sklearn_is_fitted__() and init_labels is None
         with unchanged_on_failure(self):
-            survey, rng = self._survey(X, sample_weight, reset=not resuming)
-            labels = start_labels(init_labels, survey.engine, self.n_components)
-            chosen, constant = self._chosen_priors(), _rows_constant(survey)
-            with watching_climbs(self.verbose, self.verbose_interval) as watch:
-                procedure = VariationalProcedure(survey, self._settings(), rng, watch)
+            profile, rng = self._profile(X, sample_weight, reset=not resuming)
+            labels = start_labels(init_labels, profile.engine, self.n_components)
+            chosen, constant = self._chosen_priors(), _rows_constant(profile)
+            with watching_runs(self.verbose, self.verbose_interval) as watch:
+                procedure = VariationalProcedure(profile, self._settings(), rng, watch)
                 if resuming:
                     self._check_resumable()
                     kept = (
@@ -140,10 +145,10 @@ class BayesianGaussianMixture(BaseMixture):
                 else:
                     climb = procedure.fit(chosen, labels)
             check_not_singular(climb.status)
-        self._adopt_posterior(climb, survey)
+        self._adopt_posterior(climb, profile)
         self._record_climb(climb.status, [bound + constant for bound in climb.trace], 1.0)
         if self.reg_covar == "auto":
-            warn_about_data(self, survey, 1, self._family.is_diagonal)
+            warn_about_data(self, profile, 1, self._family.is_diagonal)
         self._warn_if_unconverged()
         return self
 
@@ -190,12 +195,12 @@ class BayesianGaussianMixture(BaseMixture):
         stick_breaking = self.weight_concentration_prior_type == "dirichlet_process"
         return ChosenPriors(stick_breaking, concentration, mean, precision, freedom, scatter)
 
-    def _adopt_posterior(self, climb: Climb, survey: Survey) -> None:
+    def _adopt_posterior(self, climb: RunResult, profile: DataProfile) -> None:
         rule, priors, tied = climb.rule, climb.rule.priors, self.covariance_type == "tied"
         self._adopt(climb.mixture, self.n_components)
         self._adopt_priors(priors)
         self._moments = climb.moments
-        self._n_rows = survey.counted_rows
+        self._n_rows = profile.counted_rows
         first, second = rule.concentrations
         self.weight_concentration_ = (first, second) if priors.stick_breaking else first
         self.mean_precision_ = rule.mean_precisions
@@ -210,6 +215,6 @@ class BayesianGaussianMixture(BaseMixture):
         self.covariance_prior_ = scatter if tied else scatter[0]
 
 
-def _rows_constant(survey: Survey) -> float:
+def _rows_constant(profile: DataProfile) -> float:
     """What scikit-learn leaves out of its bound for the rows, and so we do."""
-    return survey.extent.total_weight * survey.engine.n_columns * LOG_2PI / 2
+    return profile.extent.total_weight * profile.engine.n_columns * LOG_2PI / 2

@@ -8,8 +8,8 @@ import numpy as np
 from gaussmix.engines.base import Output
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.threads import map_in_threads, random_streams
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.distribution import Regression, Sampler
-from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array
 
 _BLOCK_CELLS = 2**17  # so that a block stays in the cache

@@ -15,11 +15,20 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from gaussmix.engines.base import Engine
 from gaussmix.engines.cuda import on_host
 from gaussmix.engines.dask import is_lazy
-from gaussmix.estimators import parameters
-from gaussmix.estimators.checks import AcceptsBlanks, check_fittable, unchanged_on_failure
-from gaussmix.estimators.columns import share_columns
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.inputs import (
+from gaussmix.estimators.kinds import core
+from gaussmix.estimators.model_files import Saveable
+from gaussmix.estimators.progress import progress_bar
+from gaussmix.estimators.search import fit_or_search
+from gaussmix.estimators.summary import Summary
+from gaussmix.estimators.validation import parameters
+from gaussmix.estimators.validation.checks import (
+    AcceptsBlanks,
+    check_fittable,
+    unchanged_on_failure,
+)
+from gaussmix.estimators.validation.columns import share_columns
+from gaussmix.estimators.validation.inputs import (
     host_array,
     is_labelled,
     lazy,
@@ -28,16 +37,11 @@ from gaussmix.estimators.inputs import (
     row_labels,
     row_weights,
 )
-from gaussmix.estimators.kinds import core
-from gaussmix.estimators.model_files import Saveable
-from gaussmix.estimators.progress import progress_bar
-from gaussmix.estimators.search import fit_or_search
-from gaussmix.estimators.summary import Summary
-from gaussmix.fitting import classes
-from gaussmix.fitting.learner import Learner
-from gaussmix.fitting.survey import Survey
-from gaussmix.model.families import Family
-from gaussmix.model.mixture import Mixture
+from gaussmix.fitting.em.em import EM
+from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.tasks import classes
+from gaussmix.model.components.gaussian.families import Family
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array
 
 _AUTO = parameters.one_of("auto")
@@ -115,14 +119,14 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
             codes = self._encode(y, engine)
             check_fittable(self, engine, 1, Family.named("diag"))
             rng = parameters.generator(self.random_state)
-            survey = Survey(engine, (1, 1, engine.n_columns), rng)
+            profile = DataProfile(engine, (1, 1, engine.n_columns), rng)
             parts = [engine.subset(codes == code) for code in range(len(self.classes_))]
             parts = self._keep_classes_with_weight(parts)
             totals = np.array([part.extent.total_weight for part in parts])
             self.priors_ = self._chosen_priors(totals)
-            self._fit_classes(survey, parts, rng)
+            self._fit_classes(profile, parts, rng)
             if self.unlabelled is not None and (unknown := codes < 0).any():
-                self._learn_from_unlabelled(survey, parts, engine.subset(unknown), rng)
+                self._learn_from_unlabelled(profile, parts, engine.subset(unknown), rng)
         for estimator in self.estimators_:
             share_columns(self, estimator)
             estimator._warn_if_unconverged()
@@ -231,15 +235,17 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
         given = self._by_class("priors") if isinstance(self.priors, Mapping) else self.priors
         return parameters.proportions(given, len(totals), "priors")
 
-    def _fit_classes(self, survey: Survey, parts: list[Engine], rng: np.random.Generator) -> None:
+    def _fit_classes(
+        self, profile: DataProfile, parts: list[Engine], rng: np.random.Generator
+    ) -> None:
         plans = zip(self._by_class("n_components"), self._by_class("covariance_type"), strict=True)
-        floors = classes.floors_by_class(survey, parts, rng)
+        floors = classes.floors_by_class(profile, parts, rng)
         self.estimators_: list[GaussianMixture] = []
         with progress_bar("Fitting", bool(self.verbose)) as report:
             for code, (size, kind) in enumerate(plans):
                 name, part = self.classes_.tolist()[code], parts[code]
                 report(code, len(parts), f"class {code + 1} of {len(parts)}")
-                look = functools.partial(survey.of_part, part, rng=rng, floors=floors[code])
+                look = functools.partial(profile.of_part, part, rng=rng, floors=floors[code])
                 try:
                     check_fittable(self, part, 1, Family.named("diag"))
                     if _AUTO.accepts(size):
@@ -250,38 +256,38 @@ class GaussianMixtureClassifier(Saveable, AcceptsBlanks, ClassifierMixin, BaseEs
                     raise ValueError(f"In class {name!r}: {error}") from None
 
     def _learn_from_unlabelled(
-        self, survey: Survey, parts: list[Engine], unknown: Engine, rng: np.random.Generator
+        self, profile: DataProfile, parts: list[Engine], unknown: Engine, rng: np.random.Generator
     ) -> None:
         """Run EM from the labelled rows' fit and from a clustering of all rows. BIC chooses."""
         supervised = [(each.covariance_type, each._clusters()) for each in self.estimators_]
-        clustered, noise = self._named_clusters(survey, parts, rng)
+        clustered, noise = self._named_clusters(profile, parts, rng)
         reg_covar = self.estimators_[0]._settings().reg_covar
         priors = None if self.priors is None else self.priors_
 
         def climb(starts: list[tuple[str, Mixture]]) -> classes.SemiSupervised:
             families = [Family.named(kind) for kind, _ in starts]
-            learners = [Learner(f, survey.guards(reg_covar, f), noise) for f in families]
-            moments = [start.moments(survey.extent.total_weight) for _, start in starts]
-            return classes.fit_with_unlabelled(survey, learners, moments, parts, unknown, priors)
+            learners = [EM(f, profile.regulariser(reg_covar, f), noise) for f in families]
+            moments = [start.moments(profile.extent.total_weight) for _, start in starts]
+            return classes.fit_with_unlabelled(profile, learners, moments, parts, unknown, priors)
 
         outcomes = [(climb(starts), starts) for starts in (clustered, supervised)]
         best, starts = min(outcomes, key=lambda outcome: outcome[0].bic)
         self.priors_ = best.priors
         for code, (estimator, fit) in enumerate(zip(self.estimators_, best.fits, strict=True)):
             estimator.set_params(n_components=fit.n_components, covariance_type=starts[code][0])
-            estimator._adopt_fit(fit, best.totals[code], survey.row_weight)
+            estimator._adopt_fit(fit, best.totals[code], profile.row_weight)
 
     def _named_clusters(
-        self, survey: Survey, parts: list[Engine], rng: np.random.Generator
+        self, profile: DataProfile, parts: list[Engine], rng: np.random.Generator
     ) -> tuple[list[tuple[str, Mixture]], Mixture | None]:
         """Cluster all the rows, and let the labelled ones give each class its type and clusters."""
         sizes, kinds = self._by_class("n_components"), self._by_class("covariance_type")
         whole = fit_or_search(
             self,
-            _at_most(_total_size(sizes), survey.extent.n_rows),
+            _at_most(_total_size(sizes), profile.extent.n_rows),
             kinds[0] if len(set(kinds)) == 1 else "auto",
-            survey.engine,
-            functools.partial(survey.of_part, survey.engine, rng=rng),
+            profile.engine,
+            functools.partial(profile.of_part, profile.engine, rng=rng),
             rng,
         )
         least = [1 if _AUTO.accepts(size) else min(parameters.listed(size)) for size in sizes]

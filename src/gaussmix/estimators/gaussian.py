@@ -7,27 +7,28 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from gaussmix.engines.base import Engine
-from gaussmix.estimators import layouts, parameters
+from gaussmix.estimators import layouts
 from gaussmix.estimators.base import BaseMixture
-from gaussmix.estimators.checks import (
+from gaussmix.estimators.progress import watching_runs
+from gaussmix.estimators.validation import parameters
+from gaussmix.estimators.validation.checks import (
     check_not_singular,
     unchanged_on_failure,
     warn_about_data,
 )
-from gaussmix.estimators.fixed import check_has_values, fixed_mask
-from gaussmix.estimators.inputs import naming_cells, open_engine, start_labels
-from gaussmix.estimators.progress import watching_climbs
-from gaussmix.fitting import streaming
-from gaussmix.fitting.climb import Status
-from gaussmix.fitting.learner import Fit, Learner
-from gaussmix.fitting.procedure import Procedure, Settings
-from gaussmix.fitting.starts import Given
-from gaussmix.fitting.streaming import Stream
-from gaussmix.fitting.survey import Survey
-from gaussmix.model.criteria import Evidence
-from gaussmix.model.mixture import Mixture
-from gaussmix.model.regularisation import Guards
-from gaussmix.model.update import n_parameters
+from gaussmix.estimators.validation.fixed import check_has_values, fixed_mask
+from gaussmix.estimators.validation.inputs import naming_cells, open_engine, start_labels
+from gaussmix.fitting.em import streaming
+from gaussmix.fitting.em.em import EM, Fit
+from gaussmix.fitting.em.step import Status
+from gaussmix.fitting.em.streaming import Stream
+from gaussmix.fitting.fit import Procedure, Settings
+from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.starts.given import Given
+from gaussmix.model.components.gaussian.m_step import n_parameters
+from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.criteria import Criteria
+from gaussmix.model.regularisation import Regulariser
 
 
 class GaussianMixture(BaseMixture):
@@ -189,10 +190,10 @@ class GaussianMixture(BaseMixture):
         parameters.check_parameters(self)
         resuming = self.warm_start and self.__sklearn_is_fitted__() and init_labels is None
         with unchanged_on_failure(self):
-            survey, rng = self._survey(X, sample_weight, reset=not resuming)
-            self._fit_survey(survey, rng, init_labels, resuming)
+            profile, rng = self._profile(X, sample_weight, reset=not resuming)
+            self._fit_profile(profile, rng, init_labels, resuming)
         if self.reg_covar == "auto":
-            warn_about_data(self, survey, self.n_components, self._family.is_diagonal)
+            warn_about_data(self, profile, self.n_components, self._family.is_diagonal)
         self._warn_if_unconverged()
         return self
 
@@ -209,13 +210,13 @@ class GaussianMixture(BaseMixture):
         mixture, settings = self._density(), self._settings()
         with naming_cells(self):
             batch = open_engine(self, X, sample_weight, reset=False)
-            survey = Survey(batch, mixture.shape, np.random.default_rng(0))
-        self._stream = streaming.resumed(self._stream, mixture, self._n_rows, survey, settings)
+            profile = DataProfile(batch, mixture.shape, np.random.default_rng(0))
+        self._stream = streaming.resumed(self._stream, mixture, self._n_rows, profile, settings)
         if not first:
-            learner = self._learner(self._stream.guards)
-            stream, fit = streaming.step(learner, self._stream, mixture, batch)
+            em = self._em(self._stream.regulariser)
+            stream, fit = streaming.step(em, self._stream, mixture, batch)
             self._adopt_fit(fit, batch.extent.total_weight, 1.0)
-            self._stream, self._n_rows = stream, stream.moments.counts.sum() / survey.row_weight
+            self._stream, self._n_rows = stream, stream.moments.counts.sum() / profile.row_weight
         return self
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
@@ -239,14 +240,14 @@ class GaussianMixture(BaseMixture):
         """Private in scikit-learn, but its users call it for want of `n_parameters_`."""
         return self.n_parameters_
 
-    def _evidence(self, X: Any, sample_weight: Any, classified: bool = False) -> Evidence:
+    def _evidence(self, X: Any, sample_weight: Any, classified: bool = False) -> Criteria:
         mixture = self._density()
         with naming_cells(self):
             engine = open_engine(self, X, sample_weight, reset=False)
             if not classified:
-                return Evidence(*engine.log_likelihood(mixture), self.n_parameters_)
+                return Criteria(*engine.log_likelihood(mixture), self.n_parameters_)
             total, weight, hard = engine.likelihoods_of_each([mixture])[0]
-        return Evidence(total, weight, self.n_parameters_, hard)
+        return Criteria(total, weight, self.n_parameters_, hard)
 
     def _settings(self) -> Settings:
         noise: Any = "auto" if self.noise == "auto" else bool(self.noise)
@@ -257,10 +258,10 @@ class GaussianMixture(BaseMixture):
         }
         return replace(super()._settings(), **own)
 
-    def _learner(self, guards: Guards) -> Learner:
+    def _em(self, regulariser: Regulariser) -> EM:
         """EM that carries on from the fitted model."""
-        return Learner(
-            self._family, guards, self._noise, float(self.weight_prior), fixed_mask(self)
+        return EM(
+            self._family, regulariser, self._noise, float(self.weight_prior), fixed_mask(self)
         )
 
     def _given(self, engine: Engine, init_labels: Any) -> Given:
@@ -285,20 +286,20 @@ class GaussianMixture(BaseMixture):
         moments = self._clusters().moments(1.0)
         return Fit(mixture, moments, previous, Status.CONVERGED, [], np.zeros(mixture.shape[0]))
 
-    def _fit_survey(
+    def _fit_profile(
         self,
-        survey: Survey,
+        profile: DataProfile,
         rng: np.random.Generator,
         init_labels: Any = None,
         resuming: bool = False,
     ) -> Self:
-        given, settings = self._given(survey.engine, init_labels), self._settings()
+        given, settings = self._given(profile.engine, init_labels), self._settings()
         if settings.fixed is not None and not resuming:
             check_has_values(settings.fixed, given)
-        with watching_climbs(self.verbose, self.verbose_interval) as watch:
-            procedure = Procedure(survey, settings, rng, watch)
+        with watching_runs(self.verbose, self.verbose_interval) as watch:
+            procedure = Procedure(profile, settings, rng, watch)
             fit = procedure.resume(self._earlier_fit()) if resuming else procedure.fit(given)
-        return self._adopt_fit(fit, survey.extent.total_weight, survey.row_weight)
+        return self._adopt_fit(fit, profile.extent.total_weight, profile.row_weight)
 
     def _adopt_fit(self, fit: Fit, total_weight: float, row_weight: float) -> Self:
         check_not_singular(fit.status)

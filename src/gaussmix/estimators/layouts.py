@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.estimators.parameters import float_array
-from gaussmix.model.families import Family
+from gaussmix.estimators.validation.parameters import float_array
+from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.statistics import Array, dense, diagonals
 
 # The axes of (K, d, d) that each type shows. The three-letter families show all three.

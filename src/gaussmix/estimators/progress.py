@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from gaussmix.fitting.loop import Watch
+from gaussmix.fitting.em.loop import Watch
 
 Report = Callable[[int, int | None, str], None]
 
@@ -28,7 +28,7 @@ def progress_bar(title: str, shown: bool) -> Iterator[Report]:
 
 
 @contextmanager
-def watching_climbs(verbose: int, interval: int) -> Iterator[Watch | None]:
+def watching_runs(verbose: int, interval: int) -> Iterator[Watch | None]:
     """Yields what a fit should call as it climbs. The text changes every `interval` passes."""
     with progress_bar("Fitting", bool(verbose)) as report:
         shown = 0

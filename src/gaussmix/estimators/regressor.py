@@ -12,12 +12,19 @@ from sklearn.utils.validation import check_is_fitted
 from gaussmix.engines.base import Engine
 from gaussmix.engines.cpu.mapped import host_engine, side_by_side
 from gaussmix.engines.dask import is_lazy
-from gaussmix.estimators import parameters
 from gaussmix.estimators.blockwise import predictions
-from gaussmix.estimators.checks import AcceptsBlanks, check_fittable, unchanged_on_failure
-from gaussmix.estimators.columns import feature_names, target_names
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.inputs import (
+from gaussmix.estimators.model_files import Saveable
+from gaussmix.estimators.search import SearchLimitWarning, fit_or_search, limit_note
+from gaussmix.estimators.summary import Summary, describe_mixture
+from gaussmix.estimators.validation import parameters
+from gaussmix.estimators.validation.checks import (
+    AcceptsBlanks,
+    check_fittable,
+    unchanged_on_failure,
+)
+from gaussmix.estimators.validation.columns import feature_names, target_names
+from gaussmix.estimators.validation.inputs import (
     engine_for_host,
     float_targets,
     host_array,
@@ -26,12 +33,9 @@ from gaussmix.estimators.inputs import (
     naming_cells,
     open_engine,
 )
-from gaussmix.estimators.model_files import Saveable
-from gaussmix.estimators.search import SearchLimitWarning, fit_or_search, limit_note
-from gaussmix.estimators.summary import Summary, describe_mixture
-from gaussmix.fitting.regression import RegressionSurvey, without_needless_noise
-from gaussmix.fitting.selection import DEFAULT_SIZES
-from gaussmix.model.families import Family
+from gaussmix.fitting.selection.search import DEFAULT_SIZES
+from gaussmix.fitting.tasks.regression import RegressionProfile, without_needless_noise
+from gaussmix.model.components.gaussian.families import Family
 
 _FURTHER_SIZES = [9, 12, 16, 20, 25, 32]
 
@@ -140,15 +144,15 @@ class GaussianMixtureRegressor(
     def _fit_joint(
         self, engine: Engine, sizes: list[int], kind: str, rng: np.random.Generator
     ) -> GaussianMixture:
-        look = functools.partial(RegressionSurvey, engine, rng=rng, n_inputs=self.n_features_in_)
+        look = functools.partial(RegressionProfile, engine, rng=rng, n_inputs=self.n_features_in_)
         joint = fit_or_search(self, sizes, kind, engine, look, rng, self.verbose)
         if self.noise == "auto" and joint.noise_weight_:
             clusters, settings = joint._clusters(), joint._settings()
-            survey = look(clusters.shape)
-            learner = joint._learner(survey.guards(settings.reg_covar, settings.family))
-            stop = settings.stop(survey)
-            if fit := without_needless_noise(survey, learner, joint._density(), clusters, stop):
-                joint._adopt_fit(fit, survey.extent.total_weight, survey.row_weight)
+            profile = look(clusters.shape)
+            em = joint._em(profile.regulariser(settings.reg_covar, settings.family))
+            stop = settings.stop(profile)
+            if fit := without_needless_noise(profile, em, joint._density(), clusters, stop):
+                joint._adopt_fit(fit, profile.extent.total_weight, profile.row_weight)
         return joint
 
     def _adopt(self, joint: GaussianMixture, names: list[str], is_flat: bool) -> None:

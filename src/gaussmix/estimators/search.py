@@ -11,24 +11,24 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.engines.base import Engine
-from gaussmix.estimators import parameters
-from gaussmix.estimators.checks import (
+from gaussmix.estimators.gaussian import GaussianMixture
+from gaussmix.estimators.model_files import Saveable
+from gaussmix.estimators.progress import progress_bar
+from gaussmix.estimators.summary import Summary, describe_ranking
+from gaussmix.estimators.validation import parameters
+from gaussmix.estimators.validation.checks import (
     AcceptsBlanks,
     check_fittable,
     unchanged_on_failure,
     warn_about_data,
 )
-from gaussmix.estimators.columns import share_columns
-from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.inputs import open_engine
-from gaussmix.estimators.model_files import Saveable
-from gaussmix.estimators.progress import progress_bar
-from gaussmix.estimators.summary import Summary, describe_ranking
-from gaussmix.fitting.grid import Cell
-from gaussmix.fitting.selection import DEFAULT_SIZES, OK, Selection, Verdict
-from gaussmix.fitting.survey import Survey
+from gaussmix.estimators.validation.columns import share_columns
+from gaussmix.estimators.validation.inputs import open_engine
+from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.selection.grid import Cell
+from gaussmix.fitting.selection.search import DEFAULT_SIZES, OK, Selection, Verdict
+from gaussmix.model.components.gaussian.families import NAMES, Family
 from gaussmix.model.criteria import CRITERIA
-from gaussmix.model.families import NAMES, Family
 
 _COLUMNS = [
     "n_components",
@@ -125,11 +125,11 @@ class GaussianMixtureSearch(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator
             engine = open_engine(self, X, sample_weight, reset=True, min_rows=2)
             check_fittable(self, engine, self._sizes[0], Family.named("diag"))
             rng = parameters.generator(self.random_state)
-            survey = Survey(engine, self._largest_shape(engine), rng)
-            best = self._fit_survey(survey, rng).best_estimator_
+            profile = DataProfile(engine, self._largest_shape(engine), rng)
+            best = self._fit_profile(profile, rng).best_estimator_
         share_columns(self, best)
         if self.reg_covar == "auto":
-            warn_about_data(self, survey, 1, best._family.is_diagonal)
+            warn_about_data(self, profile, 1, best._family.is_diagonal)
         if self._is_at_limit:
             warnings.warn(self._limit_note, SearchLimitWarning, stacklevel=2)
         best._warn_if_unconverged()
@@ -194,8 +194,8 @@ class GaussianMixtureSearch(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator
         parameters.check_model_size(shape)
         return shape
 
-    def _fit_survey(self, survey: Survey, rng: np.random.Generator) -> Self:
-        d = survey.engine.n_columns
+    def _fit_profile(self, profile: DataProfile, rng: np.random.Generator) -> Self:
+        d = profile.engine.n_columns
         grid = {
             (size, name): Cell(size, Family.named(name).simplest_equal(size, d))
             for size in self._sizes
@@ -204,7 +204,7 @@ class GaussianMixtureSearch(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator
         shared = {"tol", "reg_covar", "max_iter", "noise", "random_state", "n_jobs", "device"}
         best = GaussianMixture(**{name: getattr(self, name) for name in shared})
         with progress_bar("Searching", bool(self.verbose)) as report:
-            selection = Selection(survey, grid.values(), best._settings(), self.criterion, rng)
+            selection = Selection(profile, grid.values(), best._settings(), self.criterion, rng)
             winner = selection.run(report)
         if winner is None:
             raise NoSoundModel(
@@ -217,7 +217,7 @@ class GaussianMixtureSearch(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator
         size, name = next(key for key, cell in grid.items() if cell == winner)
         best.set_params(n_components=size, covariance_type=name)
         self.best_estimator_ = best._adopt_fit(
-            selection.fits[winner], survey.extent.total_weight, survey.row_weight
+            selection.fits[winner], profile.extent.total_weight, profile.row_weight
         )
         return self
 
@@ -227,7 +227,7 @@ def fit_or_search(
     sizes: Sequence[int],
     covariance_type: str,
     engine: Engine,
-    survey_for: Callable[[tuple[int, int, int]], Survey],
+    profile_for: Callable[[tuple[int, int, int]], DataProfile],
     rng: np.random.Generator,
     verbose: int = 0,
 ) -> GaussianMixture:
@@ -238,16 +238,16 @@ def fit_or_search(
         model = GaussianMixture(int(sizes[0]), covariance_type=covariance_type, **options)
         shape = model._family.matrix_shape(model.n_components, engine.n_columns)
         parameters.check_model_size(shape)
-        return model._fit_survey(survey_for(shape), rng)
+        return model._fit_profile(profile_for(shape), rng)
     search = GaussianMixtureSearch(sizes, **options)
     if covariance_type != "auto":
         search.set_params(covariance_types=covariance_type)
     try:
-        return search._fit_survey(survey_for(search._largest_shape(engine)), rng).best_estimator_
+        return search._fit_profile(profile_for(search._largest_shape(engine)), rng).best_estimator_
     except NoSoundModel:  # Few rows: what was asked for stands, and the guards make it fit.
         size = min(search._sizes[0], engine.extent.n_rows)
         kind = "diag" if covariance_type == "auto" else covariance_type
-        return fit_or_search(owner, [size], kind, engine, survey_for, rng)
+        return fit_or_search(owner, [size], kind, engine, profile_for, rng)
 
 
 def _ranking(verdicts: dict[tuple[int, str], Verdict], criterion: str) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from rich.cells import cell_len
 
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import diagonals
 
 _COMPONENTS_PER_TABLE = 5

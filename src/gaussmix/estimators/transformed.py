@@ -13,21 +13,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.dask import is_lazy
-from gaussmix.estimators import layouts, parameters
+from gaussmix.estimators import layouts
 from gaussmix.estimators.base import BaseMixture
-from gaussmix.estimators.checks import check_fittable, unchanged_on_failure
 from gaussmix.estimators.classifier import GaussianMixtureClassifier
-from gaussmix.estimators.columns import feature_names, named_like
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.inputs import naming_cells, open_engine
 from gaussmix.estimators.kinds import core
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.search import GaussianMixtureSearch
 from gaussmix.estimators.summary import Summary, describe_mixture
 from gaussmix.estimators.uncertainty import Bootstrap, Parameters
+from gaussmix.estimators.validation import parameters
+from gaussmix.estimators.validation.checks import check_fittable, unchanged_on_failure
+from gaussmix.estimators.validation.columns import feature_names, named_like
+from gaussmix.estimators.validation.inputs import naming_cells, open_engine
+from gaussmix.model.components.gaussian.families import Family
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.criteria import CRITERIA
-from gaussmix.model.families import Family
-from gaussmix.model.mixture import Mixture
 from gaussmix.model.projection import SCALINGS, Projection
 from gaussmix.model.statistics import Array, dense
 

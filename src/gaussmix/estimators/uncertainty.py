@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.estimators import layouts, parameters
-from gaussmix.estimators.checks import SINGULAR_FIT, check_fittable
-from gaussmix.estimators.columns import feature_names
+from gaussmix.estimators import layouts
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.inputs import open_engine, row_weights
 from gaussmix.estimators.progress import progress_bar
 from gaussmix.estimators.summary import Summary, aligned, decimals_for, number
-from gaussmix.fitting.resampling import Resampler, Reweighter
-from gaussmix.fitting.size_test import SizeTest
-from gaussmix.fitting.survey import Survey
+from gaussmix.estimators.validation import parameters
+from gaussmix.estimators.validation.checks import SINGULAR_FIT, check_fittable
+from gaussmix.estimators.validation.columns import feature_names
+from gaussmix.estimators.validation.inputs import open_engine, row_weights
+from gaussmix.fitting.inference.bootstrap import Resampler, Reweighter
+from gaussmix.fitting.inference.size_test import SizeTest
+from gaussmix.fitting.profile import DataProfile
 from gaussmix.model.statistics import Array, diagonals
 
 Kind = TypeVar("Kind", bound=Resampler)
@@ -191,10 +192,10 @@ def likelihood_ratio_test(
     The parameters are those of `bootstrap`.
     """
     model, test, rng = _prepare(SizeTest, model, X, n_replicates, sample_weight, random_state)
-    survey, n_rows = test.survey, test.n_rows
-    if test.learner.fixed is not None:
+    profile, n_rows = test.profile, test.n_rows
+    if test.em.fixed is not None:
         raise ValueError("The test adds a component, so it cannot hold parameters fixed.")
-    if not survey.has_rows_for(model.n_components + 1, model._family, None):
+    if not profile.has_rows_for(model.n_components + 1, model._family, None):
         raise TooFewRows(
             f"The test needs more than {n_rows:,} rows to fit {model.n_components + 1} components "
             f"with {model.covariance_type} covariance; on so few it would reject too often."
@@ -204,7 +205,7 @@ def likelihood_ratio_test(
             f"The test simulates tables of {n_rows:,.0f} rows, the sum of the weights, and is "
             f"limited to {_MOST_SIMULATED_CELLS:,} cells. Test a sample of the rows."
         )
-    (statistic,) = test.ratios([survey], rng)
+    (statistic,) = test.ratios([profile], rng)
     if np.isnan(statistic):
         raise ValueError(SINGULAR_FIT)
     with progress_bar("Testing", bool(verbose)) as report:
@@ -228,25 +229,25 @@ def _prepare(
     check_fittable(model, engine, model.n_components, model._family)
     rng = parameters.generator(model.random_state if random_state is None else random_state)
     shape = model._family.matrix_shape(model.n_components + 1, engine.n_columns)
-    survey = Survey(engine, shape, rng)
-    _check_same_rows(model, survey)
-    learner = model._learner(survey.guards(model._settings().reg_covar, model._family))
+    profile = DataProfile(engine, shape, rng)
+    _check_same_rows(model, profile)
+    em = model._em(profile.regulariser(model._settings().reg_covar, model._family))
     weights = row_weights(engine.on_host(sample_weight), engine.n_rows)
-    return model, kind(survey, learner, model._clusters(), weights), rng
+    return model, kind(profile, em, model._clusters(), weights), rng
 
 
-def _check_same_rows(model: GaussianMixture, survey: Survey) -> None:
+def _check_same_rows(model: GaussianMixture, profile: DataProfile) -> None:
     """A model that was built by hand, or from a stream, has no rows to compare with."""
     bounds = getattr(model, "lower_bounds_", [])
     if not bounds or model._stream is not None:
         return
     refusal = "X and sample_weight must be what the model was fitted to, but"
-    n_rows = survey.counted_rows
+    n_rows = profile.counted_rows
     if abs(n_rows - model._n_rows) > 0.5:
         raise ValueError(f"{refusal} they count as {n_rows:,.0f} rows, not {model._n_rows:,.0f}.")
     if model.weight_prior or not model.converged_:  # The bound is then no guide to the score.
         return
-    total, weight = survey.engine.log_likelihood(model._density())
+    total, weight = profile.engine.log_likelihood(model._density())
     # The bound is one update behind the model, and includes the penalty of any imaginary rows.
     slack, penalty = 0.05 + 2 * np.ptp(bounds[-2:]), 4 * model.n_parameters_ / n_rows
     if not -slack < total / weight - bounds[-1] < slack + penalty:

@@ -7,7 +7,7 @@ that it can have, is step² / 2π.
 import numpy as np
 
 from gaussmix.engines.base import Extent
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, diagonals
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 CRITERIA = ("bic", "aic", "icl")
 
 
-class Evidence(NamedTuple):
+class Criteria(NamedTuple):
     """How well a mixture explains some rows."""
 
     log_likelihood: float

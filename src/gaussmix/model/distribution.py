@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtr, ndtri, softmax
 
-from gaussmix._jit import compiled, compiled_leaf
+from gaussmix._numba.jit import compiled, compiled_leaf
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.linalg import dot, unsigned
-from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, diagonals
 
 _STRIP = 256

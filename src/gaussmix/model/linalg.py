@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from gaussmix._jit import leaf, reduction
+from gaussmix._numba.jit import leaf, reduction
 from gaussmix.model.statistics import Array
 
 # Unsigned indices spare Numba its test for negative ones, which keeps loops from vectorising.

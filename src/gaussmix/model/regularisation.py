@@ -7,13 +7,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gaussmix._jit import compiled_trifle, helper, leaf
+from gaussmix._numba.jit import compiled_trifle, helper, leaf
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.linalg import add_multiple, dot
-from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array, row_of
 
 
-class Guards(NamedTuple):
+class Regulariser(NamedTuple):
     """The part of regularisation that depends on the data alone."""
 
     ridge: Array  # (d, d) or (1, d), added to every covariance
@@ -63,14 +63,14 @@ def aim(
 
 @leaf
 def regularise(
-    guards: Guards, strength: float, targets: Array, count: float, scatter: Array
+    regulariser: Regulariser, strength: float, targets: Array, count: float, scatter: Array
 ) -> None:
     height, d = scatter.shape
     for j in range(d):
         row = row_of(j, height)
-        scatter[row, j] += guards.relative_ridge * scatter[row, j] + strength * targets[j]
+        scatter[row, j] += regulariser.relative_ridge * scatter[row, j] + strength * targets[j]
     for i in range(height):
-        add_multiple(scatter[i], count, guards.ridge[i], d)
+        add_multiple(scatter[i], count, regulariser.ridge[i], d)
 
 
 @leaf
@@ -91,12 +91,12 @@ def _precision(whitener: Array, j: int) -> float:
 
 
 @helper
-def raise_to_floors(guards: Guards, count: float, scatter: Array) -> bool:
+def raise_to_floors(regulariser: Regulariser, count: float, scatter: Array) -> bool:
     """Raise each column's variance given the earlier ones, and keep its regression on them.
 
     That is the most likely covariance which meets the floors. False if the scatter is indefinite.
     """
-    (height, d), order = scatter.shape, guards.order
+    (height, d), order = scatter.shape, regulariser.order
     slopes, scaled, pivots = np.empty((height, d)), np.empty(d), np.empty(d)
     for i in range(d):
         row, column = row_of(i, height), order[i]
@@ -105,16 +105,16 @@ def raise_to_floors(guards: Guards, count: float, scatter: Array) -> bool:
             slopes[i, j] = scaled[j] / pivots[j]
         variance, sliver = (
             scatter[row_of(column, height), column],
-            1e-6 * count * guards.floors[column],
+            1e-6 * count * regulariser.floors[column],
         )
         pivot = variance - dot(scaled, slopes[row], row)
         if not pivot > -1e-4 * variance - sliver:
             return False
         # The sliver stops a regression on a column that holds only rounding noise.
-        pivots[i], slopes[row, i] = max(pivot, sliver, guards.relative_ridge * variance), 1.0
+        pivots[i], slopes[row, i] = max(pivot, sliver, regulariser.relative_ridge * variance), 1.0
     for i in range(d):
         row, column = row_of(i, height), order[i]
-        pivots[i] = max(pivots[i], count * guards.floors[column])
+        pivots[i] = max(pivots[i], count * regulariser.floors[column])
         for j in range(row):
             scaled[j] = slopes[i, j] * pivots[j]
             scatter[column, order[j]] = scatter[order[j], column] = dot(scaled, slopes[j], j + 1)
@@ -135,14 +135,16 @@ def shrinkage_penalty(shrinkage: Shrinkage, mixture: Mixture) -> float:
     return total
 
 
-def spurious_spikes(mixture: Mixture, guards: Guards, repeated: Array | None) -> list[int]:
+def spurious_spikes(
+    mixture: Mixture, regulariser: Regulariser, repeated: Array | None
+) -> list[int]:
     """Which components have collapsed, on repeated values, inside wider ones with many more rows.
 
     `repeated` is the part of each weight that comes from rows with many copies. An isolated point
     mass is not spurious, nor is one that holds a large share of the rows.
     """
     collapsed = np.empty(mixture.means.shape, bool)
-    floors, ridge = guards.floors, guards.relative_ridge
+    floors, ridge = regulariser.floors, regulariser.relative_ridge
     found = _mark_collapsed(mixture.covariances, mixture.whiteners, floors, ridge, collapsed)
     if repeated is not None:
         collapsed |= (2 * repeated > mixture.weights)[:, None]

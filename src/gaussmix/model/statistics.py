@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gaussmix._jit import compiled_leaf, leaf
+from gaussmix._numba.jit import compiled_leaf, leaf
 
 Array = NDArray[Any]
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import fdtri
 
-from gaussmix.model.families import VARIES, Family
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.families import VARIES, Family
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, diagonals
 
 _MANY_ROWS = 1e8  # beyond which the parameters are as good as known

@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from scipy.special import chdtri
 
-from gaussmix.estimators import parameters
 from gaussmix.estimators.kinds import is_classifier
+from gaussmix.estimators.validation import parameters
 from gaussmix.model.statistics import Array
 from gaussmix.plot._scene import Rows, Scene
 from gaussmix.plot._style import INK, Entry, Style, key, label_axes, shadow

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from gaussmix.estimators.columns import named_like
 from gaussmix.estimators.kinds import is_regressor
+from gaussmix.estimators.validation.columns import named_like
 from gaussmix.plot import _layers as layers
 from gaussmix.plot._scene import Names, Pair, Scene
 from gaussmix.plot._style import GREY, INK, Entry, axes, colour, label_axes, legend, tint

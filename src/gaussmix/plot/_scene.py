@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
-from gaussmix.estimators.columns import feature_names, find_columns, named_like
 from gaussmix.estimators.kinds import is_classifier, is_regressor
 from gaussmix.estimators.matching import match_labels
+from gaussmix.estimators.validation.columns import feature_names, find_columns, named_like
 from gaussmix.model.statistics import Array
 from gaussmix.plot import _style as style
 from gaussmix.plot._components import Components

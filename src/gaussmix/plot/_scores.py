@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from gaussmix.estimators import parameters
 from gaussmix.estimators.kinds import (
     core,
     covariance_type,
@@ -15,8 +14,9 @@ from gaussmix.estimators.kinds import (
     is_search,
     is_variational,
 )
+from gaussmix.estimators.validation import parameters
+from gaussmix.model.components.gaussian.families import ALIASES
 from gaussmix.model.criteria import CRITERIA
-from gaussmix.model.families import ALIASES
 from gaussmix.plot._scene import Pair, Scene
 from gaussmix.plot._style import INK, Entry, Style, axes, colour, label_axes, legend, marker, tint
 

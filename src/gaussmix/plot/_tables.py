@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gaussmix.estimators.columns import named_like
 from gaussmix.estimators.kinds import covariance_type, is_classifier
 from gaussmix.estimators.summary import decimals_for, mean_and_sd, number, ranking_rows
+from gaussmix.estimators.validation.columns import named_like
 from gaussmix.plot._scene import NO_LABEL, Rows, Scene
 from gaussmix.plot._style import tint
 

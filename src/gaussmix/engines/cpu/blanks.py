@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix._jit import helper, leaf, variable
-from gaussmix.engines.cpu import densities, simd
-from gaussmix.engines.cpu.simd import REGISTER_BYTES, add_to, load, store
+from gaussmix._numba import simd
+from gaussmix._numba.jit import helper, leaf, variable
+from gaussmix._numba.simd import REGISTER_BYTES, add_to, load, store
+from gaussmix.engines.cpu import densities
 from gaussmix.engines.cpu.sums import Totals
 from gaussmix.engines.cpu.tiles import round_up, scratch
+from gaussmix.model.components.gaussian.mixture import LOG_2PI, Mixture
 from gaussmix.model.linalg import precision_of, unsigned
-from gaussmix.model.mixture import LOG_2PI, Mixture
 from gaussmix.model.statistics import Array, row_of
 
 _LANES = REGISTER_BYTES // 8

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix._jit import helper, leaf, variable
-from gaussmix.engines.cpu import simd
-from gaussmix.engines.cpu.simd import STRIP_BYTES, if_greater, load_strip, store
+from gaussmix._numba import simd
+from gaussmix._numba.jit import helper, leaf, variable
+from gaussmix._numba.simd import STRIP_BYTES, if_greater, load_strip, store
 from gaussmix.engines.cpu.tiles import scratch, tile_length
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.linalg import same
-from gaussmix.model.mixture import Mixture
 from gaussmix.model.statistics import Array
 
 # The rows of `Tile.per_row`.

@@ -7,19 +7,19 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 
-from gaussmix._jit import Specialised
-from gaussmix._stacks import stacked
+from gaussmix._numba.jit import Specialised
+from gaussmix._numba.stacks import stacked
 from gaussmix.engines import picking, threads
 from gaussmix.engines.base import LARGEST_VALUE, Engine, Extent, Output, Picked, UnusableCell
 from gaussmix.engines.cpu import passes, reused
-from gaussmix.engines.cpu.tiles import Rows
+from gaussmix.engines.cpu.tiles import Block
 from gaussmix.engines.precision import (
     float32_resolution,
     rounded_to_float32,
     suits_float32,
     undo_rounding,
 )
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, Statistics
 
 Result = TypeVar("Result")
@@ -61,18 +61,18 @@ class CpuEngine(Engine):
             float(self.weights.sum()) if weighted else float(self.n_rows),
         )
 
-    def statistics(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
-        gaps = self.extent.any_blank or None
+    def e_step(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
+        has_missing = self.extent.any_blank or None
         # Narrow rows and small tables gain too little to be worth compiling for.
-        narrow = self.dtype == np.float32 and self.n_columns >= 16 and not gaps
+        narrow = self.dtype == np.float32 and self.n_columns >= 16 and not has_missing
         narrow = narrow and not self.is_small(mixture.shape) and suits_float32(mixture, self.extent)
         self._used_float32 |= narrow
         given = rounded_to_float32(mixture) if narrow else mixture
-        kernel = _statistics_kernel(given.means.dtype, gaps)
+        kernel = _statistics_kernel(given.means.dtype, has_missing)
 
         def block_statistics(block: slice) -> Statistics:
             statistics = Statistics.zeros(mixture.shape)
-            kernel(self._rows(block, given.means.dtype), given, hard, statistics, gaps)
+            kernel(self._rows(block, given.means.dtype), given, hard, statistics, has_missing)
             return statistics
 
         total = Statistics.zeros(mixture.shape)
@@ -154,9 +154,9 @@ class CpuEngine(Engine):
         return self.work(shape) < most_work and self.values.size <= _MOST_BLOCK_CELLS
 
     @functools.cached_property
-    def resident(self) -> Rows:
+    def resident(self) -> Block:
         """All the rows of a small table, as compiled code takes them."""
-        return Rows(np.asarray(self.values, np.float64), self.weights)
+        return Block(np.asarray(self.values, np.float64), self.weights)
 
     def _blocks(self, work_per_row: float) -> list[slice]:
         """A power of two of them, so that they share out evenly; never a function of `n_jobs`."""
@@ -174,9 +174,9 @@ class CpuEngine(Engine):
     def _map(self, work: Callable[[slice], Result], work_per_row: float) -> list[Result]:
         return threads.map_in_threads(work, self._blocks(work_per_row), self.n_jobs)
 
-    def _rows(self, block: slice, dtype: Any = np.float64) -> Rows:
+    def _rows(self, block: slice, dtype: Any = np.float64) -> Block:
         """Valid only until this thread's next call."""
-        return Rows(reused.converted(self.values[block], dtype), self.weights[block])
+        return Block(reused.converted(self.values[block], dtype), self.weights[block])
 
     def _weights_of(self, block: slice) -> Array:
         return self.weights[block] if len(self.weights) else np.ones(block.stop - block.start)
@@ -208,13 +208,13 @@ class CpuEngine(Engine):
         return UnusableCell(int(block.start + row), int(column), float(values[row, column]))
 
 
-def stacked_tables(engines: list[CpuEngine]) -> tuple[Specialised, Rows, bool | None]:
-    """For passes over small tables of one size from compiled code: the kernel, rows and `gaps`.
+def stacked_tables(engines: list[CpuEngine]) -> tuple[Specialised, Block, bool | None]:
+    """For passes over small tables of one size from compiled code: the kernel, rows and blanks.
 
     The rows are a stack: of just one table, and no copy, if the engines are all the same.
     """
     if engines.count(engines[0]) == len(engines):
-        tables = Rows(*(field[None] for field in engines[0].resident))
+        tables = Block(*(field[None] for field in engines[0].resident))
         any_blank = engines[0].extent.any_blank
     else:
         tables = stacked([engine.resident for engine in engines])
@@ -231,7 +231,7 @@ def _rows_type(dtype: Any) -> Any:
     """One type for every memory order, writable or not, so that one compilation serves."""
     values = numba.types.Array(numba.from_dtype(np.dtype(dtype)), 2, "A", readonly=True)
     weights = numba.types.Array(numba.float64, 1, "C", readonly=True)
-    return numba.types.NamedTuple((values, weights), Rows)
+    return numba.types.NamedTuple((values, weights), Block)
 
 
 def _mixture_type(dtype: Any) -> Any:
@@ -239,15 +239,15 @@ def _mixture_type(dtype: Any) -> Any:
 
 
 @functools.cache
-def _statistics_kernel(dtype: np.dtype[Any], gaps: bool | None) -> Specialised:
-    types = numba.boolean, numba.typeof(Statistics.zeros((1, 1, 1))), numba.typeof(gaps)
-    return Specialised(passes.add_up, _rows_type(dtype), _mixture_type(dtype), *types)
+def _statistics_kernel(dtype: np.dtype[Any], has_missing: bool | None) -> Specialised:
+    types = numba.boolean, numba.typeof(Statistics.zeros((1, 1, 1))), numba.typeof(has_missing)
+    return Specialised(passes.e_step, _rows_type(dtype), _mixture_type(dtype), *types)
 
 
 @functools.cache
-def _evaluation_kernel(gaps: bool | None) -> Specialised:
+def _evaluation_kernel(has_missing: bool | None) -> Specialised:
     matrix = numba.float64[:, ::1]
-    types = _mixture_type(float), numba.int64, matrix, matrix, numba.typeof(gaps)
+    types = _mixture_type(float), numba.int64, matrix, matrix, numba.typeof(has_missing)
     return Specialised(passes.evaluate, _rows_type(float)[0], *types)
 
 

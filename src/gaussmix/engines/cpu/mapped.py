@@ -8,7 +8,7 @@ import numpy as np
 
 from gaussmix.engines.base import Likelihoods, UnusableCell
 from gaussmix.engines.cpu.engine import CpuEngine
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, Statistics
 
 _SLAB_CELLS = 2**22  # stays in the page cache while every mixture visits it
@@ -52,12 +52,12 @@ def side_by_side(left: Array, right: Array) -> Any:
 
 
 class MappedEngine(CpuEngine):
-    def statistics_of_each(self, mixtures: Sequence[Mixture]) -> list[Statistics]:
+    def e_step_of_each(self, mixtures: Sequence[Mixture]) -> list[Statistics]:
         if len(mixtures) == 1:
-            return [self.statistics(mixtures[0])]
+            return [self.e_step(mixtures[0])]
         totals = [Statistics.zeros(mixture.shape) for mixture in mixtures]
         for slab in self._usable_slabs():
-            for total, part in zip(totals, slab.statistics_of_each(mixtures), strict=True):
+            for total, part in zip(totals, slab.e_step_of_each(mixtures), strict=True):
                 total.absorb(part)
             self._used_float32 |= slab._used_float32
         return totals

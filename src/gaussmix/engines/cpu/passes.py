@@ -1,20 +1,20 @@
 """The passes over a block of rows, tile by tile.
 
-Each takes `gaps`: True where the rows may hold blanks, or None where they do not. Numba compiles
-the two apart, so complete data never wait for the code that handles blanks.
+Each takes `has_missing`: True where the rows may hold blanks, or None where they do not. Numba
+compiles the two apart, so complete data never wait for the code that handles blanks.
 """
 
 from typing import Any
 
 import numpy as np
 
-from gaussmix._jit import compiled, variable
+from gaussmix._numba.jit import compiled, variable
 from gaussmix.engines.base import Output
 from gaussmix.engines.cpu import blanks as blank_cells
 from gaussmix.engines.cpu import densities, sums, tiles
 from gaussmix.engines.cpu.densities import RESULT, WEIGHT
-from gaussmix.engines.cpu.tiles import Rows, scratch
-from gaussmix.model.mixture import Mixture
+from gaussmix.engines.cpu.tiles import Block, scratch
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, Statistics
 
 # Responsibilities under e^cutoff of a row's largest cannot change a sum at that precision.
@@ -23,7 +23,7 @@ _SMALLEST_NORMAL = -700.0
 
 
 @compiled
-def add_up(rows: Rows, mixture: Mixture, hard: bool, out: Statistics, gaps: Any) -> None:
+def e_step(rows: Block, mixture: Mixture, hard: bool, out: Statistics, has_missing: Any) -> None:
     """The statistics of the rows. Tiles are computed in the precision of the mixture's arrays."""
     values, constants = rows.values, mixture.constants
     n_components, height, d = mixture.whiteners.shape
@@ -33,7 +33,7 @@ def add_up(rows: Rows, mixture: Mixture, hard: bool, out: Statistics, gaps: Any)
     gather = sums.new_gather(tile.length if gathering else 0, d, means)
     totals = sums.new_totals(n_components, height, d)
     cutoff = _NEGLIGIBLE_64 if means.itemsize == 8 else _NEGLIGIBLE_32
-    if gaps is not None:
+    if has_missing is not None:
         blanks = blank_cells.new_blanks(mixture, tile.length)
 
     out.log_likelihood[0] = 0.0
@@ -43,7 +43,7 @@ def add_up(rows: Rows, mixture: Mixture, hard: bool, out: Statistics, gaps: Any)
         tiles.transpose(values[start : start + count], columns)
         if gathering:
             tiles.transpose(columns[:, :count], gather.rows)
-        if gaps is None:
+        if has_missing is None:
             densities.measure(tile, count, mixture.whiteners, 0, n_components)
         else:
             n_incomplete = blank_cells.measure(tile, count, mixture.whiteners, blanks)
@@ -54,38 +54,38 @@ def add_up(rows: Rows, mixture: Mixture, hard: bool, out: Statistics, gaps: Any)
             out.log_likelihood[0] += densities.soften(table, count, constants, cutoff, per_row)
         for k in range(n_components):
             choosing = gathering and sums.choosing_pays(table[k], count, height)
-            if gaps is not None:
+            if has_missing is not None:
                 filled = gather.rows if choosing else columns
                 blank_cells.fill(blanks, n_incomplete, k, filled, not choosing)
             if choosing:
                 sums.add_chosen_rows(gather, count, d, table[k], means[k], totals, k)
             else:
                 sums.add_all_rows(columns, count, table[k], means[k], totals, k)
-        if gaps is not None:
+        if has_missing is not None:
             blank_cells.add_spreads(blanks, n_incomplete, table)
-    if gaps is not None:
+    if has_missing is not None:
         blank_cells.flush_spreads(blanks, totals)
     sums.report(totals, out)
 
 
 @compiled
 def evaluate(
-    values: Array, mixture: Mixture, output: int, limits: Array, out: Array, gaps: Any
+    values: Array, mixture: Mixture, output: int, limits: Array, out: Array, has_missing: Any
 ) -> bool:
     """Write an `Output` for each row. Stops and returns False at a cell that it cannot handle."""
     n_components, d = mixture.means.shape
     tile = densities.new_tile(mixture, len(values))
     columns, table, per_row = tile.columns, tile.table, tile.per_row
     tiles.load_weights(np.empty(0), 0, tile.length, per_row[WEIGHT])
-    if gaps is not None:
+    if has_missing is not None:
         blanks = blank_cells.new_blanks(mixture, tile.length)
 
     for start in range(0, len(values), tile.length):
         count = min(tile.length, len(values) - start)
         tiles.transpose(values[start : start + count], columns)
-        if not tiles.usable(columns, count, gaps is not None):
+        if not tiles.usable(columns, count, has_missing is not None):
             return False
-        if gaps is None:
+        if has_missing is None:
             densities.measure(tile, count, mixture.whiteners, 0, n_components)
         else:
             n_incomplete = blank_cells.measure(tile, count, mixture.whiteners, blanks)
@@ -105,14 +105,14 @@ def evaluate(
             result = table
         elif output == Output.COMPLETED:
             result = columns
-            if gaps is not None:
+            if has_missing is not None:
                 blank_cells.fill_with_expectations(blanks, n_incomplete, table, columns)
         tiles.transpose(result[:, :count], out[start:])
     return True
 
 
 @compiled
-def widen_range(rows: Rows, lowest: Array, highest: Array) -> bool:
+def widen_range(rows: Block, lowest: Array, highest: Array) -> bool:
     """Widen each column's range to cover the rows that have weight. True if any cell is blank."""
     values, length = rows.values, variable(256)
     columns = scratch(values.shape[1] + 1, length, lowest)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaussmix._jit import helper, leaf
-from gaussmix.engines.cpu import simd
-from gaussmix.engines.cpu.simd import REGISTER_BYTES, STRIP_BYTES, add_to, load, load_strip, store
+from gaussmix._numba import simd
+from gaussmix._numba.jit import helper, leaf
+from gaussmix._numba.simd import REGISTER_BYTES, STRIP_BYTES, add_to, load, load_strip, store
 from gaussmix.engines.cpu.tiles import round_up, scratch
 from gaussmix.model.statistics import Array, Statistics
 

@@ -2,20 +2,20 @@
 
 from typing import Any, NamedTuple
 
-from gaussmix._jit import helper, leaf
-from gaussmix.engines.base import LARGEST_VALUE
-from gaussmix.engines.cpu.simd import (
+from gaussmix._numba.jit import helper, leaf
+from gaussmix._numba.simd import (
     CACHE_LINE,
     REGISTER_BYTES,
     STRIP_BYTES,
     aligned_zeros,
     transpose_square,
 )
+from gaussmix.engines.base import LARGEST_VALUE
 from gaussmix.model.linalg import unsigned
 from gaussmix.model.statistics import Array
 
 
-class Rows(NamedTuple):
+class Block(NamedTuple):
     values: Array  # (n, d), in any memory order; NaN marks a blank
     weights: Array  # (n,), or empty where every row counts once
 

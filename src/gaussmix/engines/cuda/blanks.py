@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
 from gaussmix.engines.cuda.layout import Components
-from gaussmix.model.mixture import LOG_2PI
+from gaussmix.model.components.gaussian.mixture import LOG_2PI
 
 _MOST_CELLS = 2**24  # in any one intermediate array
 

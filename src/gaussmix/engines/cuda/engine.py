@@ -14,7 +14,7 @@ from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.cuda import on_host
 from gaussmix.engines.cuda.passes import Pass
 from gaussmix.engines.cuda.rows import BLOCK_BYTES, Rows, as_tensor
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, Statistics
 
 # A pass over fewer cells is done on the CPU before the card's launches and transfers would be.
@@ -41,10 +41,10 @@ class CudaEngine(Engine):
                 lowest, highest, _ = self.rows.ranges(self._placed_weights)
         return Extent(lowest, highest, extent.any_blank, n_rows, float(self.weights.sum()))
 
-    def statistics(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
+    def e_step(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
         return self._add_up([mixture], hard)[0]
 
-    def statistics_of_each(self, mixtures: Sequence[Mixture]) -> list[Statistics]:
+    def e_step_of_each(self, mixtures: Sequence[Mixture]) -> list[Statistics]:
         return self._add_up(mixtures, False)
 
     def evaluate(self, mixture: Mixture, output: Output, limits: Array | None = None) -> Any:
@@ -117,7 +117,7 @@ class CudaEngine(Engine):
             totals: list[Tensor] = []
             for block in self.rows.blocks(max(one.table_width for one in passes)):
                 values, weights = self.rows[block], self._weights_of(block)
-                parts = [one.add_up(values, weights, hard) for one in passes]
+                parts = [one.e_step(values, weights, hard) for one in passes]
                 totals = list(map(torch.add, totals, parts)) if totals else parts
         self._resolution = max(one.resolution(self.extent) for one in passes)
         return [one.statistics(total) for one, total in zip(passes, totals, strict=True)]

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from gaussmix.engines.base import Extent
 from gaussmix.engines.cuda.layout import Components, downloaded, uploaded
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array
 
 _TOP_EXPONENT = tl.constexpr(15)  # float16 ends just under 2^16

@@ -19,7 +19,7 @@ def is_narrow(shape: tuple[int, ...]) -> bool:
     return shape[0] <= _MOST_COMPONENTS and shape[2] <= _MOST_COLUMNS
 
 
-def add_up(
+def e_step(
     values: Tensor, weights: Tensor | None, components: Components, dtype: torch.dtype, hard: bool
 ) -> Tensor:
     """Flat statistics, from distances computed in `dtype`."""

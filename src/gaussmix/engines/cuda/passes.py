@@ -16,7 +16,7 @@ from gaussmix.engines.cuda.products import Products
 from gaussmix.engines.cuda.rows import Rows
 from gaussmix.engines.cuda.shares import Shares
 from gaussmix.engines.precision import float32_resolution, rounding_terms, shapes_suit_float32
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Statistics
 
 
@@ -43,7 +43,7 @@ class Pass:
             return 0.0
         return float32_resolution(extent) + self._jitter * extent.total_weight
 
-    def add_up(self, values: Tensor, weights: Tensor | None, hard: bool) -> Tensor:
+    def e_step(self, values: Tensor, weights: Tensor | None, hard: bool) -> Tensor:
         """A block's flat statistics. Those of all the blocks, summed, go to `statistics`."""
         if not self._extent.any_blank:
             return self._add_up_complete(values, weights, hard)
@@ -102,7 +102,7 @@ class Pass:
 
     def _add_up_complete(self, values: Tensor, weights: Tensor | None, hard: bool) -> Tensor:
         if narrow.is_narrow(self._mixture.shape):
-            return narrow.add_up(values, weights, self._components, self._dtype, hard)
+            return narrow.e_step(values, weights, self._components, self._dtype, hard)
         shares = Shares.of(self._distances(values), self._constants, len(values), weights, hard)
         means, height = self._components.means, self._mixture.shape[1]
         if self._crowded is None:  # The first block speaks for all: asking stalls the card.
@@ -110,7 +110,7 @@ class Pass:
             self._crowded = expandable and sums.is_crowded(shares)
         if self._crowded:
             return sums.add_up_crowded(values, shares, means)
-        return sums.add_up(values, shares, means, height)
+        return sums.e_step(values, shares, means, height)
 
     def _shares_of_incomplete(
         self, completion: Completion, weights: Tensor | None, hard: bool

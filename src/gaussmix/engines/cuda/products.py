@@ -15,7 +15,7 @@ from torch import Tensor
 from gaussmix.engines.base import Extent
 from gaussmix.engines.cuda.halves import Framed, Halves, split
 from gaussmix.engines.cuda.layout import Components, load_tile, new_table
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 
 # The most widths from the centre to a mean, and to a cell. Diagonal terms cancel after squaring.
 _FULL_LIMITS, _DIAGONAL_LIMITS = (45, 2**16), (17, 2**10)

@@ -22,7 +22,7 @@ _MOST_PARTIAL_CELLS = 2**23
 _DIAGONAL_CELLS = 512  # in a tile
 
 
-def add_up(values: Tensor, shares: Shares, means: Tensor, height: int) -> Tensor:
+def e_step(values: Tensor, shares: Shares, means: Tensor, height: int) -> Tensor:
     """Flat statistics."""
     (n, d), (count, stride) = values.shape, shares.table.shape
     size = sum(field_sizes((count, height, d)))

@@ -12,7 +12,7 @@ from gaussmix.engines import picking, threads
 from gaussmix.engines.base import Engine, Extent, Likelihoods, Output, Picked, UnusableCell
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.dask import partitions
-from gaussmix.model.mixture import Mixture
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, Statistics
 
 Result = TypeVar("Result")
@@ -52,10 +52,10 @@ class DaskEngine(Engine):
         lows, highs, blanks, counts, totals = zip(*extents, strict=True)
         return Extent(np.min(lows, 0), np.max(highs, 0), any(blanks), sum(counts), sum(totals))
 
-    def statistics(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
+    def e_step(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
         return self._statistics([mixture], hard)[0]
 
-    def statistics_of_each(self, mixtures: Sequence[Mixture]) -> list[Statistics]:
+    def e_step_of_each(self, mixtures: Sequence[Mixture]) -> list[Statistics]:
         return self._statistics(mixtures, False)
 
     def evaluate(self, mixture: Mixture, output: Output, limits: Array | None = None) -> da.Array:
@@ -188,7 +188,7 @@ class DaskEngine(Engine):
 
         def in_partition(_: int, rows: CpuEngine) -> tuple[list[Statistics], float]:
             # Copies, since arrays off the network may be read-only or unaligned.
-            return [rows.statistics(m.copy(), hard=hard) for m in mixtures], rows.resolution()
+            return [rows.e_step(m.copy(), hard=hard) for m in mixtures], rows.resolution()
 
         totals, resolution = self._reduce(in_partition, _summed)
         self._resolution = max(self._resolution, resolution)

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.estimators import layouts, parameters
+from gaussmix.estimators import layouts
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.bayesian import BayesianGaussianMixture
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.model_files.records import Record
-from gaussmix.fitting.climb import Status
-from gaussmix.fitting.streaming import Stream
-from gaussmix.model.mixture import Mixture
-from gaussmix.model.regularisation import Guards
+from gaussmix.estimators.validation import parameters
+from gaussmix.fitting.em.step import Status
+from gaussmix.fitting.em.streaming import Stream
+from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.components.gaussian.variational import Priors
+from gaussmix.model.regularisation import Regulariser
 from gaussmix.model.statistics import Moments, diagonals
-from gaussmix.model.variational import Priors
 
 Fields = dict[str, Any]
 
@@ -140,14 +141,14 @@ def _restore_noise(record: Record, d: int) -> Mixture:
 
 
 def _describe_stream(stream: Stream) -> Fields:
-    guards = stream.guards
+    regulariser = stream.regulariser
     return {
         "moments": _describe_moments(stream.moments),
-        "ridge": guards.ridge,
-        "relative_ridge": guards.relative_ridge,
-        "variance_floors": guards.floors,
-        "floor_order": guards.order,
-        "row_weight": guards.row_weight,
+        "ridge": regulariser.ridge,
+        "relative_ridge": regulariser.relative_ridge,
+        "variance_floors": regulariser.floors,
+        "floor_order": regulariser.order,
+        "row_weight": regulariser.row_weight,
     }
 
 
@@ -156,14 +157,14 @@ def _restore_stream(record: Record, shape: tuple[int, ...]) -> Stream:
     order = record.array("floor_order", (d,))
     if sorted(order) != list(range(d)):
         raise record.fault("floor_order", "not an order of the columns")
-    guards = Guards(
+    regulariser = Regulariser(
         record.array("ridge", shape[1:]),
         record.number("relative_ridge", 0),
         record.array("variance_floors", (d,), 0),
         order.astype(np.intp),
         record.number("row_weight", 0),
     )
-    return Stream(_restore_moments(record.record("moments"), shape), guards)
+    return Stream(_restore_moments(record.record("moments"), shape), regulariser)
 
 
 def _describe_moments(moments: Moments) -> Fields:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gaussmix.estimators.parameters import float_array, proportions
+from gaussmix.estimators.validation.parameters import float_array, proportions
 from gaussmix.model.statistics import Array
 
 

@@ -1,0 +1,86 @@
+"""What every estimator checks around a fit, and what it tells the user."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gaussmix.engines.base import Engine
+from gaussmix.estimators.validation import parameters
+from gaussmix.estimators.validation.columns import columns_in_words
+from gaussmix.estimators.validation.inputs import naming_cells
+from gaussmix.fitting.em.step import Status
+from gaussmix.fitting.profile import DataProfile
+from gaussmix.model.components.gaussian.families import Family
+
+SINGULAR_FIT = (
+    "Fitting the mixture model failed because some components have ill-defined empirical "
+    "covariance (for instance caused by singleton or collapsed samples). Try to decrease the "
+    "number of components, increase reg_covar, or scale the input data. The default, "
+    "reg_covar='auto', fits such data."
+)
+
+
+class DegenerateDataWarning(UserWarning):
+    """The data hold less than their shape suggests. The fit allows for it."""
+
+
+class AcceptsBlanks:
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+@contextmanager
+def unchanged_on_failure(estimator: Any) -> Iterator[None]:
+    """A fit that fails or is interrupted leaves the earlier one whole."""
+    before = vars(estimator).copy()
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
+
+
+def check_fittable(estimator: Any, engine: Engine, n_components: int, family: Family) -> None:
+    parameters.check_model_size(family.matrix_shape(n_components, engine.n_columns))
+    with naming_cells(estimator):
+        extent = engine.extent
+    if extent.n_rows < n_components:
+        raise ValueError(
+            "Expected n_samples >= n_components but got "
+            f"n_components = {n_components}, n_samples = {extent.n_rows}"
+        )
+    if len(blank := np.flatnonzero(extent.lowest > extent.highest)):
+        raise ValueError(f"Every cell is blank in {columns_in_words(estimator, blank)} of X.")
+    spans = extent.highest - extent.lowest
+    if len(tiny := np.flatnonzero((spans > 0) & (spans < 1e-100))):
+        raise ValueError(
+            f"Values in {columns_in_words(estimator, tiny)} differ by under 1e-100: rescale."
+        )
+
+
+def check_not_singular(status: Status) -> None:
+    if status == Status.SINGULAR:
+        raise ValueError(SINGULAR_FIT)
+
+
+def warn_about_data(
+    estimator: Any, profile: DataProfile, n_components: int, diagonal: bool
+) -> None:
+    findings = []
+    if len(constant := np.flatnonzero(profile.constant_columns)):
+        findings.append(f"X has one value throughout {columns_in_words(estimator, constant)}.")
+    if not diagonal and len(relations := profile.null_directions):
+        involved = np.flatnonzero(np.abs(relations).max(axis=0) > 1e-4)
+        findings.append(f"In X, {columns_in_words(estimator, involved)} are linearly dependent.")
+    if (
+        not profile.is_sampled
+        and (count := profile.count_distinct_rows(n_components)) < n_components
+    ):
+        findings.append(f"X has only {count} distinct rows for {n_components} components.")
+    for finding in findings:
+        warnings.warn(f"{finding} The fit allows for it.", DegenerateDataWarning, stacklevel=3)

@@ -1,0 +1,71 @@
+"""The names and positions of an estimator's columns."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gaussmix.estimators.validation.parameters import listed
+from gaussmix.model.statistics import Array
+
+
+def feature_names(estimator: Any) -> list[str]:
+    default = [f"x{j}" for j in range(estimator.n_features_in_)]
+    return list(getattr(estimator, "feature_names_in_", default))
+
+
+def target_names(y: Any, count: int, taken: list[str]) -> list[str]:
+    """Those of a Series or a DataFrame, if they are text; else y, or y0, y1, ... None is taken."""
+    names = list(getattr(y, "columns", [getattr(y, "name", None)]))
+    is_table = hasattr(y, "to_frame") or hasattr(y, "columns")  # A Dask array has a name too.
+    if not (is_table and all(isinstance(name, str) and name for name in names)):
+        names = ["y"] if count == 1 else [f"y{t}" for t in range(count)]
+    while set(names) & set(taken):
+        names = [f"target {name}" for name in names]
+    return names
+
+
+def share_columns(owner: Any, part: Any) -> None:
+    """Make an estimator inside another expect the same columns."""
+    for name in ("n_features_in_", "feature_names_in_"):
+        if name in vars(owner):
+            setattr(part, name, getattr(owner, name))
+
+
+def named_like(estimator: Any, rows: Array) -> Any:
+    """An array under the column names that the estimator expects, if it has any."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return rows if names is None else pd.DataFrame(rows, columns=names, copy=False)
+
+
+def column_positions(estimator: Any, columns: Any) -> Array:
+    """Some of the estimator's columns, each given once."""
+    names = list(getattr(estimator, "feature_names_in_", ()))
+    positions = find_columns(columns, names, estimator.n_features_in_)
+    if not positions or len(set(positions)) < len(positions):
+        raise ValueError("Name at least one column, and none of them twice.")
+    return np.array(positions)
+
+
+def find_columns(columns: Any, names: list[Any], d: int) -> list[int]:
+    """One or more of d columns, given by name or by position. `names` may be empty."""
+    positions = []
+    for column in listed(columns):
+        if isinstance(column, Integral) and -d <= int(column) < d:
+            positions.append(int(column) % d)
+        elif column in names:
+            positions.append(names.index(column))
+        else:
+            known = names or f"0..{d - 1}"
+            raise ValueError(f"The model has no column {column!r}. It has {known}.")
+    return positions
+
+
+def columns_in_words(estimator: Any, columns: Any) -> str:
+    """Such as "column 3" or "columns 'a', 'b'". A regressor's targets follow its inputs."""
+    names, d = getattr(estimator, "feature_names_in_", None), estimator.n_features_in_
+    listed = [
+        f"{j - d} of y" if j >= d else str(j) if names is None else repr(names[j]) for j in columns
+    ]
+    return f"column{'s' * (len(listed) > 1)} {', '.join(listed)}"

@@ -1,0 +1,1 @@
+"""The one EM loop, its acceleration, and streams."""

@@ -1,0 +1,106 @@
+"""Bootstrap replicates, in batches. Each has its own random stream, so threads change nothing."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from gaussmix._numba.stacks import stacked
+from gaussmix.engines import threads
+from gaussmix.engines.base import Engine
+from gaussmix.fitting.em.em import EM, Fit
+from gaussmix.fitting.fit import Settings
+from gaussmix.fitting.profile import DataProfile
+from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.statistics import Array
+
+_LARGEST_BATCH, _MOST_BATCH_CELLS = 64, 2**16
+
+
+class Resampler(ABC):
+    """Refits `clusters`, which were fitted to the survey's rows, to many tables like them.
+
+    Weights stand for that many rows. If they average 1 or less they cannot, so each row is one
+    draw and keeps its weight.
+    """
+
+    def __init__(
+        self, profile: DataProfile, em: EM, clusters: Mixture, weights: Array | None
+    ) -> None:
+        self.profile, self.em, self.clusters = profile, em, clusters
+        self.weights = np.ones(profile.engine.n_rows) if weights is None else weights
+        self.total = profile.extent.total_weight
+        self.are_frequencies = self.total > profile.extent.n_rows * (1 + 1e-6)
+        self.n_rows = round(profile.counted_rows)
+        # Not the model's own stop: a loose one would leave the refits too close to their start.
+        self.stop = Settings(len(clusters.weights), em.family).stop(profile)
+        self.outset = em.outset(clusters, self.total)
+
+    @abstractmethod
+    def batch(self, count: int, rng: np.random.Generator) -> Sequence[Any]:
+        """The results of so many replicates."""
+
+    def run(
+        self,
+        count: int,
+        rng: np.random.Generator,
+        n_jobs: int | None,
+        report: Callable[[int, int, str], None],
+    ) -> list[Any]:
+        """Small tables go many at a time."""
+        engine, results = self.profile.engine, list[Any]()
+        cells = (
+            max(self.n_rows, engine.n_rows) * engine.n_columns + 8 * self.clusters.whiteners.size
+        )
+        most = min(max(1, _MOST_BATCH_CELLS // cells), _LARGEST_BATCH)
+        sizes = [min(most, count - first) for first in range(0, count, most)]
+
+        def collect(found: Sequence[Any]) -> None:
+            results.extend(found)
+            report(len(results), count, f"replicate {len(results)} of {count}")
+
+        tasks = list(zip(sizes, threads.random_streams(rng, len(sizes)), strict=True))
+        threads.for_each(lambda task: self.batch(*task), tasks, n_jobs, collect)
+        return results
+
+    def refits(self, tables: Sequence[Engine]) -> list[Fit]:
+        return self.em.fit_to_each(tables, [self.outset] * len(tables), self.stop, self.total)
+
+
+class Reweighter(Resampler):
+    """Each result is the clusters of a resample, in the original order; or None, if singular."""
+
+    def batch(self, count: int, rng: np.random.Generator) -> list[Mixture | None]:
+        fits = self.refits(list(map(self.profile.engine.reweighted, self._factors(count, rng))))
+        found = [fit.clusters for fit in fits if not fit.is_singular]
+        matched = map(Mixture.take, found, _matchings(self.clusters, found, self.em.fixed))
+        return [None if fit.is_singular else next(matched) for fit in fits]
+
+    def _factors(self, count: int, rng: np.random.Generator) -> Array:
+        """(count, rows): what each resample multiplies the weights by."""
+        weights, n = self.weights, len(self.weights)
+        if self.are_frequencies:
+            drawn = rng.multinomial(self.n_rows, weights / weights.sum(), count)
+            return drawn / np.where(weights > 0, weights, 1.0)
+        drawn = rng.choice(self._weighted_rows, (count, self.n_rows))
+        return np.array([np.bincount(rows, minlength=n) for rows in drawn], float)
+
+    @cached_property
+    def _weighted_rows(self) -> Array:
+        return np.flatnonzero(self.weights)
+
+
+def _matchings(original: Mixture, others: list[Mixture], fixed: Array | None) -> list[Array]:
+    """Pair each mixture's components with the original's, so that they are as likely as can be."""
+    if not others:
+        return []
+    found, whiteners = stacked(others), original.whiteners
+    gaps = found.means[:, None] - original.means[:, None]
+    whitened = gaps * whiteners if original.shape[1] == 1 else gaps @ whiteners.mT
+    costs = (whitened**2).sum(axis=3) + original.spreads_of(found.covariances)
+    for k in () if fixed is None else np.flatnonzero(fixed.any(axis=1)):
+        costs[:, k], costs[:, k, k] = np.inf, 0.0  # A fixed value names its component.
+    return [linear_sum_assignment(cost)[1] for cost in costs]

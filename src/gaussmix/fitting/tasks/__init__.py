@@ -1,0 +1,1 @@
+"""Fits with a job of their own: variational, classes and regression."""

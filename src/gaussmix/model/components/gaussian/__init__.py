@@ -1,0 +1,1 @@
+"""Gaussian components with full or diagonal covariances."""

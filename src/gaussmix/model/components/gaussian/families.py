@@ -1,0 +1,225 @@
+"""Covariance families: from scatters to covariances, plus a count of parameters.
+
+Celeux and Govaert (1995) write a covariance as volume × orientation · shape · orientationᵀ. Each
+of the three is Equal across components, Varies, or is the Identity, and the initials name the
+family. All 14 come from two steps: choose the axes, and choose the variances along them.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gaussmix._numba.jit import addressed, helper, leaf
+from gaussmix.model.linalg import add_multiple, assign, dot
+from gaussmix.model.statistics import Array
+
+IDENTITY, EQUAL, VARIES = range(3)
+_DIAGONAL_NAMES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI")
+NAMES = (*_DIAGONAL_NAMES, "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
+ALIASES = {"spherical": "VII", "diag": "VVI", "tied": "EEE", "full": "VVV"}
+
+# Every inner step raises the likelihood and the next M-step resumes from the same axes, so these
+# bounds on the time cost only iterations, never the optimum.
+_MOST_SWEEPS_OF_SHARED_AXES, _MOST_SWEEPS, _MOST_RESCALINGS = 4, 30, 50
+
+
+class Family(NamedTuple):
+    volume: int
+    shape: int
+    orientation: int
+
+    @classmethod
+    def named(cls, name: str) -> "Family":
+        return cls(*map("IEV".index, ALIASES.get(name, name)))
+
+    @property
+    def is_diagonal(self) -> bool:
+        return self.orientation == IDENTITY
+
+    @property
+    def turns_axes(self) -> bool:
+        """Whether the estimate needs the covariances' axes, and so `turned_covariances`."""
+        return not self.is_diagonal and not self.volume == self.shape == self.orientation
+
+    def matrix_shape(self, n_components: int, d: int) -> tuple[int, int, int]:
+        return n_components, 1 if self.is_diagonal else d, d
+
+    def n_parameters(self, n_components: int, d: int) -> int:
+        copies = (0, 1, n_components)
+        return (
+            copies[self.volume]
+            + copies[self.shape] * (d - 1)
+            + copies[self.orientation] * d * (d - 1) // 2
+        )
+
+    def rows_needed(self, d: int) -> int:
+        """Twice the fewest rows on which a component's own parameters are not singular."""
+        if VARIES not in self:
+            return 0
+        own_directions = not self.is_diagonal and VARIES in (self.shape, self.orientation)
+        return 2 * (d + 1) if own_directions else 4
+
+    def total_rows_needed(self, d: int) -> int:
+        """The same for all the components together."""
+        return 0 if self.is_diagonal else 2 * (d + 1)
+
+    def simplest_equal(self, n_components: int, d: int) -> "Family":
+        """The family that stands for all those that coincide with this one at this size."""
+        if d == 1:
+            return Family(self.volume if n_components > 1 else EQUAL, IDENTITY, IDENTITY)
+        return self if n_components > 1 else Family(*(min(part, EQUAL) for part in self))
+
+
+@addressed
+def plain_covariances(family: Family, counts: Array, scatters: Array, axes: Array) -> None:
+    """Overwrite the scatters with covariances, in a family that needs no axes."""
+    n_components, height, d = scatters.shape
+    if height == 1:
+        _variances(family, counts, scatters.reshape(n_components, d))
+    elif family.volume == VARIES:
+        for k in range(n_components):
+            assign(scatters[k], 1 / counts[k], scatters[k])
+    else:
+        total = counts[0]
+        for k in range(1, n_components):
+            total += counts[k]
+            for i in range(d):
+                add_multiple(scatters[0, i], 1.0, scatters[k, i], d)
+        for k in range(n_components - 1, -1, -1):
+            assign(scatters[k], 1 / total, scatters[0])
+
+
+@addressed
+def turned_covariances(family: Family, counts: Array, scatters: Array, axes: Array) -> None:
+    """Like `plain_covariances`. The rows of `axes` are refined in place, from their last values."""
+    n_components, d, _ = scatters.shape
+    shared = family.orientation == EQUAL
+    variances, work = np.empty((n_components, d)), np.empty((d, d))
+    for k in range(n_components):
+        _project(scatters[k], axes[0 if shared else k], work)
+        for j in range(d):
+            variances[k, j] = 1 / (j + 1)  # Any falling variances lead to sorted eigenvectors.
+        for _ in range(0 if shared else _MOST_SWEEPS):
+            if not _sweep(scatters[k : k + 1], variances[k : k + 1], axes[k], 1e-18):
+                break
+    for sweep in range(_MOST_SWEEPS_OF_SHARED_AXES + 1):
+        for k in range(n_components):
+            for j in range(d):
+                variances[k, j] = scatters[k, j, j]
+        _variances(family, counts, variances)
+        last = not shared or sweep == _MOST_SWEEPS_OF_SHARED_AXES
+        if last or not _sweep(scatters, variances, axes[0], 1e-12):
+            break
+    for k in range(n_components):
+        _compose(variances[k], axes[0 if shared else k], scatters[k])
+
+
+@helper
+def _variances(family: Family, counts: Array, spreads: Array) -> None:
+    """Overwrite the (K, d) scatters along the axes with the most likely variances."""
+    n_components, d = spreads.shape
+    total = 0.0
+    volumes, shape = np.empty(n_components), np.empty(d)
+    for k in range(n_components):
+        total += counts[k]
+        volumes[k] = 1.0
+    if family.shape == VARIES:
+        volume = 0.0
+        for k in range(n_components if family.volume == EQUAL else 0):
+            log_size = 0.0
+            for j in range(d):
+                log_size += np.log(spreads[k, j])
+            volumes[k] = math.exp(log_size / d)
+            volume += volumes[k] / total
+        for k in range(n_components):
+            factor = volume / volumes[k] if family.volume == EQUAL else 1 / counts[k]
+            for j in range(d):
+                spreads[k, j] *= factor
+        return
+    for _ in range(_MOST_RESCALINGS):  # The shape given the volumes, then the volumes given it.
+        mean = 0.0
+        for j in range(d):
+            shape[j] = 0.0
+            for k in range(n_components):
+                shape[j] += spreads[k, j] / (volumes[k] * total)
+            mean += shape[j] / d
+        for j in range(d if family.shape == IDENTITY else 0):
+            shape[j] = mean
+        change = 0.0
+        for k in range(n_components if family.volume == VARIES else 0):
+            volume = 0.0
+            for j in range(d):
+                volume += spreads[k, j] / (shape[j] * counts[k] * d)
+            change += abs(volume / volumes[k] - 1)
+            volumes[k] = volume
+        if not change > 1e-8 or family.shape == IDENTITY:
+            break
+    for k in range(n_components):
+        for j in range(d):
+            spreads[k, j] = volumes[k] * shape[j]
+
+
+@leaf
+def _sweep(scatters: Array, variances: Array, axes: Array, tolerance: float) -> bool:
+    """Turn each pair of axes by the angle that is best for these variances. True if any turned.
+
+    With one scatter this is Jacobi's eigenvalue method; with several it finds their common axes.
+    """
+    n_components, d, _ = scatters.shape
+    turned = False
+    for i in range(d):
+        for j in range(i + 1, d):
+            # The log-likelihood is a constant plus a cos 2θ + b sin 2θ.
+            a = b = scale = 0.0
+            for k in range(n_components):
+                pull = 1 / variances[k, j] - 1 / variances[k, i]
+                a += pull * (scatters[k, i, i] - scatters[k, j, j]) / 2
+                b += pull * scatters[k, i, j]
+                scale += (pull * scatters[k, i, i]) * (pull * scatters[k, j, j])
+            length = math.sqrt(a * a + b * b)
+            if not 0 < length < np.inf or (a >= 0 and b * b <= tolerance * abs(scale)):
+                continue
+            turned = True
+            larger = math.sqrt((1 + abs(a) / length) / 2)
+            smaller = b / (2 * length * larger)
+            cosine, sine = (larger, smaller) if a >= 0 else (smaller, larger)
+            _rotate(axes[i], axes[j], cosine, sine)
+            for k in range(n_components):
+                matrix = scatters[k]
+                _rotate(matrix[i], matrix[j], cosine, sine)
+                for row in range(d):
+                    x, y = matrix[row, i], matrix[row, j]
+                    matrix[row, i], matrix[row, j] = cosine * x + sine * y, cosine * y - sine * x
+    return turned
+
+
+@leaf
+def _rotate(x: Array, y: Array, cosine: float, sine: float) -> None:
+    for j in range(len(x)):
+        x[j], y[j] = cosine * x[j] + sine * y[j], cosine * y[j] - sine * x[j]
+
+
+@leaf
+def _project(scatter: Array, axes: Array, work: Array) -> None:
+    """scatter ← axes · scatter · axesᵀ."""
+    d = len(axes)
+    for i in range(d):
+        for j in range(d):
+            work[i, j] = dot(axes[i], scatter[j], d)
+    for i in range(d):
+        for j in range(i + 1):
+            scatter[i, j] = scatter[j, i] = dot(work[i], axes[j], d)
+
+
+@leaf
+def _compose(variances: Array, axes: Array, covariance: Array) -> None:
+    """covariance ← axesᵀ · diag(variances) · axes."""
+    d = len(axes)
+    for i in range(d):
+        for j in range(i + 1):
+            covariance[i, j] = 0.0
+        for axis in range(d):
+            add_multiple(covariance[i], variances[axis] * axes[axis, i], axes[axis], i + 1)
+        for j in range(i):
+            covariance[j, i] = covariance[i, j]

@@ -1,0 +1,143 @@
+"""The M-step: from moments to the most likely mixture."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from gaussmix._numba.jit import Specialised, addressed, compiled_trifle, leaf
+from gaussmix.model import regularisation
+from gaussmix.model.components.gaussian import families
+from gaussmix.model.components.gaussian.families import Family
+from gaussmix.model.components.gaussian.mixture import Mixture, factorise
+from gaussmix.model.linalg import assign
+from gaussmix.model.regularisation import Regulariser, Shrinkage
+from gaussmix.model.statistics import Array, Moments
+
+# The columns of `Rule.fixed`.
+WEIGHT, MEAN, COVARIANCE = range(3)
+
+_EMPTY_COUNT = 10 * np.finfo(float).eps  # keeps a component without rows finite
+
+
+class MStepSettings(NamedTuple):
+    """Everything that one climb's M-step needs. It writes to the axes and the shrinkage."""
+
+    family: Family
+    estimate: Callable[[Family, Array, Array, Array], None]
+    axes: Array
+    regulariser: Regulariser
+    shrinkage: Shrinkage
+    weight_prior: float
+    fixed: Array  # (K, 3) booleans: what keeps its value in the mixture
+    noisy: bool  # whether the last component is the noise
+
+
+@functools.cache
+def estimator_for(turns_axes: bool) -> Specialised:
+    """Compiled apart, so that the four usual families never wait for the other ten."""
+    function = families.turned_covariances if turns_axes else families.plain_covariances
+    matrices = numba.float64[:, :, ::1]
+    family = numba.typeof(Family.named("full"))
+    return Specialised(function, family, numba.float64[::1], matrices, matrices)
+
+
+def n_parameters(
+    family: Family, n_components: int, d: int, noisy: bool, fixed: Array | None
+) -> int:
+    """How many numbers the update is free to choose."""
+    free = [n_components] * 3 if fixed is None else (~fixed).sum(axis=0).tolist()
+    in_covariances = family.n_parameters(free[COVARIANCE], d) if free[COVARIANCE] else 0
+    return max(0, free[WEIGHT] + noisy - 1) + free[MEAN] * d + in_covariances
+
+
+@addressed
+def m_step(rule: MStepSettings, moments: Moments, mixture: Mixture) -> float:
+    """Update the mixture in place. Returns the objective's penalty, or NaN if it is singular."""
+    n_components, height, d = moments.scatters.shape
+    fixed, regulariser, shrinkage = rule.fixed, rule.regulariser, rule.shrinkage
+    _update_weights(rule, moments.counts, mixture.weights)
+    free, n_free = np.empty(n_components, np.int64), 0
+    for k in range(n_components):
+        for j in range(0 if fixed[k, MEAN] else d):
+            mixture.means[k, j] = moments.means[k, j]
+        free[n_free] = k
+        n_free += not fixed[k, COVARIANCE]
+    counts, scatters = np.empty(n_free), np.empty((n_free, height, d))
+
+    # Floors come in only if the plain estimate breaks them, so a healthy fit never meets them.
+    for floored in (False, True):
+        for f in range(n_free):
+            counts[f] = moments.counts[free[f]] + _EMPTY_COUNT
+            _scatter_about(moments, free[f], mixture.means[free[f]], scatters[f])
+        if not shrinkage.held:
+            regularisation.aim(shrinkage, regulariser.floors, counts, scatters, free[:n_free])
+        for f in range(n_free):
+            strength = shrinkage.strengths[free[f]]
+            regularisation.regularise(
+                regulariser, strength, shrinkage.targets, counts[f], scatters[f]
+            )
+            counts[f] += strength
+            if floored and not regularisation.raise_to_floors(regulariser, counts[f], scatters[f]):
+                return np.nan
+        if n_free:
+            rule.estimate(rule.family, counts, scatters, rule.axes)
+        for f in range(n_free):
+            assign(mixture.covariances[free[f]], 1.0, scatters[f])
+        definite = sound = factorise(mixture)
+        for f in range(n_free):
+            sound &= regularisation.above_floors(mixture.whiteners[free[f]], regulariser.floors)
+        if sound or regulariser.relative_ridge == 0:
+            break
+    return penalty(shrinkage, rule.weight_prior, fixed, rule.noisy, mixture) if definite else np.nan
+
+
+@leaf
+def _update_weights(rule: MStepSettings, counts: Array, weights: Array) -> None:
+    """The noise takes its share of the rows. The clusters share the rest, as their weights say."""
+    n_clusters, prior = len(weights) - rule.noisy, rule.weight_prior + _EMPTY_COUNT
+    held = before = free = clustered = 0.0
+    for k in range(n_clusters):
+        before += weights[k]
+        clustered += counts[k] + _EMPTY_COUNT
+        if rule.fixed[k, WEIGHT]:
+            held += weights[k]
+        else:
+            free += counts[k] + prior
+    rest = 1.0
+    if rule.noisy:
+        noise = counts[-1] + _EMPTY_COUNT
+        weights[-1], rest = noise / (clustered + noise), clustered / (clustered + noise)
+    spare = 1 - held / before if held else 1.0
+    for k in range(n_clusters):
+        share = weights[k] / before if rule.fixed[k, WEIGHT] else spare * (counts[k] + prior) / free
+        weights[k] = rest * share
+
+
+@compiled_trifle
+def penalty(
+    shrinkage: Shrinkage, weight_prior: float, fixed: Array, noisy: bool, mixture: Mixture
+) -> float:
+    """What shrinkage and the weights' prior add to the log-likelihood, to make the objective.
+
+    It takes a rule's parts, since Numba is slow to type a whole one that comes from Python.
+    """
+    total, weights = regularisation.shrinkage_penalty(shrinkage, mixture), mixture.weights
+    n_clusters, rest = len(weights) - noisy, 1 - weights[-1] if noisy else 1.0
+    for k in range(n_clusters if weight_prior else 0):
+        if not fixed[k, WEIGHT]:
+            total += weight_prior * np.log(n_clusters * weights[k] / rest)
+    return total
+
+
+@leaf
+def _scatter_about(moments: Moments, k: int, mean: Array, out: Array) -> None:
+    height, d = out.shape
+    own = moments.means[k]
+    for i in range(height):
+        for j in range(d):
+            other = j if height == 1 else i
+            offset = (own[other] - mean[other]) * (own[j] - mean[j])
+            out[i, j] = moments.scatters[k, i, j] + moments.counts[k] * offset
