@@ -11,7 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.engines.base import Output
-from gaussmix.estimators import blockwise, layouts
+from gaussmix.engines.cpu.draws import draw, elementwise
+from gaussmix.estimators import layouts
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.summary import Summary, describe_mixture
 from gaussmix.estimators.validation import parameters
@@ -126,7 +127,7 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
                     f"component must be in 0..{len(self.weights_) - 1}, not {component!r}."
                 )
             mixture = mixture._replace(weights=1.0 * (np.arange(mixture.shape[0]) == component))
-        rows, labels = blockwise.draw(mixture, int(n_samples), self._next_generator(), self.n_jobs)
+        rows, labels = draw(mixture, int(n_samples), self._next_generator(), self.n_jobs)
         return rows, np.where(labels < len(self.weights_), labels, -1)
 
     def marginal(self, columns: Any) -> "GaussianMixture":
@@ -159,14 +160,14 @@ class BaseMixture(Saveable, AcceptsBlanks, DensityMixin, BaseEstimator):
 
     def cdf(self, x: Any) -> Any:
         """For a mixture of one column, the probability of a value up to x. Shaped like x."""
-        return blockwise.apply(distribution.cdf, self._one_column("cdf"), x, self.n_jobs)
+        return elementwise(distribution.cdf, self._one_column("cdf"), x, self.n_jobs)
 
     def ppf(self, q: Any) -> Any:
         """For a mixture of one column, the quantiles at the probabilities q. Shaped like q."""
         mixture, q = self._one_column("ppf"), np.asarray(q, float)
         if not ((q >= 0) & (q <= 1)).all():
             raise ValueError("q must hold probabilities, from 0 to 1.")
-        return blockwise.apply(distribution.ppf, mixture, q, self.n_jobs)
+        return elementwise(distribution.ppf, mixture, q, self.n_jobs)
 
     def summary(self) -> Summary:
         """A printable table of each component's weight, means and standard deviations."""

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.engines.base import Engine
 from gaussmix.engines.cpu.mapped import host_engine, side_by_side
+from gaussmix.engines.cpu.regression import predictions
 from gaussmix.engines.dask import is_lazy
-from gaussmix.estimators.blockwise import predictions
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.model_files import Saveable
 from gaussmix.estimators.search import SearchLimitWarning, fit_or_search, limit_note
