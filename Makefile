@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+OLD_BIN := .venv-oldest/bin
 GPU_BIN := .venv-gpu/bin
 GPU_READY := .venv-gpu/.ready
 
-.PHONY: docs demo test test-gpu lint bench bench-gpu gallery
+.PHONY: docs demo test test-oldest test-gpu lint bench bench-gpu gallery
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -26,6 +27,15 @@ lint: $(READY)
 
 test: lint
 	$(BIN)/pytest
+
+# With the oldest version of each dependency that pyproject.toml allows. TESTS picks some tests.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	$(OLD_BIN)/pip install --quiet uv
+	$(OLD_BIN)/uv pip install --quiet --python $(OLD_BIN)/python --resolution lowest-direct \
+		--editable ".[dask]"
+	$(OLD_BIN)/pip install --quiet hatchling pytest
+	$(OLD_BIN)/pytest $(TESTS)
 
 # On a card if there is one, or else in Triton's interpreter.
 test-gpu: $(GPU_READY)

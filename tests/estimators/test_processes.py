@@ -71,6 +71,33 @@ def test_an_interrupt_stops_an_endless_fit(n_rows):
     assert not hasattr(model, "n_features_in_")
 
 
+def run_script(script):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", script]
+    return subprocess.run(command, capture_output=True, text=True, env=environment, timeout=300)
+
+
+def test_fits_run_after_the_main_thread_has_ended():
+    done = run_script("""
+import atexit, threading
+from tests.estimators.test_processes import fitted_means
+def fit():
+    threading.main_thread().join()
+    print(fitted_means(2).sum())
+threading.Thread(target=fit).start()
+atexit.register(lambda: print(fitted_means(2).sum()))
+""")
+    assert done.stdout.split() == [str(fitted_means(1).sum())] * 2, done.stderr
+
+
+def test_the_work_is_done_once_where_no_thread_can_start(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert map_in_threads(abs, range(100), n_jobs=64) == list(range(100))
+
+
 def test_it_runs_where_no_folder_is_writable():
     # Permissions do not bind root, so the cache's own test of a folder is made to fail instead.
     script = """
@@ -83,9 +110,6 @@ from gaussmix.model.components.gaussian.mixture import Mixture, factorise
 print(Mixture.of(np.ones(1), np.zeros((1, 1)), np.full((1, 1, 1), 4.0)).whiteners.item())
 print(factorise.stats.cache_path)
 """
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    done = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, env=environment
-    )
+    done = run_script(script)
     assert done.stdout.split() == ["0.5", "None"], done.stderr
     assert "compiling" in done.stderr

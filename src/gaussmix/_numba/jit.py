@@ -2,16 +2,15 @@
 
 import contextlib
 import functools
-import gc
-import hashlib
 import sys
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core.compiler import Compiler
+
+from gaussmix._numba.cache import Cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,13 +23,14 @@ variable: Any = np.int64
 
 def compiled(function: Function, allocates: bool = True, **options: Any) -> Function:
     """Compile, on first use, a function that Python calls."""
-    # Numba checks only the function's own file, so its cache entry is named after all of them.
-    function.__qualname__ += f"_{_digest_of_compiled_sources()}"
-    options = _OPTIONS | options
-    try:
-        return numba.njit(function, cache=True, _nrt=allocates, **options)
-    except RuntimeError:  # No folder is writable, so every process compiles for itself.
-        return numba.njit(function, _nrt=allocates, **options)
+    if numba.config.DISABLE_JIT:
+        return cast(Function, _Disabled())
+    dispatcher = numba.njit(
+        function, pipeline_class=_Announced, _nrt=allocates, **_OPTIONS | options
+    )
+    with contextlib.suppress(RuntimeError):  # No folder is writable, so every process compiles.
+        dispatcher._cache = Cache(function)
+    return dispatcher
 
 
 def addressed(function: Function) -> Function:
@@ -76,43 +76,23 @@ class Specialised(numba.types.CompileResultWAP):
         self._numba_type_ = numba.types.FunctionType(self.signature())
 
 
+class _Announced(Compiler):
+    """Numba's own pipeline, which runs only for a function that is not in the cache."""
+
+    def define_pipelines(self) -> Any:
+        _explain_the_pause()
+        return super().define_pipelines()
+
+
 @functools.cache
-def _digest_of_compiled_sources() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        source = path.read_bytes()
-        # The engines' interface holds constants that kernels freeze.
-        if b"gaussmix._numba" in source or b"import numba" in source or b"class Output(" in source:
-            digest.update(source)
-    return digest.hexdigest()[:8]
+def _explain_the_pause() -> None:
+    print("gaussmix: compiling for this processor (some seconds, then cached)", file=sys.stderr)
 
 
-class _Compiling(event.Listener):
-    """Explains the pause, once, when a kernel is not in the cache; and shortens it."""
+class _Disabled:
+    """Refuses on use and not on import, so a program can still debug its own Numba code."""
 
-    def __init__(self) -> None:
-        self.depth, self.explained, self.restore = 0, False, contextlib.ExitStack()
+    def compile(self, *_: Any, **__: Any) -> NoReturn:
+        raise RuntimeError("gaussmix cannot run without Numba's compiler: unset NUMBA_DISABLE_JIT.")
 
-    def on_start(self, started: Any) -> None:
-        if self.depth or started.data["dispatcher"].py_func.__module__.startswith("gaussmix"):
-            self.depth += 1
-        if self.depth != 1:
-            return
-        if gc.isenabled():  # Collections take a seventh of the time, and find little.
-            gc.disable()
-            self.restore.callback(gc.enable)
-        if numba.config.OPT > 2:  # Level 3 takes a tenth longer, and the kernels run no faster.
-            self.restore.callback(setattr, numba.config, "OPT", numba.config.OPT)
-            numba.config.OPT = type(numba.config.OPT)(2)
-        if not self.explained:
-            self.explained = True
-            notice = "gaussmix: compiling for this processor (some seconds, then cached)"
-            print(notice, file=sys.stderr)
-
-    def on_end(self, ended: Any) -> None:
-        self.depth = max(0, self.depth - 1)
-        if not self.depth:
-            self.restore.close()
-
-
-event.register("numba:compile", _Compiling())
+    __call__ = compile

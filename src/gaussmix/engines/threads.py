@@ -4,9 +4,9 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
 import numpy as np
@@ -27,6 +27,28 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # A child inherits no threads.
+
+
+def submit(work: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    """Start the work on another thread; or do it now, if Python will start no more of them."""
+    future: Future[Result] = Future()
+    unclaimed = threading.Lock()  # A pool that fails to grow has queued the work all the same.
+
+    def run() -> None:
+        if unclaimed.acquire(blocking=False) and future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work(*arguments))
+            except BaseException as error:
+                future.set_exception(error)
+
+    try:
+        _pool().submit(run)
+    except RuntimeError:  # Pools close when the main thread ends, though other threads carry on.
+        try:
+            threading.Thread(target=run, name="gaussmix").start()
+        except RuntimeError:
+            run()
+    return future
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -89,7 +111,7 @@ def for_each(
         finally:
             _local.stop = None
 
-    helpers = [_pool().submit(drain) for _ in range(n_threads - 1)]
+    helpers = [submit(drain) for _ in range(n_threads - 1)]
     try:
         drain()
         for helper in helpers:
