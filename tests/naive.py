@@ -15,6 +15,13 @@ def log_joint(X, weights, means, covariances):
     return result + np.log(weights)
 
 
+def distances(X, means, covariances):
+    """Squared Mahalanobis distances of the observed cells, for each row and component."""
+    ones, at_mean = np.ones(len(means)), np.where(np.isnan(X), np.nan, 0.0)
+    peaks = log_joint(at_mean, ones, np.zeros_like(means), covariances)
+    return 2 * (peaks - log_joint(X, ones, means, covariances))
+
+
 def log_density(X, *parameters):
     return np.logaddexp.reduce(log_joint(X, *parameters), axis=1)
 

@@ -5,10 +5,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gaussmix.engines.base import Output, UnusableCell
 from gaussmix.engines.cpu.engine import CpuEngine
-from gaussmix.engines.cuda import cuda_engine, rows
+from gaussmix.engines.cuda import cuda_engine, placement
 from gaussmix.engines.cuda.engine import CudaEngine
 from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.tails import tail_limits
+from tests.engines.test_plain import COINS, HEADS_AND_LOG_LIKELIHOOD, TOSSES
 from tests.gpu.cases import (
     DEVICE,
     TOLERANCES,
@@ -62,14 +63,14 @@ def test_weights_blanks_and_hard_assignments(shape, dtype, blank, hard):
     assert_same_statistics(X, mixture, some_weights(len(X)), hard)
 
 
-@pytest.mark.parametrize("placement", [{"offset": 1e6}, {"spread": 1e5}], ids=str)
+@pytest.mark.parametrize("where", [{"offset": 1e6}, {"spread": 1e5}], ids=str)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", FEW_SHAPES, ids=str)
-def test_distance_from_the_origin_costs_no_digits(shape, dtype, placement):
-    X, mixture = case(*shape, dtype, offset=placement.get("offset", 0.0))
+def test_distance_from_the_origin_costs_no_digits(shape, dtype, where):
+    X, mixture = case(*shape, dtype, offset=where.get("offset", 0.0))
     # Overlapping clusters far from the others: there a rounded mean would shift the shares.
-    far = mixture._replace(means=mixture.means + placement.get("spread", 0.0))
-    X[::2] += placement.get("spread", 0.0)
+    far = mixture._replace(means=mixture.means + where.get("spread", 0.0))
+    X[::2] += where.get("spread", 0.0)
     assert_same_statistics(X, mixture.joined(mixture, far))
 
 
@@ -111,18 +112,42 @@ def test_scores_match_the_cpu(shape, dtype, blank):
 def test_the_bits_depend_on_neither_the_run_nor_where_the_rows_lie(shape, monkeypatch):
     X, mixture = case(*shape, np.float32)
     weights = some_weights(len(X))
-    monkeypatch.setattr(rows, "BLOCK_BYTES", 4096)
+    monkeypatch.setattr(placement, "BLOCK_BYTES", 4096)
     engine, reference = engines(X, weights)
     expected = engine.e_step(mixture)
     assert errors(expected, reference.e_step(mixture)).max() < 1e-5
     strided = torch.from_numpy(np.repeat(X, 2, axis=1)).to(DEVICE)[:, ::2]
     others = [engine, cuda_engine(strided, weights, None)]
-    monkeypatch.setattr(rows, "free_bytes", lambda device: 0)  # so that host rows are streamed
+    monkeypatch.setattr(placement, "free_bytes", lambda device: 0)  # so that host rows are streamed
     X.flags.writeable = False
     others += [cuda_engine(values, weights, None) for values in (X, np.asfortranarray(X))]
     for other in others:
         for mine, theirs in zip(other.e_step(mixture), expected, strict=True):
             assert_array_equal(mine, theirs)
+
+
+def test_a_kind_of_component_without_kernels_takes_the_plain_pass():
+    engine, _ = engines(TOSSES)
+    for mine, expected in zip(engine.e_step(COINS), HEADS_AND_LOG_LIKELIHOOD, strict=True):
+        assert_allclose(mine, expected)
+    assert engine.evaluate(COINS, Output.LABELS).tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("shape", FEW_SHAPES, ids=str)
+def test_pytorchs_default_device_has_no_effect(shape):
+    X, mixture = case(*shape, blank=0.1)
+    engine, reference = engines(X, some_weights(len(X)))
+    with torch.device("meta" if DEVICE == "cpu" else "cuda"):
+        found = engine.e_step(mixture, hard=True), engine.evaluate(mixture, Output.COMPLETED)
+    assert errors(found[0], reference.e_step(mixture, hard=True)).max() < 1e-10
+    assert_allclose(found[1].cpu(), reference.evaluate(mixture, Output.COMPLETED), atol=1e-10)
+
+
+def test_numpy_code_can_work_on_the_rows():
+    X, _ = case(20, 3, 2, "full")
+    engine, _ = engines(X, weights := some_weights(len(X)))
+    assert_array_equal(engine.converted(np.negative), -X)
+    assert engine.weighted_sum(lambda rows: rows[:, 0]) == pytest.approx(weights @ X[:, 0])
 
 
 def test_mixtures_that_share_a_pass_get_their_own_statistics():
@@ -141,7 +166,7 @@ def test_other_types_are_widened(dtype):
 
 
 def test_extent_sample_and_remote_rows_match_the_cpu(monkeypatch):
-    monkeypatch.setattr(rows, "BLOCK_BYTES", 8192)
+    monkeypatch.setattr(placement, "BLOCK_BYTES", 8192)
     X, mixture = case(500, 3, 2, "full", blank=0.05)
     X[::20] *= 8
     kept = np.arange(len(X)) % 3 > 0
@@ -159,7 +184,7 @@ def test_extent_sample_and_remote_rows_match_the_cpu(monkeypatch):
 
 @pytest.mark.parametrize(("dtype", "value"), [(np.float32, -np.inf), (np.float64, 1e200)])
 def test_an_unusable_cell_is_located(dtype, value, monkeypatch):
-    monkeypatch.setattr(rows, "BLOCK_BYTES", 8192)
+    monkeypatch.setattr(placement, "BLOCK_BYTES", 8192)
     X, mixture = case(600, 7, 2, "full", dtype)
     X[412, 5] = value
     for action in (lambda e: e.extent, lambda e: e.evaluate(mixture, Output.LABELS)):
@@ -180,12 +205,12 @@ def test_large_samples_are_held_on_the_card_and_answer_in_numpy():
 
 
 @needs_a_card
-@pytest.mark.parametrize("placement", [{}, {"spread": 1}, {"spread": 14}, {"offset": 1e5}], ids=str)
+@pytest.mark.parametrize("where", [{}, {"spread": 1}, {"spread": 14}, {"offset": 1e5}], ids=str)
 @pytest.mark.parametrize(
     "shape", [(2, 8, "full"), (16, 32, "full"), (64, 16, "full"), (128, 256, "diag")], ids=str
 )
-def test_long_float32_sums_stay_accurate(shape, placement):
-    assert_same_statistics(*case(300_000, *shape, np.float32, **placement))
+def test_long_float32_sums_stay_accurate(shape, where):
+    assert_same_statistics(*case(300_000, *shape, np.float32, **where))
 
 
 @needs_a_card

@@ -12,6 +12,7 @@ from gaussmix import (
     GaussianMixtureSearch,
 )
 from gaussmix.engines import cuda
+from gaussmix.engines.cuda import placement
 from tests.generators import clusters, with_blanks
 from tests.gpu.cases import DEVICE, needs_a_card
 
@@ -114,6 +115,14 @@ def test_without_a_card_there_is_an_error_and_no_fallback(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "0")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(RuntimeError, match="needs an NVIDIA GPU"):
+        GaussianMixture(device="cuda").fit(np.eye(3))
+
+
+def test_a_card_that_is_too_old_is_named(monkeypatch):
+    monkeypatch.setattr(placement, "current_device", lambda: torch.device("cuda", 0))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 5))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Tesla T4")
+    with pytest.raises(RuntimeError, match=r"capability 8\.0 .* Tesla T4 has 7\.5"):
         GaussianMixture(device="cuda").fit(np.eye(3))
 
 

@@ -61,9 +61,11 @@ class UnusableCell(ValueError):
 class Engine(ABC):
     """Rows with optional frequency weights, wherever they lie. NaN marks a blank cell."""
 
+    values: Any  # (n, d), in the engine's own kind of array
     n_rows: int
     n_columns: int
     dtype: np.dtype[Any]  # float32 or float64: the precision in which the rows were given
+    n_jobs: int | None
 
     @property
     @abstractmethod
@@ -98,6 +100,20 @@ class Engine(ABC):
         """`work(engine)` gives a result per row. Rows not all in memory come a block at a time."""
         return work(self)
 
+    def usable_rows(self) -> Array:
+        """All of them at once, as float64 in host memory. Raises `UnusableCell`."""
+        rows = np.asarray(self.on_host(self.values), np.float64, "C")
+        _ = self.holding(rows, None).extent
+        return rows
+
+    def converted(self, convert: Callable[[Array], Array]) -> Any:
+        """`convert(usable_rows())` as input for an estimator, no more in memory than the rows."""
+        return convert(self.usable_rows())
+
+    @abstractmethod
+    def weighted_sum(self, work: Callable[[Array], Array]) -> float:
+        """Of one number per row, which `work` makes of `usable_rows()`."""
+
     @abstractmethod
     def sample(self, size: int, rng: np.random.Generator) -> Picked:
         """About `size` rows, drawn in proportion to weight and reweighted to stand for them all.
@@ -114,7 +130,7 @@ class Engine(ABC):
         """The same rows, with each weight multiplied by its factor."""
 
     @abstractmethod
-    def holding(self, values: Array, weights: Array) -> "Engine":
+    def holding(self, values: Array, weights: Array | None) -> "Engine":
         """An engine that suits these few rows from host memory. Its results are NumPy arrays."""
 
     def subset(self, mask: Any) -> "Engine":

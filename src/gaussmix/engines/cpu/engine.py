@@ -126,24 +126,13 @@ class CpuEngine(Engine):
         weights = self.weights[rows] if len(self.weights) else None
         return CpuEngine(self.values.take(rows, axis=0), weights, self.n_jobs)
 
-    def holding(self, values: Array, weights: Array) -> "CpuEngine":
+    def holding(self, values: Array, weights: Array | None) -> "CpuEngine":
         return CpuEngine(values, weights, self.n_jobs)
 
     def resolution(self) -> float:
         return float32_resolution(self.extent) if self._used_float32 else 0.0
 
-    def usable_rows(self) -> Array:
-        """All of them as float64, for NumPy code. Raises `UnusableCell`."""
-        rows = np.asarray(self.values, np.float64, "C")
-        _ = CpuEngine(rows, n_jobs=self.n_jobs).extent
-        return rows
-
-    def converted(self, convert: Callable[[Array], Array]) -> Any:
-        """`convert(usable_rows())` as input for an estimator, no more in memory than the rows."""
-        return convert(self.usable_rows())
-
     def weighted_sum(self, work: Callable[[Array], Array]) -> float:
-        """Of one number per row, which `work` makes of `usable_rows()`."""
         return float(self._weights_of(slice(0, self.n_rows)) @ work(self.usable_rows()))
 
     def work(self, shape: tuple[int, ...]) -> float:

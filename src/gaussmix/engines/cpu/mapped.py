@@ -89,7 +89,7 @@ class MappedEngine(CpuEngine):
         view = View(lambda rows: values[chosen[rows]], len(chosen))
         return host_engine(view, weights, self.n_jobs)
 
-    def holding(self, values: Array, weights: Array) -> CpuEngine:
+    def holding(self, values: Array, weights: Array | None) -> CpuEngine:
         return host_engine(values, weights, self.n_jobs)
 
     def _slabs(self) -> Iterator[tuple[slice, CpuEngine]]:

@@ -21,25 +21,25 @@ def on_host(array: Any) -> Any:
     """A NumPy copy of a GPU array; anything else as it is."""
     if not is_on_gpu(array):
         return array
-    tensor = _rows_module().as_tensor(array).cpu()
+    tensor = _placement().as_tensor(array).cpu()
     is_exotic = tensor.is_floating_point() and tensor.element_size() < 4
     return np.asarray(tensor.float() if is_exotic else tensor)
 
 
 def cuda_engine(values: Any, weights: Array | None, n_jobs: int | None) -> Engine:
     """An engine for a GPU array where it lies, or for a NumPy array on the current card."""
-    rows = _rows_module().Rows(values)
+    rows = _placement().PlacedRows(values)
     from gaussmix.engines.cuda.engine import CudaEngine
 
     return CudaEngine(rows, weights, n_jobs)
 
 
-def _rows_module() -> Any:
+def _placement() -> Any:
     try:
-        from gaussmix.engines.cuda import rows
+        from gaussmix.engines.cuda import placement
     except ModuleNotFoundError as error:
         raise RuntimeError(
             f"Working on a GPU needs PyTorch and Triton, but {error.name!r} is not installed. "
             "Install the extra gaussmix[gpu]."
         ) from None
-    return rows
+    return placement

@@ -1,7 +1,7 @@
 """Rows on a GPU, or streamed to one, in fixed blocks whose sums add in a fixed order."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ from gaussmix.engines.base import Engine, Extent, Output, Picked
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.cuda import on_host
 from gaussmix.engines.cuda.passes import Pass
-from gaussmix.engines.cuda.rows import BLOCK_BYTES, Rows, as_tensor
+from gaussmix.engines.cuda.placement import BLOCK_BYTES, PlacedRows, as_tensor
+from gaussmix.engines.plain import result_shape
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, Statistics
 
@@ -22,8 +23,9 @@ _FEWEST_CELLS = 2**17
 
 
 class CudaEngine(Engine):
-    def __init__(self, rows: Rows, weights: Array | None = None, n_jobs: int | None = None):
-        self.rows, self.weights, self.n_jobs = rows, weights, n_jobs
+    def __init__(self, rows: PlacedRows, weights: Array | None = None, n_jobs: int | None = None):
+        self.rows, self.values, self.n_jobs = rows, rows.given, n_jobs
+        self.weights = weights = None if weights is None else np.asarray(weights, float)
         self.n_rows, self.n_columns = rows.n_rows, rows.n_columns
         self.dtype = np.dtype(np.float32 if rows.dtype == torch.float32 else np.float64)
         self._placed_weights = None if weights is None else rows.placed(weights, torch.float64)
@@ -42,15 +44,15 @@ class CudaEngine(Engine):
         return Extent(lowest, highest, extent.any_blank, n_rows, float(self.weights.sum()))
 
     def e_step(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
-        return self._add_up([mixture], hard)[0]
+        return self._statistics([mixture], hard)[0]
 
     def e_step_of_each(self, mixtures: Sequence[Mixture]) -> list[Statistics]:
-        return self._add_up(mixtures, False)
+        return self._statistics(mixtures, False)
 
     def evaluate(self, mixture: Mixture, output: Output, limits: Array | None = None) -> Any:
-        widths = {Output.RESPONSIBILITIES: mixture.shape[:1], Output.COMPLETED: mixture.shape[2:]}
         dtype = torch.int64 if output == Output.LABELS else self.rows.dtype
-        result = self.rows.new_result((self.n_rows, *widths.get(output, ())), dtype)
+        shape = result_shape(mixture, output, self.n_rows, self.n_columns)
+        result = self.rows.new_result(shape, dtype)
         for block, found in self._evaluated(mixture, output, limits):
             result[block] = found.to(dtype)
         return self.rows.exported(result)
@@ -61,6 +63,9 @@ class CudaEngine(Engine):
             weights = self._weights_of(block)
             total += (scores if weights is None else scores * weights).sum()
         return float(total), self.extent.total_weight
+
+    def weighted_sum(self, work: Callable[[Array], Array]) -> float:
+        return CpuEngine(self.usable_rows(), self.weights, self.n_jobs).weighted_sum(work)
 
     def sample(self, size: int, rng: np.random.Generator) -> Picked:
         positions, weights = picking.sample(self.extent, self.weights, size, rng)
@@ -89,11 +94,11 @@ class CudaEngine(Engine):
         weights = None if self.weights is None else self.weights[positions]
         return CudaEngine(self.rows.copied(positions), weights, self.n_jobs)
 
-    def holding(self, values: Array, weights: Array) -> Engine:
+    def holding(self, values: Array, weights: Array | None) -> Engine:
         if values.size < _FEWEST_CELLS:
             return CpuEngine(values, weights, self.n_jobs)
         with self.rows.selected():
-            return CudaEngine(Rows(values), np.asarray(weights, float), self.n_jobs)
+            return CudaEngine(PlacedRows(values), weights, self.n_jobs)
 
     @property
     def namespace(self) -> Any:
@@ -111,16 +116,15 @@ class CudaEngine(Engine):
     def resolution(self) -> float:
         return self._resolution
 
-    def _add_up(self, mixtures: Sequence[Mixture], hard: bool) -> list[Statistics]:
+    def _statistics(self, mixtures: Sequence[Mixture], hard: bool) -> list[Statistics]:
         with self.rows.selected():
             passes = [Pass(mixture, self.rows) for mixture in mixtures]
-            totals: list[Tensor] = []
             for block in self.rows.blocks(max(one.table_width for one in passes)):
                 values, weights = self.rows[block], self._weights_of(block)
-                parts = [one.e_step(values, weights, hard) for one in passes]
-                totals = list(map(torch.add, totals, parts)) if totals else parts
+                for one in passes:
+                    one.add(values, weights, hard)
         self._resolution = max(one.resolution(self.extent) for one in passes)
-        return [one.statistics(total) for one, total in zip(passes, totals, strict=True)]
+        return [one.statistics() for one in passes]
 
     def _evaluated(
         self, mixture: Mixture, output: Output, limits: Array | None = None

@@ -35,13 +35,13 @@ class Components(NamedTuple):
 def uploaded(arrays: Sequence[Array], dtype: torch.dtype, device: torch.device) -> Tensor:
     """The arrays end to end, in one transfer from pinned memory, which the host need not await."""
     size = sum(array.size for array in arrays)
-    staged = torch.empty(size, dtype=dtype, pin_memory=device.type == "cuda")
+    staged = torch.empty(size, dtype=dtype, device="cpu", pin_memory=device.type == "cuda")
     np.concatenate([array.ravel() for array in arrays], out=staged.numpy())
     return staged.to(device, non_blocking=True)
 
 
 def downloaded(tensor: Tensor) -> Array:
-    staged = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=tensor.is_cuda)
+    staged = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=tensor.is_cuda)
     return staged.copy_(tensor).numpy()
 
 

@@ -40,11 +40,8 @@ class Shares(NamedTuple):
         return shares
 
     def dense(self, most: int | None = None) -> Tensor:
-        """(K, n), or only so many rows."""
+        """Soft shares as (K, n), or of only so many rows."""
         n = len(self.log_densities[:most])
-        if self.labels is not None:
-            every = torch.arange(len(self.table), device=self.table.device)
-            return (self.labels[:n] == every[:, None]) * self.scales[:n]
         scores = torch.add(self.constants[:, None], self.table[:, :n], alpha=-0.5)
         scores = scores.nan_to_num_(nan=torch.finfo(scores.dtype).min)
         return scores.sub_(self.peaks[:n]).exp_().mul_(self.scales[:n].to(scores.dtype))

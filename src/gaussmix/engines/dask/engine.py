@@ -140,7 +140,7 @@ class DaskEngine(Engine):
         )
         return self._derived(values, *weights)
 
-    def holding(self, values: Array, weights: Array) -> CpuEngine:
+    def holding(self, values: Array, weights: Array | None) -> CpuEngine:
         return CpuEngine(values, weights, self.n_jobs)
 
     def resolution(self) -> float:

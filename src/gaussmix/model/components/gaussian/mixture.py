@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gaussmix._numba.jit import compiled
+from gaussmix.model.components.gaussian.arrays import Gaussians
 from gaussmix.model.linalg import assign, cholesky, invert_lower, same
-from gaussmix.model.statistics import Array, Moments, dense, diagonals
+from gaussmix.model.statistics import Array, Moments, Statistics, dense, diagonals
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -101,6 +102,18 @@ class Mixture(NamedTuple):
         """The moments of rows that follow this mixture exactly."""
         counts = self.weights * total_weight
         return Moments(counts, self.means.copy(), self.covariances * counts[:, None, None])
+
+    def conditioner(self, xp: Any, device: Any) -> Gaussians:
+        """For the plain pass: a function of some rows, and of how many blanks each of them has."""
+        return Gaussians(xp, device, self.means, self.whiteners, self.constants)
+
+    def cells_per_row(self, n_missing: int) -> int:
+        """Of the largest array that the plain pass makes for rows with so many blanks."""
+        return self.means.size * (1 if self.shape[1] == 1 else max(1, n_missing))
+
+    def statistics(self, *sums: Array) -> Statistics:
+        """The plain pass's totals: the components' sums, and then the log-likelihood."""
+        return Statistics(*(np.ascontiguousarray(field) for field in sums))
 
 
 @compiled

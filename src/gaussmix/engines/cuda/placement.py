@@ -13,7 +13,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from gaussmix.engines.base import LARGEST_VALUE, Extent, UnusableCell
+from gaussmix.engines.base import LARGEST_VALUE, Extent
+from gaussmix.engines.plain import check_cells
 from gaussmix.model.statistics import Array
 
 # Kernels see one block at a time, so 32-bit offsets serve however many rows there are.
@@ -22,11 +23,11 @@ _RESIDENT_SHARE = 0.6  # of the card's free memory; larger host arrays are strea
 _TURN = threading.RLock()  # Threads take turns, so that their scratch memory does not add up.
 
 
-class Rows:
+class PlacedRows:
     """A table on a card, or in host memory if the card has no room for it."""
 
     def __init__(self, values: Any) -> None:
-        self._given = values
+        self.given = values
         self.from_host = isinstance(values, np.ndarray)
         if self.from_host:
             self.device, single = current_device(), values.dtype == np.float32
@@ -36,6 +37,7 @@ class Rows:
                 raise ValueError("Complex data not supported")
             self.device = values.device
             single = values.is_floating_point() and values.element_size() <= 4
+        _check_card(self.device)
         self.dtype = torch.float32 if single else torch.float64
         self.n_rows, self.n_columns = values.shape
         self._values = self.placed(values, self.dtype) if self.from_host else values
@@ -77,13 +79,13 @@ class Rows:
     def take(self, positions: Array) -> Array:
         """Some rows as float64 in host memory."""
         if self.from_host:
-            return np.asarray(self._given[positions], np.float64)
+            return np.asarray(self.given[positions], np.float64)
         chosen = self._values[torch.from_numpy(positions).to(self.device)]
         return chosen.double().cpu().numpy()
 
-    def copied(self, positions: Array) -> "Rows":
+    def copied(self, positions: Array) -> "PlacedRows":
         with self.selected():
-            return Rows((self._values if self.namespace is torch else self._given)[positions])
+            return PlacedRows((self._values if self.namespace is torch else self.given)[positions])
 
     def new_result(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
         return torch.empty(shape, dtype=dtype, device="cpu" if self.from_host else self.device)
@@ -93,9 +95,9 @@ class Rows:
         """The library whose arrays the rows came in; PyTorch if that one cannot take DLPack."""
         if self.from_host:
             return np
-        if hasattr(self._given, "__array_namespace__"):
-            return self._given.__array_namespace__()
-        library = sys.modules[type(self._given).__module__.partition(".")[0]]
+        if hasattr(self.given, "__array_namespace__"):
+            return self.given.__array_namespace__()
+        library = sys.modules[type(self.given).__module__.partition(".")[0]]
         return library if hasattr(library, "from_dlpack") else torch
 
     def exported(self, result: Tensor) -> Any:
@@ -108,7 +110,8 @@ class Rows:
         """Of all the rows, whatever their weights."""
         lowest, highest, any_blank = self.ranges(None)
         if max(-lowest.min(), highest.max()) > LARGEST_VALUE:
-            raise next(self._unusable_cells())
+            for block in self.blocks():
+                check_cells(torch, self[block].double(), block.start)
         return Extent(lowest, highest, any_blank, self.n_rows, float(self.n_rows))
 
     def ranges(self, weights: Tensor | Array | None) -> tuple[Array, Array, bool]:
@@ -121,14 +124,6 @@ class Rows:
             found.append(_block_ranges(values))
         negated_lowest, highest, blanks = torch.stack(found).amax(dim=0).double().cpu().numpy()
         return -negated_lowest, highest, bool(blanks.any())
-
-    def _unusable_cells(self) -> Iterator[UnusableCell]:
-        for block in self.blocks():
-            values = self[block]
-            unusable = values.abs() > min(LARGEST_VALUE, torch.finfo(self.dtype).max)
-            if unusable.any():
-                row, column = divmod(int(unusable.byte().argmax()), self.n_columns)
-                yield UnusableCell(block.start + row, column, float(values[row, column]))
 
 
 def as_tensor(array: Any) -> Tensor:
@@ -144,6 +139,14 @@ def current_device() -> torch.device:
             "Check the driver and that PyTorch is a CUDA build, or leave device unset."
         )
     return torch.device("cuda", torch.cuda.current_device())
+
+
+def _check_card(device: torch.device) -> None:
+    if device.type == "cuda" and (found := torch.cuda.get_device_capability(device)) < (8, 0):
+        raise RuntimeError(
+            f"The GPU kernels need compute capability 8.0 or later, but the "
+            f"{torch.cuda.get_device_name(device)} has {found[0]}.{found[1]}. Pass device='cpu'."
+        )
 
 
 def free_bytes(device: torch.device) -> float:
