@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import adjusted_rand_score
 
 from gaussmix import GaussianMixture, GaussianMixtureSearch, bootstrap, load, match_labels
+from gaussmix.cli.results import Confusion
 
 
 def test_the_demo_prints_the_librarys_fit_and_its_agreement_with_the_labels(gaussmix):
@@ -206,6 +207,17 @@ def test_a_whole_job_on_a_messy_file(gaussmix, groups):
     assert "Customer ID (a row identifier)" in page
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_accuracy_and_ari_from_counts_are_those_of_the_rows(seed):
+    rng = np.random.default_rng(seed)
+    truth, found = rng.integers(1 + seed, size=60), rng.integers(1 + seed**2 % 5, size=60)
+    table = pd.crosstab(truth, found)
+    confusion = Confusion(list(table.index), list(table.columns), table.to_numpy())
+    assert confusion.adjusted_rand_index() == pytest.approx(adjusted_rand_score(truth, found))
+    named = pd.Series(found).map(confusion.matching())
+    assert (named == truth).sum() == (match_labels(truth, found) == truth).sum()
 
 
 def test_help_has_examples_and_imports_nothing_slow():

@@ -13,6 +13,8 @@ FILES = {
     "total.csv": "name,a\nx,1\ny,2\nz,4\nTotal,7\n",
     "odd.csv": "a,w,same,none\n1,1,x,\n2,-1,x,\n4,2,x,\n",
     "huge.csv": "a\n1\n2\n1e200\n",
+    "pairs.csv": "a,visitor\n" + "".join(f"{i % 7},v{i // 2}\n" for i in range(400)),
+    "tail.csv": "a,note\n" + "".join(f"{i % 7},n{max(i, 250)}\n" for i in range(400)),
     "other.json": "{}",
 }
 MISTAKES = {
@@ -57,6 +59,8 @@ MISTAKES = {
     "fit people.csv --report out.pdf": "--report writes .html",
     "classify odd.csv --label same": "needs two classes or more",
     "classify blobs.csv --label x1": "look like measurements",
+    "classify pairs.csv --label visitor": "200 different labels on 400 rows",
+    "classify tail.csv --label note": "150 different labels on 400 rows",
     "classify people.csv --label Sex --covariance full,diag": "classify takes one --covariance",
     "classify people.csv --label Sex --predict people.csv": "--predict and --out go together",
     "classify people.csv --label Sex --predict blobs.csv --out blobs.csv": "replace the input",

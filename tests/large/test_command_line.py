@@ -1,7 +1,11 @@
 """A table that is read in parts gives what it gives when read whole."""
 
 import json
+import os
 import shlex
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +14,10 @@ import pytest
 from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
+from gaussmix.cli import dataset
 from gaussmix.cli.app import app
-from gaussmix.cli.large import training
+from gaussmix.cli.options import Reading, Selection
+from gaussmix.cli.source import open_source
 from gaussmix.io import _parts, read_table
 from tests.generators import clusters, with_blanks
 
@@ -22,6 +28,7 @@ TABLE = TABLE.assign(kind=np.array(["x", "y, z", 'two\n"lines"'])[Y], w=np.arang
 TABLE.loc[1_500, ["a", "b", "c"]] = np.nan
 TABLE.loc[2_000, "a"] = 15.0
 FIT = "-k 3 --weights w --label kind --json"
+CLASSIFY = "--label kind --weights w -k 1"
 
 
 def run(line, status=0):
@@ -108,11 +115,11 @@ def test_other_models(shrink, options):
 
 def test_a_holdout_and_a_figure_from_a_sample(shrink, monkeypatch):
     shrink()
-    monkeypatch.setattr(training, "_SAMPLE_ROWS", 300)
+    monkeypatch.setattr(dataset, "_SAMPLE_ROWS", 300)
     result = run(f"fit all.csv {FIT} --holdout 0.25 --bootstrap 2 --report r.html")
     found = json.loads(result.stdout)
-    assert found["n_rows"] + found["holdout"]["n_rows"] == 2_000
-    assert found["holdout"]["n_rows"] == pytest.approx(500, abs=80)
+    assert (found["n_rows"], found["holdout"]["n_rows"]) == (1_500, 500)
+    assert np.sum(found["train"]["confusion"]["counts"]) == 1_500
     assert found["test"]["accuracy"] > 0.95
     assert "drawn at random" in result.stderr
     assert "drawn at random" in Path("r.html").read_text()
@@ -207,6 +214,9 @@ def test_a_fault_is_named_and_leaves_no_output(shrink):
     [
         ("fit 'none/*.csv'", "there are no tables in none/*.csv"),
         ("fit folder -k 3 --assign folder/part2.csv", "would replace the input"),
+        ("fit folder -k 3 --assign folder/new.csv", "would be read as part of folder"),
+        ("fit 'folder/*' -k 3 --model folder/m.json", "would be read as part of folder/*"),
+        ("classify all.csv --label kind --predict . --out o.csv", "would be read as part of ."),
         ("fit folder -k 3 --holdout 2", "--holdout takes a share"),
         ("fit - --scheduler nowhere", "--scheduler needs files"),
         ("fit folder --scheduler unknown://x", "cannot reach a Dask scheduler at unknown://x"),
@@ -214,3 +224,95 @@ def test_a_fault_is_named_and_leaves_no_output(shrink):
 )
 def test_mistakes(line, message):
     assert message in run(line, status=1).stderr
+
+
+@pytest.mark.parametrize("options", ["--holdout 0.3", "--validate {0} --scale standard"])
+def test_classify(shrink, options):
+    line = f"classify {{0}} {CLASSIFY} {options} --predict {{0}} --out {{1}}.csv --assign {{1}}.tsv"
+    expected = run(line.format("all.csv", "whole") + " --json")
+    shrink()
+    assert_same_result(run(line.format("folder", "parts") + " --json"), expected)
+    assert Path("parts.csv").read_text() == Path("whole.csv").read_text()
+    pd.testing.assert_frame_equal(pd.read_table("parts.tsv"), pd.read_table("whole.tsv"))
+
+
+def test_classify_on_a_cluster(cluster):
+    line = f"{CLASSIFY} --holdout 0.3 --json --predict folder --out"
+    expected = run(f"classify all.csv {line} here.csv")
+    found = run(f"classify folder {line} there.csv --scheduler {cluster.scheduler_address}")
+    assert_same_result(found, expected)
+    assert Path("there.csv").read_text() == Path("here.csv").read_text()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_holdout_is_exact_and_the_same_however_the_table_is_cut(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(dataset, "_RUN", int(rng.integers(5, 400)))
+    share, by_class = rng.uniform(0.05, 0.95), bool(seed % 2)
+    table = pd.DataFrame({"a": np.arange(500.0), "kind": rng.choice([*"xxxyyz", ""], 500)})
+    table.to_csv("one.csv", index=False)
+    Path("cut").mkdir()
+    for number, rows in enumerate(np.split(table.index, np.sort(rng.integers(500, size=3 * seed)))):
+        table.loc[rows].to_csv(f"cut/{number}.csv", index=False)
+
+    def sides(name):
+        rows = dataset.read_training(open_source(name, Reading(), None), Selection(), "kind")
+        return [side.store.X["a"].tolist() for side in rows.split(share, seed, by_class)]
+
+    train, test = sides("one.csv")
+    assert sides("cut") == [train, test]
+    assert sorted(train + test) == table["a"].tolist()
+    strata = table["kind"].replace("", None) if by_class else pd.Series("all", table.index)
+    for _, held in table["a"].isin(test).groupby(strata):
+        assert held.sum() == round(share * len(held))
+
+
+@pytest.mark.parametrize("source", ["folder", "folder/*", "*/*.csv", "folder/**", "**/p*.csv"])
+def test_an_output_is_refused_just_if_it_would_be_found_as_data(source):
+    Path("folder/deep").mkdir()
+    Path("folder/_kept").mkdir()
+    for folder in (".", "folder", "folder/deep", "folder/_kept"):
+        for name in ("parts.csv", "o.CSV.gz", "m.json", ".o.csv"):
+            path = Path(folder, name)
+            foreseen = _parts.would_find(source, path.absolute())
+            path.touch()
+            assert foreseen == (path in _parts.find_files(source)), path
+            path.unlink()
+
+
+def test_files_may_order_their_columns_differently():
+    run("fit folder -k 3 --exclude w --model m.json --assign expected.csv")
+    TABLE[901:].iloc[:, ::-1].to_csv("folder/part10.csv", index=False)
+    run("predict m.json folder --out found.csv")
+    assert Path("found.csv").read_text() == Path("expected.csv").read_text()
+
+
+def test_identifiers_as_labels_are_refused_before_all_is_read(shrink, monkeypatch):
+    TABLE.assign(kind=np.arange(N), a=["1"] * (N - 1) + ["oops"]).to_csv("t.csv", index=False)
+    shrink()
+    monkeypatch.setattr(dataset, "_MOST_LABELS", 200)
+    assert "not classes" in run("classify t.csv --label kind", status=1).stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="SIGTERM cannot be caught there")
+def test_termination_leaves_nothing_behind():
+    script = """
+import os, signal
+from gaussmix.cli import main, outputs
+piece = outputs._piece
+def interrupted(*arguments):
+    if arguments[-2] == 2:
+        assert os.listdir("out") and os.listdir("staging")
+        os.kill(os.getpid(), signal.SIGTERM)
+    return piece(*arguments)
+outputs._piece = interrupted
+main()
+"""
+    run("fit all.csv -k 1 --exclude w --model m.json")
+    Path("out").mkdir()
+    Path("staging").mkdir()
+    places = {"TMPDIR": "staging", "PYTHONPATH": str(Path(_parts.__file__).parents[2])}
+    command = [sys.executable, "-c", script, "predict", "m.json", "folder", "--out=out/o.parquet"]
+    done = subprocess.run(command, env=os.environ | places, check=False)
+    assert done.returncode == 128 + signal.SIGTERM
+    assert not [*Path("out").iterdir(), *Path("staging").iterdir()]

@@ -3,15 +3,19 @@
 import atexit
 import gc
 import io
+import signal
 import sys
 
 from gaussmix.cli.app import app
 
 
 def main() -> None:
+    """Only here, where the process is the command's own, is anything global changed."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack some column's name.
         sys.stdout.reconfigure(errors="backslashreplace")
     # Full collections, during the imports and at exit, would take a third of a small job's time.
     gc.set_threshold(2000, 10, 200)
     atexit.register(gc.freeze)
-    app(prog_name="gaussmix")
+    # Unwinding, as after Ctrl-C, removes whatever is half written.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    app(prog_name="gaussmix", windows_expand_args=False)  # A pattern is one argument, not many.

@@ -1,6 +1,9 @@
 """The commands' signatures and help. Each imports its work when run, so that help is quick."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -14,6 +17,28 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _command(run: Callable[..., None]) -> Callable[..., None]:
+    """Register a command. Typer has no groups of options, so it is shown each group's fields."""
+    own = signature(run).parameters
+    groups = {name: each.annotation for name, each in own.items() if each.annotation in o.GROUPS}
+    flat = [
+        field.replace(kind=Parameter.KEYWORD_ONLY)
+        for name, each in own.items()
+        for field in (signature(groups[name]).parameters.values() if name in groups else [each])
+    ]
+
+    @wraps(run)
+    def regrouped(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group._make(map(values.pop, group._fields))
+        with plain_messages():
+            run(**values)
+
+    regrouped.__signature__ = Signature(flat)  # type: ignore[attr-defined]
+    regrouped.__annotations__ = {field.name: field.annotation for field in flat}
+    return app.command()(regrouped)
 
 
 def _print_version(wanted: bool) -> None:
@@ -38,23 +63,11 @@ def gaussmix(
     """
 
 
-@app.command()
-@plain_messages()
+@_command
 def fit(
-    data: o.LargeData,
-    k: Annotated[
-        str | None,
-        option(MODEL, "K", "Clusters: a number, or a range to search. Default: 1-9.", "-k"),
-    ] = None,
-    covariance: Annotated[
-        str | None,
-        option(
-            MODEL,
-            "TYPE",
-            "full, tied, diag, spherical or a family such as VEV; several, or all, to search. "
-            "Default: full for one K, else all.",
-        ),
-    ] = None,
+    data: o.Data,
+    *,
+    modelling: o.Modelling,
     criterion: Annotated[
         Literal["bic", "aic", "icl"], option(MODEL, None, "What a search goes by.")
     ] = "bic",
@@ -62,15 +75,6 @@ def fit(
         Literal["em", "dp"],
         option(MODEL, None, "dp, a Dirichlet process, uses up to K clusters (10)."),
     ] = "em",
-    label: Annotated[
-        str | None, option(ROWS, "COL", "Known classes: not fitted, but compared with.")
-    ] = None,
-    columns: o.Columns = None,
-    exclude: o.Exclude = None,
-    weights: o.Weights = None,
-    holdout: o.Holdout = None,
-    scale: o.Scale = None,
-    pca: o.Pca = None,
     bootstrap: Annotated[
         int | None,
         option(
@@ -80,20 +84,12 @@ def fit(
             callback=at_least(2),
         ),
     ] = None,
-    seed: o.Seed = 0,
-    device: o.Device = None,
-    scheduler: o.Scheduler = None,
-    model: o.SaveModel = None,
-    assign: o.Assign = None,
-    plot: o.Plot = None,
-    report: o.Report = None,
-    as_json: o.Json = False,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    footer: o.Footer = None,
-    sheet: o.Sheet = None,
+    label: Annotated[
+        str | None, option(ROWS, "COL", "Known classes: not fitted, but compared with.")
+    ] = None,
+    selection: o.Selection,
+    wanted: o.Outputs,
+    reading: o.Reading,
 ) -> None:
     """Find the clusters in a table.
 
@@ -102,71 +98,31 @@ def fit(
     gaussmix fit data.xlsx --assign clusters.xlsx --report report.html
     gaussmix fit data.csv -k 1-12 --scale standard --pca 3 --model model.json
     """
-    from gaussmix.cli import clustering
+    from gaussmix.cli.clustering import fit
 
-    clustering.fit(
-        data,
-        o.Reading(separator, decimal, encoding, header, footer, sheet),
-        o.Roles(columns, exclude, label, weights),
-        o.Modelling(o.parse_sizes(k), covariance, scale, pca, seed, device),
-        o.Outputs(model, assign, plot, report),
-        method=method,
-        criterion=criterion,
-        holdout=holdout,
-        n_replicates=bootstrap,
-        as_json=as_json,
-        scheduler=scheduler,
-    )
+    fit(data, reading, selection, label, modelling, wanted, method, criterion, bootstrap)
 
 
-@app.command()
-@plain_messages()
+@_command
 def classify(
     train: o.Data,
+    *,
     label: Annotated[str, option(ROWS, "COL", "The column of classes: a name, first or last.")],
     validate: Annotated[
         str | None, option(ROWS, "DATA", "Other labelled rows, to measure the accuracy on.")
     ] = None,
-    predict: Annotated[str | None, option(OUTPUT, "DATA", "Rows to label. Needs --out.")] = None,
-    out: Annotated[
-        str | None, option(OUTPUT, "FILE", "Write one label for each of those rows.")
-    ] = None,
-    k: Annotated[
-        str | None,
-        option(MODEL, "K", "Components for each class: a number, or a range. Default: 1-9.", "-k"),
-    ] = None,
-    covariance: Annotated[
-        str | None,
-        option(
-            MODEL,
-            "TYPE",
-            "full, tied, diag, spherical, a family such as VEV, or all to choose. "
-            "Default: full for one K, else all.",
-        ),
-    ] = None,
-    columns: o.Columns = None,
-    exclude: o.Exclude = None,
-    weights: o.Weights = None,
-    holdout: o.Holdout = None,
+    selection: o.Selection,
     unlabelled: Annotated[
         bool,
         option(ROWS, "", "Learn from the rows with an empty label too.", "--use-unlabelled"),
     ] = False,
-    scale: o.Scale = None,
-    pca: o.Pca = None,
-    seed: o.Seed = 0,
-    device: o.Device = None,
-    model: o.SaveModel = None,
-    assign: o.Assign = None,
-    plot: o.Plot = None,
-    report: o.Report = None,
-    as_json: o.Json = False,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    footer: o.Footer = None,
-    sheet: o.Sheet = None,
+    predict: Annotated[str | None, option(OUTPUT, "DATA", "Rows to label. Needs --out.")] = None,
+    out: Annotated[
+        str | None, option(OUTPUT, "FILE", "Write one label for each of those rows.")
+    ] = None,
+    modelling: o.Modelling,
+    wanted: o.Outputs,
+    reading: o.Reading,
 ) -> None:
     """Learn known classes, as one mixture each.
 
@@ -175,41 +131,26 @@ def classify(
     gaussmix classify train.txt --label last --validate dev.txt
     gaussmix classify train.txt --label last --predict test.txt --out labels.txt
     """
-    from gaussmix.cli import classifying
+    from gaussmix.cli.classifying import classify
 
-    classifying.classify(
-        train,
-        o.Reading(separator, decimal, encoding, header, footer, sheet),
-        o.Roles(columns, exclude, label, weights),
-        o.Modelling(o.parse_sizes(k), covariance, scale, pca, seed, device),
-        o.Outputs(model, assign, plot, report),
-        holdout=holdout,
-        validate=validate,
-        predict=predict,
-        out=out,
-        use_unlabelled=unlabelled,
-        as_json=as_json,
+    classify(
+        train, reading, selection, label, modelling, wanted, unlabelled, validate, predict, out
     )
 
 
-@app.command()
-@plain_messages()
+@_command
 def predict(
     model: o.ModelFile,
-    data: o.LargeData,
-    out: o.Out = "-",
+    data: o.Data,
+    *,
+    out: o.Out = o.STANDARD,
     columns: Annotated[
         list[str] | None,
         option(ROWS, "A,B", "The model's columns, in its order, if named otherwise here."),
     ] = None,
     device: o.Device = None,
     scheduler: o.Scheduler = None,
-    separator: o.Separator = None,
-    decimal: o.Decimal = None,
-    encoding: o.Encoding = None,
-    header: o.Header = None,
-    footer: o.Footer = None,
-    sheet: o.Sheet = None,
+    reading: o.Reading,
 ) -> None:
     """Label rows with a saved model.
 
@@ -218,18 +159,16 @@ def predict(
     \b
     gaussmix predict model.json new.csv --out labelled.csv
     """
-    from gaussmix.cli import saved
+    from gaussmix.cli.saved import predict
 
-    reading = o.Reading(separator, decimal, encoding, header, footer, sheet)
-    saved.predict(model, data, reading, columns, out, device, scheduler)
+    predict(model, data, reading, columns, out, device, scheduler)
 
 
-@app.command()
-@plain_messages()
+@_command
 def sample(
     model: o.ModelFile,
     n: Annotated[int, option(OUTPUT, "N", "How many rows.", "-n", callback=at_least(1))] = 100,
-    out: o.Out = "-",
+    out: o.Out = o.STANDARD,
     seed: o.Seed = 0,
 ) -> None:
     """Draw new rows from a saved model.
@@ -237,19 +176,18 @@ def sample(
     \b
     gaussmix sample model.json -n 1000 --out synthetic.csv
     """
-    from gaussmix.cli import saved
+    from gaussmix.cli.saved import sample
 
-    saved.sample(model, n, out, seed)
+    sample(model, n, out, seed)
 
 
-@app.command()
-@plain_messages()
+@_command
 def show(model: o.ModelFile) -> None:
     """Describe a saved model.
 
     \b
     gaussmix show model.json
     """
-    from gaussmix.cli import saved
+    from gaussmix.cli.saved import show
 
-    saved.show(model)
+    show(model)

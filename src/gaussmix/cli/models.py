@@ -3,7 +3,7 @@
 from typing import Any
 
 import gaussmix
-from gaussmix.cli.data import Rows
+from gaussmix.cli.dataset import Dataset
 from gaussmix.cli.options import Modelling
 from gaussmix.cli.terminal import counted, verbosity
 from gaussmix.model.components.gaussian.families import ALIASES, NAMES
@@ -23,7 +23,8 @@ def clusterer(options: Modelling, method: str, criterion: str) -> Any:
                 + ", ".join(ALIASES)
             )
         return gaussmix.BayesianGaussianMixture(size, covariance_type=kind, **shared)
-    if sizes and len(sizes) == len(kinds) == 1 and kinds != ALL:
+    shared["noise"] = _noise(options)
+    if len(sizes) == len(kinds) == 1 and kinds != ALL:
         return gaussmix.GaussianMixture(sizes[0], covariance_type=kinds[0], **shared)
     search = gaussmix.GaussianMixtureSearch(criterion=criterion, **shared)
     search.set_params(covariance_types="all" if kinds == ALL else kinds)
@@ -31,31 +32,38 @@ def clusterer(options: Modelling, method: str, criterion: str) -> Any:
 
 
 def classifier(options: Modelling, unlabelled: str | None) -> Any:
-    sizes, kinds = options.sizes or [], _covariance_types(options)
+    sizes, kinds = options.sizes, _covariance_types(options)
     if len(kinds) > 1:
         raise ValueError("classify takes one --covariance, or all to search")
     return gaussmix.GaussianMixtureClassifier(
         sizes[0] if len(sizes) == 1 else sizes or "auto",
         covariance_type="auto" if kinds == ALL else kinds[0],
         unlabelled=unlabelled,
+        noise=_noise(options),
         **_shared(options),
     )
 
 
-def fitted(estimator: Any, options: Modelling, rows: Rows, holdout: float | None) -> Any:
-    name, needed = rows.table.name, max(2, min(options.sizes or [2]))
+def fitted(
+    estimator: Any, options: Modelling, rows: Dataset, holdout: float | None, labels: Any = None
+) -> Any:
+    name, needed = rows.source.name, max(2, min(options.sizes, default=2))
     after = f" after --holdout {holdout:g}" if holdout else ""
-    if len(rows.X) < needed:
-        asker = f"-k {needed}" if needed in (options.sizes or ()) else "a fit"
+    if rows.n_rows < needed:
+        asker = f"-k {needed}" if needed in options.sizes else "a fit"
         raise ValueError(
-            f"{name} has {counted(len(rows.X), 'row')} to fit{after}; {asker} needs {needed}"
+            f"{name} has {counted(rows.n_rows, 'row')} to fit{after}; {asker} needs {needed}"
         )
     if options.scale or options.pca:
         estimator = gaussmix.TransformedMixture(estimator, scale=options.scale, pca=options.pca)
     try:
-        return estimator.fit(rows.X, rows.labels, sample_weight=rows.weights)
+        return estimator.fit(rows.store.X, labels, sample_weight=rows.store.weights)
     except ValueError as error:
         raise ValueError(f"cannot fit {name}{after}: {error}") from error
+
+
+def _noise(options: Modelling) -> Any:
+    return False if options.no_noise else "auto"
 
 
 def _shared(options: Modelling) -> dict[str, Any]:
@@ -64,7 +72,7 @@ def _shared(options: Modelling) -> dict[str, Any]:
 
 def _covariance_types(options: Modelling) -> list[str]:
     if options.covariance is None:
-        return ["full"] if len(options.sizes or ()) == 1 else ALL
+        return ["full"] if len(options.sizes) == 1 else ALL
     known = {name.casefold(): name for name in (*ALIASES, *NAMES, *ALL)}
     given = [name.strip().casefold() for name in options.covariance.split(",")]
     if not known.keys() >= set(given):

@@ -1,71 +1,154 @@
 """Writing the output: checked before the work begins, and each file whole or not at all."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+import polars as pl
 
-from gaussmix.cli.data import NO_LABEL, Rows, empty_rows
-from gaussmix.cli.options import Outputs
-from gaussmix.cli.terminal import counted, note
+from gaussmix.cli import columns
+from gaussmix.cli.dataset import NO_LABEL, Dataset
+from gaussmix.cli.options import STANDARD, Outputs
+from gaussmix.cli.source import Places, Source, remarks_on
+from gaussmix.cli.stores import Block
+from gaussmix.cli.terminal import counted, listed, note
 from gaussmix.estimators.kinds import is_classifier, is_regressor
-from gaussmix.io import atomic_write, check_output, output_format, write_table
+from gaussmix.io import TableError, atomic_write, check_output, output_format
+from gaussmix.io._parts import Part, find_files, would_find
+from gaussmix.io._write import with_added, write_pieces
 
-STANDARD = "-"  # input or output
-_TABLES = ("assign", "out")
 _SUFFIXES = {"plot": (".png", ".svg", ".pdf"), "report": (".html", ".htm")}
 
 
-def check(
-    paths: Mapping[str, str | None], inputs: Sequence[str | None], as_json: bool = False
-) -> None:
+def check(paths: Mapping[str, str | None], inputs: Sequence[str | None]) -> None:
     """Refuse, by the name of its option, any output that cannot be written or would do harm."""
     if inputs.count(STANDARD) > 1:
         raise ValueError("only one table can come from standard input")
     sources = ["/dev/stdin" if name == STANDARD else name for name in inputs if name]
-    taken: dict[Path | str, str] = {STANDARD: "json"} if as_json else {}
+    files = [file for name in sources for file in find_files(name)]
+    taken: dict[Path | str, str] = {}
     for option, path in paths.items():
         if path is None:
             continue
-        target = path if path == STANDARD else Path(path).resolve()
-        if taken.setdefault(target, option) != option:
+        if (target := path if path == STANDARD else Path(path).resolve()) in taken:
             place = "standard output" if path == STANDARD else path
             raise ValueError(f"--{taken[target]} and --{option} would both write to {place}")
-        if option in _TABLES:
+        taken[target] = option
+        if path == STANDARD:
+            if option not in ("assign", "out", "json"):
+                raise ValueError(f"--{option} needs the name of a file")
+            continue
+        if option in ("assign", "out"):
             output_format(path)
-        elif path == STANDARD:
-            raise ValueError(f"--{option} needs the name of a file")
         elif option in _SUFFIXES and Path(path).suffix.lower() not in _SUFFIXES[option]:
             raise ValueError(f"--{option} writes {' or '.join(_SUFFIXES[option])}; not {path}")
-        check_output(path, sources)
+        check_output(path, files)
+        for name in sources:
+            if would_find(name, Path(path)):
+                raise ValueError(
+                    f"--{option} {path} would be read as part of {name} on the next run; "
+                    "write it elsewhere"
+                )
 
 
 def write_all(
-    paths: Outputs, model: Any, everything: Rows, train: Rows, test: Rows | None, **extras: Any
+    wanted: Outputs, model: Any, train: Dataset, test: Dataset | None, seed: int, **extras: Any
 ) -> None:
     """`extras` are for the report."""
-    if paths.model:
-        model.save(paths.model)
-        wrote(paths.model, "the model")
-    if paths.assign:
-        write_results(paths.assign, model, everything)
-    if paths.plot:
-        _write_plot(paths.plot, model, train, test)
-    if paths.report:
-        _write_report(paths.report, model, train, test, extras)
+    source = train.source
+    if wanted.model:
+        model.save(wanted.model)
+        wrote(wanted.model, "the model")
+    if wanted.assign:
+        write_results(wanted.assign, model, source, {name: name for name in train.columns})
+    if not (wanted.plot or wanted.report):
+        return
+    from gaussmix import plot  # Matplotlib is slow to import.
+
+    shown = [(rows.in_memory(seed), rows) for rows in (train, test) if rows]
+    (X, y), *others = [_drawable(*pair) for pair in shown]
+    drawn = {"X": X, "y": y, "sample_weight": shown[0][0].weights, "test": next(iter(others), None)}
+    if wanted.plot:
+        figure = plot.overview(model, **drawn)
+        with atomic_write(wanted.plot) as file:
+            figure.savefig(file, format=Path(wanted.plot).suffix[1:].lower(), dpi=150)
+        wrote(wanted.plot, "the figure")
+    if wanted.report:
+        kind = "Classes" if is_classifier(model) else "Clusters"
+        plot.report(
+            model,
+            path=wanted.report,
+            title=f"{kind} in {Path(source.name).name}",
+            notes=[*source.notes, f"Rows are numbered by their {source.unit} in the file."],
+            row_labels=np.concatenate([block.X.index for block, _ in shown]).tolist(),
+            **drawn,
+            **extras,
+        )
+        wrote(wanted.report, "the report")
 
 
-def write_results(path: str, model: Any, rows: Rows) -> None:
+def write_results(path: str, model: Any, source: Source, found: dict[str, Any]) -> None:
     """Every row and column of the table, followed by what the model says of each row."""
-    if (empty := empty_rows(rows.X)).any():
-        note(f"{rows.table.name}: no values to go by on {rows.take(empty).where()}")
-    added = row_results(model, rows.X)
-    note_renamed(write_table(path, added, rows.table))
-    wrote_results(path, len(rows.X), int(np.sum(added.get("outlier", 0))))
+    work = partial(_piece, path, model, found, source.first.columns)
+    written: list[_Piece] = []
+
+    def cells() -> Iterator[pl.DataFrame]:
+        numbers = range(len(source.parts))
+        for run, piece in filter(None, source.new_store().map(work, numbers, source.parts)):
+            written.append(piece)
+            yield run
+
+    write_pieces(path, cells(), source.first.decimal == ",")
+    source.pass_on(remark for piece in written for remark in piece.remarks)
+    if (empty := sum((piece.empty for piece in written), Places())).count:
+        note(f"{source.name}: no values to go by on {source.where(empty)}")
+    for old, new in written[0].renamed.items():
+        note(f"The input's column {old} is now called {new}.")
+    n_rows, flagged = sum(each.n_rows for each in written), sum(each.flagged for each in written)
+    wrote(path, counted(n_rows, "row") + f" ({counted(flagged, 'outlier')})" * bool(flagged))
 
 
-def row_results(model: Any, X: Any) -> dict[str, Any]:
+def write_labels(path: str, model: Any, rows: Dataset, title: str) -> None:
+    runs = rows.each(lambda block: with_added(path, {title: model.predict(block.X)}, None)[0])
+    write_pieces(path, runs, False, header=rows.source.first.has_header)
+    wrote(path, counted(rows.n_rows, "label"))
+
+
+def wrote(path: str, what: str) -> None:
+    if path != STANDARD:
+        note(f"Wrote {what} to {path}.")
+
+
+class _Piece(NamedTuple):
+    """What there is to say of one part, once it is written."""
+
+    n_rows: int
+    flagged: int
+    empty: Places
+    renamed: dict[str, str]
+    remarks: list[tuple[str, str]]
+
+
+def _piece(
+    path: str, model: Any, found: dict[str, Any], order: list[str], number: int, part: Part
+) -> tuple[pl.DataFrame, _Piece] | None:
+    if not len(table := part.read(spelled=True)):
+        return None
+    if odd := sorted(set(table.columns) ^ set(order)):
+        raise TableError(f"{part.name} and the first file differ in the columns {listed(odd)}")
+    X = columns.renamed(table, found)
+    added = _row_results(model, X)
+    cells, renamed = with_added(path, added, table)
+    if table.columns != order:
+        cells = cells[[*(renamed.get(name, name) for name in order), *added]]
+    flagged, empty = np.sum(added.get("outlier", 0)), X.index[columns.is_empty(X)]
+    return cells, _Piece(len(X), int(flagged), Places.of(number, empty), renamed, remarks_on(table))
+
+
+def _row_results(model: Any, X: Any) -> dict[str, Any]:
     if is_regressor(model):
         means, sds = (values.reshape(len(X), -1) for values in model.predict(X, return_std=True))
         ends = [f"_{name}" * (model.n_outputs_ > 1) for name in model.target_names_]
@@ -82,50 +165,9 @@ def row_results(model: Any, X: Any) -> dict[str, Any]:
     }
 
 
-def note_renamed(renamed: Mapping[str, str]) -> None:
-    for old, new in renamed.items():
-        note(f"The input's column {old} is now called {new}.")
-
-
-def wrote_results(path: str, n_rows: int, flagged: int) -> None:
-    wrote(path, counted(n_rows, "row") + f" ({counted(flagged, 'outlier')})" * bool(flagged))
-
-
-def wrote(path: str, what: str) -> None:
-    if path != STANDARD:
-        note(f"Wrote {what} to {path}.")
-
-
-def _write_plot(path: str, model: Any, train: Rows, test: Rows | None) -> None:
-    from gaussmix import plot  # Matplotlib is slow to import.
-
-    figure = plot.overview(model, **_drawn(train, test))
-    with atomic_write(path) as file:
-        figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=150)
-    wrote(path, "the figure")
-
-
-def _write_report(
-    path: str, model: Any, train: Rows, test: Rows | None, extras: dict[str, Any]
-) -> None:
-    from gaussmix import plot
-
-    kind = "Classes" if is_classifier(model) else "Clusters"
-    plot.report(
-        model,
-        path=path,
-        **_drawn(train, test),
-        title=f"{kind} in {Path(train.table.name).name}",
-        notes=[*train.table.notes, f"Rows are numbered by their {train.unit} in the file."],
-        row_labels=np.concatenate([rows.lines() for rows in (train, test) if rows]).tolist(),
-        **extras,
-    )
-    wrote(path, "the report")
-
-
-def _drawn(train: Rows, test: Rows | None) -> dict[str, Any]:
-    def labels(rows: Rows) -> Any:
-        return None if rows.labels is None else rows.labels.mask(rows.labels == NO_LABEL)
-
-    shown = {"X": train.X, "y": labels(train), "sample_weight": train.weights}
-    return shown | {"test": test and (test.X, labels(test))}
+def _drawable(block: Block, rows: Dataset) -> tuple[pd.DataFrame, pd.Series | None]:
+    if block.labels is None:
+        return block.X, None
+    name = rows.label if rows.source.first.has_header else None
+    labels = pd.Series(block.labels, block.X.index, object, name)
+    return block.X, labels.mask(labels == NO_LABEL)

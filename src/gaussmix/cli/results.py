@@ -1,16 +1,18 @@
 """What a command prints, as text for people and as fields for --json."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import adjusted_rand_score
+from scipy.optimize import linear_sum_assignment
 
-from gaussmix import match_labels
 from gaussmix.cli import terminal
-from gaussmix.cli.data import NO_LABEL, Rows
+from gaussmix.cli.dataset import NO_LABEL, Dataset
+from gaussmix.cli.source import Places
+from gaussmix.cli.stores import Block
 from gaussmix.cli.terminal import counted, listed
 from gaussmix.estimators.summary import aligned
 
@@ -33,66 +35,73 @@ def emit(sections: Iterable[Section], as_json: bool, *, err: bool) -> None:
         terminal.show((section.text for section in sections if section.text), err=err)
 
 
-def data_used(train: Rows, held_out: Rows | None) -> Section:
-    return describe_data(
-        train.table.name,
-        list(train.X.columns),
-        len(train.X),
-        len(held_out.X) if held_out else 0,
-        None if train.weights is None else train.weights.sum(),
-        int(train.X.isna().to_numpy().sum()),
-    )
-
-
-def describe_data(
-    name: str, columns: list[str], n_rows: int, n_held: int, weight: float | None, blanks: int
-) -> Section:
-    text = f"{name}: {counted(n_rows, 'row')}"
-    if n_held:
-        text += f" (and {n_held:,} held out)"
+def data_used(train: Dataset, held_out: Dataset | None) -> Section:
+    columns, text = train.columns, f"{train.source.name}: {counted(train.n_rows, 'row')}"
+    if held_out:
+        text += f" (and {held_out.n_rows:,} held out)"
     text += f", {counted(len(columns), 'column')}: {listed(columns, 20)}"
-    if weight is not None:
-        text += f"\nThe weights add up to {weight:,.10g}."
-    if blanks:
-        text += f"\nThe fit allows for {counted(blanks, 'blank cell')}."
-    return Section(text, {"n_rows": n_rows, "columns": columns})
+    if train.store.weights is not None:
+        text += f"\nThe weights add up to {train.total.weight:,.10g}."
+    if train.total.blanks:
+        text += f"\nThe fit allows for {counted(train.total.blanks, 'blank cell')}."
+    return Section(text, {"n_rows": train.n_rows, "columns": columns})
 
 
-def outliers(model: Any, rows: Rows) -> Section:
-    flagged = rows.take(model.is_outlier(rows.X))
-    count = len(flagged.X)
-    return Section(f"{counted(count, 'outlier')}: {flagged.where()}" if count else "", {})
+def outliers(model: Any, train: Dataset, held_out: Dataset | None) -> Section:
+    found = sum((rows.find(_is_outlier, model) for rows in (train, held_out) if rows), Places())
+    text = f"{counted(found.count, 'outlier')}: {train.source.where(found)}"
+    return Section(text if found.count else "", {})
 
 
-def cluster_names(labels: Any, clusters: Any) -> dict[int, str]:
-    """The class that each cluster stands for. A cluster without one is left out."""
-    known = np.asarray(labels != NO_LABEL)
-    if not known.any():
-        return {}
-    classes, codes = _coded(labels.to_numpy()[known])
-    matched = pd.Series(match_labels(codes, clusters[known])).groupby(clusters[known]).first()
-    return {cluster: classes[code] for cluster, code in matched.items() if code < len(classes)}
+class Confusion(NamedTuple):
+    """How many rows of each label a model puts in each class or cluster."""
+
+    labels: list[str]
+    predicted: list[Any]
+    counts: Any
+
+    @classmethod
+    def of(cls, model: Any, rows: Dataset) -> "Confusion":
+        pairs = Counter[tuple[str, Any]]()
+        for found in rows.each(_count_pairs, model):
+            pairs.update(found)
+        labels, predicted = (_in_order({pair[side] for pair in pairs}) for side in (0, 1))
+        counts = [[pairs[label, group] for group in predicted] for label in labels]
+        return cls(labels, predicted, np.array(counts, int).reshape(len(labels), len(predicted)))
+
+    def matching(self) -> dict[int, str]:
+        """The class that each cluster stands for. A cluster without one is left out."""
+        pairs = zip(*linear_sum_assignment(self.counts.T, maximize=True), strict=True)
+        return {self.predicted[cluster]: self.labels[label] for cluster, label in pairs}
+
+    def adjusted_rand_index(self) -> float:
+        groups = self.counts, self.counts.sum(0), self.counts.sum(1), self.counts.sum()
+        both, left, right, pairs = (float(np.sum(n * (n - 1.0))) for n in groups)
+        if both == left == right:
+            return 1.0
+        by_chance = left * right / pairs
+        return (both - by_chance) / ((left + right) / 2 - by_chance)
 
 
-def agreement(title: str, labels: Any, found: Any, names: dict[int, str] | None = None) -> Section:
-    """How `found` agrees with the labels. It holds classes, or else clusters with these `names`."""
-    known = np.asarray(labels != NO_LABEL)
-    if not known.any():
+def agreement(
+    title: str, rows: Dataset, confusion: Confusion, names: dict[int, str] | None = None
+) -> Section:
+    """Of classes with the labels, or else of clusters with these `names`."""
+    labels, predicted, counts = confusion
+    if not labels:
         return Section(f"{title}: no row has a label", {})
-    (classes, truth), (groups, guess) = _coded(labels.to_numpy()[known]), _coded(found[known])
-    counts = np.bincount(truth * len(groups) + guess, minlength=len(classes) * len(groups))
-    counts = counts.reshape(len(classes), len(groups))
-    meanings = groups if names is None else [names.get(group) for group in groups]
-    right = int(counts[np.equal.outer(np.array(classes, object), np.array(meanings, object))].sum())
+    meanings = predicted if names is None else [names.get(group) for group in predicted]
+    right = int(counts[np.equal.outer(np.array(labels, object), np.array(meanings, object))].sum())
+    total = int(counts.sum())
 
-    text = f"{title}: accuracy {right / len(truth):.1%} ({right:,} of {len(truth):,})"
-    confusion = {"labels": classes, "predicted": groups, "counts": counts}
-    fields: dict[str, Any] = {"accuracy": right / len(truth), "confusion": confusion}
+    text = f"{title}: accuracy {right / total:.1%} ({right:,} of {total:,})"
+    fields: dict[str, Any] = {"accuracy": right / total, "confusion": confusion._asdict()}
     if names is not None:
-        fields["ari"] = adjusted_rand_score(truth, guess)
+        fields["ari"] = confusion.adjusted_rand_index()
         text += f", ARI {fields['ari']:z.3f}"
-    if len(classes) <= _MOST_CLASSES_SHOWN:
-        text += "\n\n" + _confusion_table(labels.name or "label", names, **confusion)
+    if len(labels) <= _MOST_CLASSES_SHOWN:
+        column = rows.label if rows.source.first.has_header else None
+        text += "\n\n" + _confusion_table(column or "label", names, *confusion)
     return Section(text, fields)
 
 
@@ -109,8 +118,16 @@ def _confusion_table(
     return aligned(rows)
 
 
-def _coded(values: Any) -> tuple[list[Any], Any]:
-    """The distinct values, with "2" before "10", and each value's position among them."""
-    codes, distinct = pd.factorize(values)
-    order = np.lexsort([distinct.astype(str), pd.to_numeric(distinct, errors="coerce")])
-    return distinct[order].tolist(), np.argsort(order)[codes]
+def _is_outlier(model: Any, block: Block) -> Any:
+    return model.is_outlier(block.X)
+
+
+def _count_pairs(model: Any, block: Block) -> dict[tuple[str, Any], int]:
+    pairs = pd.DataFrame({"label": block.labels, "found": model.predict(block.X)})
+    return pairs[block.labels != NO_LABEL].groupby(list(pairs), observed=True).size().to_dict()
+
+
+def _in_order(values: Iterable[Any]) -> list[Any]:
+    """With "2" before "10"."""
+    array = np.array(list(values), object)
+    return array[np.lexsort([array.astype(str), pd.to_numeric(array, errors="coerce")])].tolist()

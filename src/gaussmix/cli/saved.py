@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 import gaussmix
-from gaussmix.cli import data, large, outputs, terminal
+from gaussmix.cli import columns, outputs, terminal
 from gaussmix.cli.options import Reading
+from gaussmix.cli.source import open_source
+from gaussmix.cli.stores import connected
 from gaussmix.cli.terminal import counted, listed
 from gaussmix.estimators.kinds import core, is_classifier
 from gaussmix.estimators.validation.columns import feature_names
@@ -16,24 +18,20 @@ from gaussmix.io._layout import unused_name
 
 def predict(
     path: str,
-    source: str,
+    data: str,
     reading: Reading,
-    columns: list[str] | None,
+    chosen: list[str] | None,
     out: str,
     device: str | None,
     scheduler: str | None,
 ) -> None:
-    outputs.check({"out": out}, [path, source])
+    outputs.check({"out": out}, [path, data])
     model = gaussmix.load(path, device=device)
     names = list(model.feature_names_in_) if hasattr(model, "feature_names_in_") else None
-    if parts := large.source_of(source, reading, scheduler):
-        outputs.check({"out": out}, parts.files)
-        X = data.model_columns(parts.first, names, model.n_features_in_, columns)
-        large.write_results(out, model, parts, list(X.columns))
-        return
-    table = data.open_table(source, reading)
-    X = data.matching_columns(table, names, model.n_features_in_, columns)
-    outputs.write_results(out, model, data.Rows(table, X))
+    with connected(scheduler, [data]) as client:
+        source = open_source(data, reading, client)
+        found = columns.matching(source.first, names, model.n_features_in_, chosen)
+        outputs.write_results(out, model, source, found)
 
 
 def sample(path: str, count: int, out: str, seed: int) -> None:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -42,19 +43,40 @@ def find_files(source: str) -> list[Path]:
     """A file; or the tables in a folder, or those that match a pattern, with 2 before 10."""
     path = Path(source)
     if path.is_dir():
-        found = [
-            file
-            for file in path.rglob("*")
-            if Path(file.name.lower().removesuffix(".gz")).suffix in _SUFFIXES
-            and not any(step.startswith((".", "_")) for step in file.relative_to(path).parts)
-        ]
-    elif path.exists() or not re.search(r"[*?[]", source):
+        found = [file for file in path.rglob("*") if _is_table(file.relative_to(path))]
+    elif not _is_pattern(source):
         return [path]
     else:
         found = list(map(Path, glob.glob(source, recursive=True)))  # noqa: PTH207  may be absolute
     if not (files := [file for file in found if file.is_file()]):
         raise TableError(f"there are no tables in {source}")
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+
+
+def would_find(source: str, file: Path) -> bool:
+    """Whether `find_files` would take this file from a folder or a pattern, once it exists."""
+    places = {file.resolve(), file.parent.resolve() / file.name}  # Either end of a link counts.
+    if (root := Path(source).resolve()).is_dir():
+        return any(p.is_relative_to(root) and _is_table(p.relative_to(root)) for p in places)
+    if not _is_pattern(source):
+        return False
+    pattern = Path(source, "*") if Path(source).name == "**" else Path(source)
+    folders = glob.glob(f"{pattern.parent}/.", recursive=True)  # noqa: PTH207
+    return any(
+        fnmatch(place.name, pattern.name)
+        and (pattern.name.startswith(".") or not place.name.startswith("."))
+        and any(place.parent.samefile(folder) for folder in folders)
+        for place in places
+    )
+
+
+def _is_table(inside_folder: Path) -> bool:
+    suffix = Path(inside_folder.name.lower().removesuffix(".gz")).suffix
+    return suffix in _SUFFIXES and not any(s.startswith((".", "_")) for s in inside_folder.parts)
+
+
+def _is_pattern(source: str) -> bool:
+    return bool(re.search(r"[*?[]", source)) and not Path(source).exists()
 
 
 def find_parts(path: Path, footer: int | None = None, **options: Any) -> list[Part]:

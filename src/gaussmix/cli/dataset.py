@@ -1,0 +1,253 @@
+"""From the parts of a table to rows that a model is fitted to or tested on."""
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from gaussmix.cli import columns
+from gaussmix.cli.options import Selection
+from gaussmix.cli.source import Places, Source, remarks_on
+from gaussmix.cli.stores import Block, Result, Stage
+from gaussmix.cli.terminal import counted, listed
+from gaussmix.io import Table, TableError
+from gaussmix.io._parts import Part
+from gaussmix.io._table import folded
+
+NO_LABEL = ""
+_LACKS: dict[str, Callable[[Block], Any]] = {  # why a row may be left out
+    "no values": lambda block: columns.is_empty(block.X),
+    "a weight of 0": lambda block: block.weights is not None and block.weights == 0,
+    "no label": lambda block: block.labels == NO_LABEL,
+}
+UNINFORMATIVE, UNLABELLED = ("no values", "a weight of 0"), ("no label",)
+_MOST_LABELS = 100_000
+_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**22
+_RUN = 2**14  # rows drawn from at a time, so that a draw needs little memory
+
+
+@dataclass
+class Tally:
+    """What a block holds, or several blocks."""
+
+    strata: Counter[str] = field(default_factory=Counter)  # rows by label
+    blanks: int = 0
+    weight: float = 0.0
+    left_out: dict[str, Places] = field(default_factory=lambda: defaultdict(Places))
+    remarks: list[tuple[str, str]] = field(default_factory=list)
+
+    def absorb(self, other: "Tally") -> None:
+        self.strata.update(other.strata)
+        self.blanks += other.blanks
+        self.weight += other.weight
+        self.remarks += other.remarks
+        for lack, places in other.left_out.items():
+            self.left_out[lack] += places
+
+
+class _Roles(NamedTuple):
+    """How each part is read."""
+
+    features: Callable[[Table], pd.DataFrame]
+    label: str | None
+    weights: str | None
+    lacks: Sequence[str]
+
+
+class Dataset:
+    """Rows in a store. An estimator takes them as one table; all else goes block by block."""
+
+    def __init__(self, source: Source, label: str | None, stage: Stage[Tally], *items: Any) -> None:
+        self.source, self.label, self.store, self.total = source, label, source.new_store(), Tally()
+        self._strata = []
+        for tally in self.store.fill(stage, *items):
+            self.total.absorb(tally)
+            self._strata += [tally.strata] * bool(tally.strata)
+            if len(self.total.strata) > _MOST_LABELS:
+                raise self.too_many_labels()
+        self.n_rows = self.total.strata.total()
+        self.classes = {name: n for name, n in self.total.strata.most_common() if name != NO_LABEL}
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.store.X.columns)
+
+    def each(self, work: Callable[..., Result], *first: Any) -> Iterator[Result]:
+        """`work(*first, block)` for every block."""
+        return self.store.map(partial(work, *first), self.store.blocks())
+
+    def find(self, test: Callable[..., Any], *first: Any) -> Places:
+        """The rows for which `test(*first, block)` holds."""
+        return sum(self.each(_found, partial(test, *first)), Places())
+
+    def split(
+        self, share: float | None, seed: int, by_class: bool = False
+    ) -> tuple["Dataset", "Dataset | None"]:
+        """Training rows, and a random share for testing. Each class keeps a row to train on."""
+        if share is None:
+            return self, None
+        test, train = (self._drawn(share, seed, by_class, side) for side in (True, False))
+        if not test.n_rows:
+            rows = counted(self.n_rows, "row")
+            raise ValueError(f"--holdout {share:g} of {rows} leaves none to test")
+        return train, test
+
+    def in_memory(self, seed: int) -> Block:
+        """All the rows if they are there already, or few; else some drawn at random."""
+        rows, size = self, min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.columns))
+        if self.n_rows > size and not self.store.is_in_memory:
+            self.source.remark(f"figures use {size:,} of {self.n_rows:,} rows, drawn at random")
+            rows = self._drawn(size / self.n_rows, seed, False, True)
+        _, frames, labels, weights = zip(*rows.each(_same), strict=True)
+        return Block(
+            0,
+            pd.concat(frames).astype(np.float64),
+            None if labels[0] is None else np.concatenate(labels),
+            None if weights[0] is None else np.concatenate(weights),
+        )
+
+    def too_many_labels(self) -> ValueError:
+        count, rows = len(self.total.strata), self.total.strata.total()
+        return ValueError(
+            f"{self.source.name}, column {self.label!r}: {count:,} different labels on {rows:,} "
+            "rows look like measurements or identifiers, not classes"
+        )
+
+    def check_labels(self) -> None:
+        if not self.classes:
+            raise TableError(f"{self.source.name}: the column {self.label!r} holds no labels")
+        spellings: dict[str, str] = {}
+        for label in self.classes:  # The rarer spelling is the likelier slip.
+            if (usual := spellings.setdefault(folded(label).rstrip("."), label)) != label:
+                part, line = self.find(_has_label, label).first[0]
+                place = f"{self.source.parts[part].name}, {self.source.unit} {line}"
+                slip = f"{label!r} counts as a class apart from {usual!r}"
+                warnings.warn(f"{place}, column {self.label!r}: {slip}", stacklevel=1)
+                break
+
+    def _drawn(self, share: float, seed: int, by_class: bool, side: bool) -> "Dataset":
+        """The rows that a draw takes, or leaves. It does not depend on how the table is cut."""
+        totals: dict[Any, int] = self.classes if by_class else {None: self.n_rows}
+        streams = {name: (seed, number) for number, name in enumerate(sorted(totals))}
+        before, plans = Counter[Any](), []
+        for counts in self._strata:
+            strata: Any = counts if by_class else {None: counts.total()}
+            drawn = [name for name in strata if name in totals]
+            plans.append({name: _Draw(streams[name], totals[name], before[name]) for name in drawn})
+            before.update(strata)
+        stage = partial(_take_drawn, share, side)
+        return Dataset(self.source, self.label, stage, self.store.blocks(), plans)
+
+
+def read_training(
+    source: Source, selection: Selection, label: str | None, lacks: Sequence[str] = UNINFORMATIVE
+) -> Dataset:
+    """The rows that have something to teach a model, in the columns that were asked for."""
+    first, special = source.first, [name for name in (label, selection.weights) if name is not None]
+    X, left_out = columns.features(
+        first,
+        columns.split_names(first, selection.columns) if selection.columns else None,
+        special + columns.split_names(first, selection.exclude),
+    )
+    if left_out:
+        source.remark(f"left out {listed([f'{name} ({why})' for name, why in left_out.items()])}")
+    is_float32 = all(part.float32_columns.issuperset(X.columns) for part in source.parts)
+    again = partial(_features, list(X.columns), np.float32 if is_float32 else np.float64)
+    features = (lambda _: X) if source.new_store().is_in_memory else again
+    return _read(source, _Roles(features, label, selection.weights, lacks))
+
+
+def read_like(source: Source, train: Dataset, label: str | None) -> Dataset:
+    """Every row, in the columns of the training rows."""
+    found = columns.matching(source.first, train.columns, len(train.columns))
+    return _read(source, _Roles(partial(columns.renamed, columns=found), label, None, ()))
+
+
+def _read(source: Source, roles: _Roles) -> Dataset:
+    numbers = range(len(source.parts))
+    if roles.label is not None:
+        roles = roles._replace(label=source.first.find(roles.label))
+    rows = Dataset(source, roles.label, partial(_parse, roles), numbers, source.parts)
+    source.pass_on(rows.total.remarks)
+    if not rows.n_rows:
+        raise TableError(f"{source.name}: every row has {' or '.join(rows.total.left_out)}")
+    for lack, places in rows.total.left_out.items():
+        count = counted(places.count, "row")
+        source.remark(f"left out {count} with {lack} ({source.where(places)})")
+    return rows
+
+
+def _features(names: list[str], dtype: type, table: Table) -> pd.DataFrame:
+    return columns.features(table, names).frame.astype(dtype)
+
+
+def _parse(roles: _Roles, number: int, part: Part) -> tuple[Block | None, Tally]:
+    table = part.read(spelled=roles.label is not None)
+    tally = Tally(remarks=remarks_on(table))
+    if not len(table):
+        return None, tally
+    block = Block(
+        number,
+        roles.features(table),
+        None if roles.label is None else pd.Categorical(table.spelled(roles.label)),
+        None if roles.weights is None else columns.weights(table, roles.weights),
+    )
+    for lack in roles.lacks:
+        if np.any(unfit := _LACKS[lack](block)):
+            tally.left_out[lack] = Places.of(number, block.X.index[unfit])
+            block = block.take(~unfit)
+    return _tallied(block, tally)
+
+
+def _tallied(block: Block, tally: Tally) -> tuple[Block | None, Tally]:
+    counts = {NO_LABEL: len(block.X)} if block.labels is None else block.labels.value_counts()
+    tally.strata = +Counter({name: int(count) for name, count in counts.items()})
+    tally.blanks = int(np.count_nonzero(np.isnan(block.X.to_numpy())))
+    tally.weight = len(block.X) if block.weights is None else float(block.weights.sum())
+    return block if len(block.X) else None, tally
+
+
+class _Draw(NamedTuple):
+    """Of a stratum's rows, for one block."""
+
+    stream: tuple[int, int]
+    total: int
+    before: int  # how many lie in earlier blocks
+
+    def mask(self, share: float, count: int) -> Any:
+        """Each run of the stratum gives its share, from a random stream of its own."""
+        runs = []
+        for start in range(self.before - self.before % _RUN, self.before + count, _RUN):
+            stop = min(start + _RUN, self.total)
+            size = min(round(share * stop), self.total - 1) - round(share * start)
+            rng = np.random.default_rng([*self.stream, start])
+            runs.append(np.zeros(stop - start, bool))
+            runs[-1][rng.choice(stop - start, size, replace=False)] = True
+        return np.concatenate(runs)[self.before % _RUN :][:count]
+
+
+def _take_drawn(
+    share: float, side: bool, block: Block, plan: dict[str | None, _Draw]
+) -> tuple[Block | None, Tally]:
+    drawn = np.zeros(len(block.X), bool)
+    for name, draw in plan.items():
+        members = slice(None) if name is None else block.labels == name
+        drawn[members] = draw.mask(share, len(drawn[members]))
+    return _tallied(block.take(drawn == side), Tally())
+
+
+def _found(test: Callable[[Block], Any], block: Block) -> Places:
+    return Places.of(block.part, block.X.index[test(block)])
+
+
+def _has_label(label: str, block: Block) -> Any:
+    return block.labels == label
+
+
+def _same(block: Block) -> Block:
+    return block

@@ -1,0 +1,190 @@
+"""Where rows wait between passes, so that a file is parsed once: memory, disk or a Dask cluster."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from operator import attrgetter, itemgetter
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from gaussmix.cli.options import STANDARD
+from gaussmix.engines.threads import serially
+
+Result = TypeVar("Result")
+Stage = Callable[..., tuple["Block | None", Result]]  # rows to keep, if any, and facts about them
+_SECONDS_TO_CONNECT = 10
+
+
+class Block(NamedTuple):
+    """Some rows of one part of a table. The index of X holds their lines in its file."""
+
+    part: int
+    X: pd.DataFrame
+    labels: Any = None  # a Categorical
+    weights: Any = None
+
+    def take(self, mask: Any) -> "Block":
+        if mask.all():
+            return self
+        return Block(self.part, *(None if field is None else field[mask] for field in self[1:]))
+
+
+class Store:
+    """Keeps one block in memory. `X`, `weights` and `labels` are what an estimator takes."""
+
+    X: Any = None
+    weights: Any = None
+    is_in_memory = True
+
+    def __init__(self) -> None:
+        self._kept: list[Any] = []
+
+    def map(self, work: Callable[..., Result], *items: Iterable[Any]) -> Iterator[Result]:
+        """As the built-in, wherever the rows are."""
+        return map(work, *items)
+
+    def fill(self, stage: Stage[Result], *items: Iterable[Any]) -> Iterator[Result]:
+        """As `map`, but keep the blocks and yield only the facts."""
+        for block, facts in map(stage, *items):
+            if block:
+                self._kept, self.X, self.weights = [block], block.X, block.weights
+            yield facts
+
+    def blocks(self) -> Iterator[Any]:
+        """Items for `map` or `fill`, whose work gets each as a `Block`."""
+        return iter(self._kept)
+
+    def labels(self) -> Any:
+        return pd.api.types.union_categoricals([block.labels for block in self.blocks()])
+
+
+class DiskStore(Store):
+    """Memory maps of files without names, which no crash leaves behind."""
+
+    is_in_memory = False
+
+    def fill(self, stage: Stage[Result], *items: Iterable[Any]) -> Iterator[Result]:
+        n_rows = 0
+        with ExitStack() as stack:
+            files = [stack.enter_context(tempfile.TemporaryFile()) for _ in range(3)]
+            for block, facts in map(stage, *items):
+                if block:
+                    values, start = np.ascontiguousarray(block.X), files[2].tell()
+                    weights = b"" if block.weights is None else block.weights.tobytes()
+                    rest = pickle.dumps((block.part, block.X.index, block.labels))
+                    _append(files, [values.data, weights, rest])
+                    self._kept.append((slice(n_rows, n_rows := n_rows + len(values)), start))
+                    columns, dtype = block.X.columns, values.dtype
+                yield facts
+            if n_rows:
+                self._values = np.memmap(files[0], dtype, "r", shape=(n_rows, len(columns)))
+                self.X = pd.DataFrame(self._values, columns=columns, copy=False)
+                self.weights = np.memmap(files[1], float, "r") if weights else None
+                self._rest = np.memmap(files[2], mode="r")
+
+    def blocks(self) -> Iterator[Block]:
+        for rows, start in self._kept:
+            part, lines, labels = pickle.loads(self._rest[start:].data)
+            X = pd.DataFrame(self._values[rows], lines, self.X.columns, copy=False)
+            yield Block(part, X, labels, None if self.weights is None else self.weights[rows])
+
+
+def _append(files: list[Any], contents: list[Any]) -> None:
+    try:
+        for file, content in zip(files, contents, strict=True):
+            file.write(content)
+            file.flush()
+    except OSError as error:
+        raise OSError(
+            f"cannot hold the rows in {tempfile.gettempdir()}: {error.strerror}; "
+            "set TMPDIR to a folder with more room"
+        ) from error
+
+
+class ClusterStore(Store):
+    """Dask workers, which read the files themselves and keep the rows."""
+
+    is_in_memory = False
+
+    def __init__(self, client: Any) -> None:
+        super().__init__()
+        self._client = client
+
+    def map(self, work: Callable[..., Result], *items: Iterable[Any]) -> Iterator[Result]:
+        """Only a few results are under way at a time, so they need not fit in memory together."""
+        client = self._client
+        ahead, waiting = 2 * sum(client.nthreads().values()), []
+        shared = client.submit(itemgetter(0), [work], pure=False)
+        for arguments in zip(*items, strict=True):
+            waiting.append(client.submit(_call, shared, *arguments, pure=False))
+            if len(waiting) > ahead:
+                yield waiting.pop(0).result()
+        while waiting:
+            yield waiting.pop(0).result()
+
+    def fill(self, stage: Stage[Result], *items: Iterable[Any]) -> Iterator[Result]:
+        import dask.dataframe as dd
+
+        client = self._client
+        staged = client.map(stage, *map(list, items), pure=False)
+        blocks = client.map(itemgetter(0), staged, pure=False)
+        reports = client.map(lambda found: (bool(found[0]), found[1]), staged, pure=False)
+        del staged  # or the workers would count, and spill, each block twice
+        for block, report in zip(blocks, reports, strict=True):
+            has_rows, facts = report.result()  # in order, to name the first fault
+            self._kept += [block] * has_rows
+            yield facts
+        if self._kept:
+            like = client.submit(_emptied, self._kept[0], pure=False).result()
+            self.X = dd.from_delayed(self._lazily(attrgetter("X")), like.X, verify_meta=False)
+            if like.weights is not None:
+                self.weights = self._vector(attrgetter("weights"), float)
+
+    def labels(self) -> Any:
+        return self._vector(lambda block: np.asarray(block.labels, object), object)
+
+    def _lazily(self, field: Callable[[Block], Any]) -> list[Any]:
+        from dask import delayed
+
+        return list(map(delayed(field), self._kept))
+
+    def _vector(self, field: Callable[[Block], Any], dtype: type) -> Any:
+        import dask.array as da
+
+        return da.concatenate([da.from_delayed(x, (np.nan,), dtype) for x in self._lazily(field)])
+
+
+@contextmanager
+def connected(scheduler: str | None, inputs: Iterable[str | None]) -> Iterator[Any]:
+    """A Dask client for work on these inputs, or None without a scheduler."""
+    if scheduler is None:
+        yield None
+        return
+    if any(name == STANDARD or Path(name).is_fifo() for name in inputs if name):
+        raise ValueError("--scheduler needs files, which the workers read for themselves")
+    try:
+        import dask
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask. Install the extra gaussmix[dask].") from None
+    try:
+        # A default client that fails to connect would stay the default.
+        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
+    # The workers hold the rows already, so the engine need not keep them as well.
+    with client, dask.config.set({"scheduler": client, "gaussmix.keep": 0}):
+        yield client
+
+
+def _emptied(block: Block) -> Block:
+    return block.take(np.zeros(len(block.X), bool))
+
+
+def _call(work: Callable[..., Result], *arguments: Any) -> Result:
+    with serially():
+        return work(*arguments)
