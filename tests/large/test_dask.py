@@ -324,7 +324,7 @@ def test_killing_a_worker_in_mid_fit_changes_nothing(client, monkeypatch, model)
             os.kill(before[holder], 9)
         return statistics(engine, mixtures)
 
-    monkeypatch.setattr(DaskEngine, "statistics_of_each", sabotaged)
+    monkeypatch.setattr(DaskEngine, "e_step_of_each", sabotaged)
     found = clone(model).fit(lazy(X))
     client.wait_for_workers(2)
     assert set(client.run(os.getpid).values()) != set(before.values())

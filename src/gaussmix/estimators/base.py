@@ -18,7 +18,8 @@ from gaussmix.estimators.summary import Summary, describe_mixture
 from gaussmix.estimators.validation import parameters
 from gaussmix.estimators.validation.checks import AcceptsBlanks, check_fittable
 from gaussmix.estimators.validation.columns import column_positions, feature_names
-from gaussmix.estimators.validation.inputs import naming_cells, open_engine
+from gaussmix.estimators.validation.host import naming_cells
+from gaussmix.estimators.validation.inputs import open_engine
 from gaussmix.fitting.em.step import Status
 from gaussmix.fitting.fit import Settings
 from gaussmix.fitting.profile import DataProfile

@@ -28,15 +28,8 @@ from gaussmix.estimators.validation.checks import (
     unchanged_on_failure,
 )
 from gaussmix.estimators.validation.columns import share_columns
-from gaussmix.estimators.validation.inputs import (
-    host_array,
-    is_labelled,
-    lazy,
-    naming_cells,
-    open_engine,
-    row_labels,
-    row_weights,
-)
+from gaussmix.estimators.validation.host import host_array, is_labelled, naming_cells, row_weights
+from gaussmix.estimators.validation.inputs import lazy, open_engine, row_labels
 from gaussmix.fitting.em.em import EM
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.tasks import classes

@@ -17,7 +17,8 @@ from gaussmix.estimators.validation.checks import (
     warn_about_data,
 )
 from gaussmix.estimators.validation.fixed import check_has_values, fixed_mask
-from gaussmix.estimators.validation.inputs import naming_cells, open_engine, start_labels
+from gaussmix.estimators.validation.host import naming_cells
+from gaussmix.estimators.validation.inputs import open_engine, start_labels
 from gaussmix.fitting.em import streaming
 from gaussmix.fitting.em.em import EM, Fit
 from gaussmix.fitting.em.step import Status

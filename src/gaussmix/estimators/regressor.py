@@ -24,15 +24,8 @@ from gaussmix.estimators.validation.checks import (
     unchanged_on_failure,
 )
 from gaussmix.estimators.validation.columns import feature_names, target_names
-from gaussmix.estimators.validation.inputs import (
-    engine_for_host,
-    float_targets,
-    host_array,
-    host_values,
-    lazy,
-    naming_cells,
-    open_engine,
-)
+from gaussmix.estimators.validation.host import float_targets, host_array, host_values, naming_cells
+from gaussmix.estimators.validation.inputs import engine_for_host, lazy, open_engine
 from gaussmix.fitting.selection.search import DEFAULT_SIZES
 from gaussmix.fitting.tasks.regression import RegressionProfile, without_needless_noise
 from gaussmix.model.components.gaussian.families import Family

@@ -25,7 +25,8 @@ from gaussmix.estimators.uncertainty import Bootstrap, Parameters
 from gaussmix.estimators.validation import parameters
 from gaussmix.estimators.validation.checks import check_fittable, unchanged_on_failure
 from gaussmix.estimators.validation.columns import feature_names, named_like
-from gaussmix.estimators.validation.inputs import naming_cells, open_engine
+from gaussmix.estimators.validation.host import naming_cells
+from gaussmix.estimators.validation.inputs import open_engine
 from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.criteria import CRITERIA

@@ -16,7 +16,8 @@ from gaussmix.estimators.summary import Summary, aligned, decimals_for, number
 from gaussmix.estimators.validation import parameters
 from gaussmix.estimators.validation.checks import SINGULAR_FIT, check_fittable
 from gaussmix.estimators.validation.columns import feature_names
-from gaussmix.estimators.validation.inputs import open_engine, row_weights
+from gaussmix.estimators.validation.host import row_weights
+from gaussmix.estimators.validation.inputs import open_engine
 from gaussmix.fitting.inference.bootstrap import Resampler, Reweighter
 from gaussmix.fitting.inference.size_test import SizeTest
 from gaussmix.fitting.profile import DataProfile

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from gaussmix.estimators.validation.inputs import row_weights
+from gaussmix.estimators.validation.host import row_weights
 from gaussmix.model.statistics import Array
 from gaussmix.plot import _layers as layers
 from gaussmix.plot._scene import Names, Scene

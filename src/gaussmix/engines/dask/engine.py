@@ -12,6 +12,7 @@ from gaussmix.engines import picking, threads
 from gaussmix.engines.base import Engine, Extent, Likelihoods, Output, Picked, UnusableCell
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.dask import partitions
+from gaussmix.engines.dask.assignable import Assignable, remembers
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, Statistics
 
@@ -73,7 +74,13 @@ class DaskEngine(Engine):
                 except UnusableCell as cell:
                     raise _placed(cell, *note) from None
 
-        return partitions.mapped(in_partition, [self.values], like, list(enumerate(firsts)))
+        result = partitions.mapped(in_partition, [self.values], like, list(enumerate(firsts)))
+        if not remembers(self.values):
+            return result
+        rows = self.values.recipe.block
+        return Assignable.of(
+            result, self.values.frame, lambda p, part: in_partition((p, None), rows(p, part))
+        )
 
     def converted(self, convert: Callable[[Array], Array]) -> da.Array:
         return self.by_blocks(lambda rows: rows.converted(convert))

@@ -13,10 +13,12 @@ from dask.base import get_scheduler
 from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
+from dask.local import get_async
 from distributed import Client
 from distributed.system import MEMORY_LIMIT
 
-from gaussmix.engines.threads import thread_count
+from gaussmix.engines import threads
+from gaussmix.engines.dask import frames
 from gaussmix.model.statistics import Array
 
 Result = TypeVar("Result")
@@ -71,7 +73,8 @@ def mapped(
 
     By default a note is the partition's number, and no partition changes its length.
     """
-    name, first = _unique("rows"), collections[0]
+    first = collections[0]
+    name = _unique("rows" if isinstance(first, da.Array) else "frame")
     by_partition = dict(enumerate(range(first.npartitions) if notes is None else notes))
     layer = _tasks(name, work, collections, by_partition, like.ndim)
     graph: Any
@@ -85,12 +88,32 @@ def mapped(
 def of_whole_rows(data: Any) -> Any:
     """An array or frame whose partitions hold every column, with its graph optimised once."""
     if not isinstance(data, da.Array):
-        return data.optimize()
+        return frames.repeatable(data)
     if np.isnan(data.shape[1:]).any():
         data = data.copy().compute_chunk_sizes()
     if any(count > 1 for count in data.numblocks[1:]):
         data = data.rechunk(dict.fromkeys(range(1, data.ndim), -1), method="tasks")
-    return dask.optimize(data)[0]
+    return data if _is_from_a_frame(data) else dask.optimize(data)[0]
+
+
+def padded(array: Any, count: int) -> da.Array:
+    """The same rows in `count` partitions, of which the new ones are empty."""
+    like = np.empty((0, *array.shape[1:]), array.dtype)
+    name, keys = _unique("padded"), list(flatten(array.__dask_keys__()))
+    blocks = keys + [like] * (count - len(keys))
+    layer: Any = {(name, i, *[0] * (array.ndim - 1)): block for i, block in enumerate(blocks)}
+    graph = HighLevelGraph.from_collections(name, layer, [array])
+    return da.Array(graph, name, ((np.nan,) * count, *array.chunks[1:]), meta=like)
+
+
+def check_repeatable(array: da.Array) -> None:
+    """Once Dask has made an array of a shuffled frame, it is too late to fix its order."""
+    if not _is_from_a_frame(array) and frames.holds_a_shuffle(array.dask):
+        raise ValueError(
+            "An array made from a merged, shuffled or re-indexed Dask frame has its rows in a new "
+            "order each time it is computed, so it cannot be paired with labels or weights. "
+            "Pass the frame's columns themselves, or persist() the frame first."
+        )
 
 
 def measured(array: da.Array, n_jobs: int | None) -> da.Array:
@@ -107,8 +130,10 @@ def with_lengths(array: da.Array, lengths: Sequence[int]) -> da.Array:
 
 def aligned(array: Any, rows: da.Array) -> da.Array:
     """A measured or NumPy array with one entry per row, cut into the partitions of `rows`."""
+    check_repeatable(rows)
     chunks = (rows.chunks[0], *zip(array.shape[1:]))
     if isinstance(array, da.Array):
+        check_repeatable(array)
         return array.rechunk(chunks, method="tasks")
     return da.from_array(array, chunks, name=_unique("host"))
 
@@ -150,6 +175,11 @@ def _tasks(
     }
 
 
+def _is_from_a_frame(array: da.Array) -> bool:
+    """Whether `mapped` took its rows from a frame, whose plan `of_whole_rows` made repeatable."""
+    return any(str(layer).startswith("gaussmix-frame") for layer in array.dask.layers)
+
+
 def _chained(lists: list[list[Result]]) -> list[Result]:
     return list(itertools.chain.from_iterable(lists))
 
@@ -164,5 +194,8 @@ def _client() -> Client | None:
 
 
 def _options(n_jobs: int | None) -> dict[str, Any]:
-    local = {} if _client() else {"num_workers": thread_count(n_jobs)}
+    n_threads = threads.thread_count(n_jobs)
+    local: dict[str, Any] = {} if _client() else {"num_workers": n_threads}
+    if get_scheduler() is None:  # Dask's own pool closes when the main thread ends.
+        local = {"scheduler": functools.partial(get_async, threads.submit, n_threads)}
     return {"optimize_graph": False, **local}

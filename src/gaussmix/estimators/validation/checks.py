@@ -10,7 +10,7 @@ import numpy as np
 from gaussmix.engines.base import Engine
 from gaussmix.estimators.validation import parameters
 from gaussmix.estimators.validation.columns import columns_in_words
-from gaussmix.estimators.validation.inputs import naming_cells
+from gaussmix.estimators.validation.host import naming_cells
 from gaussmix.fitting.em.step import Status
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.model.components.gaussian.families import Family

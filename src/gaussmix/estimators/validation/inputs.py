@@ -1,29 +1,18 @@
 """From what users pass as data to an engine, with errors that name the row and the column."""
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_array, validate_data
 
-from gaussmix.engines.base import LARGEST_VALUE, Engine, UnusableCell
-from gaussmix.engines.cpu.mapped import View, host_engine
-from gaussmix.engines.cuda import cuda_engine, is_on_gpu, on_host
+from gaussmix.engines.base import Engine
+from gaussmix.engines.cpu.mapped import host_engine
+from gaussmix.engines.cuda import cuda_engine, is_on_gpu
 from gaussmix.engines.dask import is_lazy
-from gaussmix.estimators.validation.columns import columns_in_words
+from gaussmix.estimators.validation.host import Labels, host_array, host_values, row_weights
 from gaussmix.model.statistics import Array
-
-
-class Labels(NamedTuple):
-    """Every row's label, or for lazy labels just the distinct ones."""
-
-    values: Array
-    rows: Any  # where each value stands, or first stands
-    spread: Callable[[Array], Any]  # from a code for each value to a code for each row
 
 
 def open_engine(
@@ -52,54 +41,11 @@ def lazy() -> ModuleType:
     return lazy
 
 
-def row_weights(sample_weight: Any, n_rows: int) -> Array | None:
-    if sample_weight is None:
-        return None
-    weights = np.asarray(host_array(sample_weight), np.float64)
-    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
-    check_some_weight(heaviest_weight(0, weights))
-    return weights
-
-
-def heaviest_weight(first_row: int, weights: Array) -> float:
-    """Raises unless all the weights of this run of rows are usable."""
-    heaviest = weights.max(initial=0.0)
-    if not (weights.min(initial=0.0) >= 0 and heaviest < np.inf):
-        row = np.argmin((weights >= 0) & (weights < np.inf))
-        raise ValueError(
-            "sample_weight must be finite and not negative, "
-            f"but row {first_row + row} has {weights[row]}."
-        )
-    return heaviest
-
-
-def check_some_weight(heaviest: float) -> None:
-    if not heaviest:
-        raise ValueError(
-            "Sample weights must contain at least one non-zero number: sample_weight is all zero."
-        )
-
-
-def float_targets(y: Any) -> Array:
-    options = {"ensure_2d": False, "ensure_min_samples": 0, "input_name": "y"}
-    return check_array(host_array(y), dtype=np.float64, **options)
-
-
 def row_labels(engine: Engine, y: Any, name: str, read: Callable[[Any], Array]) -> Labels:
     """Lazy labels of lazy rows stay where they are. `read` makes an array of any others."""
     if is_lazy(y) and is_lazy(getattr(engine, "values", None)):
         return lazy().distinct_labels(engine, y, name)
     return Labels(read(host_array(y)), range(engine.n_rows), lambda codes: codes)
-
-
-def is_labelled(labels: Array, marker: Any) -> Array:
-    """False where a label is the marker of an unlabelled row, if there is one."""
-    if marker is None:
-        return np.ones(len(labels), bool)
-    marked = pd.Series(labels).isin([marker, str(marker)]).to_numpy()  # NumPy makes "-1" of -1.
-    return ~(marked | (pd.isna(labels) & pd.isna(marker)))
 
 
 def start_labels(init_labels: Any, engine: Engine, n_components: int) -> Any:
@@ -118,93 +64,3 @@ def start_labels(init_labels: Any, engine: Engine, n_components: int) -> Any:
     if len(names) != n_components:
         raise ValueError(f"init_labels holds {len(names)} groups, but n_components={n_components}.")
     return spread(codes)
-
-
-@contextmanager
-def naming_cells(estimator: Any) -> Iterator[None]:
-    """Turn an engine's complaint about a cell into the user's terms."""
-    try:
-        yield
-    except UnusableCell as cell:
-        raise ValueError(
-            "Input X contains infinity or a value too large for dtype('float64'): "
-            f"row {cell.row}, {columns_in_words(estimator, [cell.column])} is {cell.value:g}. "
-            f"Values must lie within ±{LARGEST_VALUE:g}; use NaN for a blank."
-        ) from None
-
-
-def host_values(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Array:
-    """X as a numeric array in host memory, copied only if it has to be."""
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32), copy=False), np.nan)
-    values = X = host_array(X)
-    # Numeric arrays stay as they are, memory maps above all: the engine converts block by block.
-    ready = type(X) in (np.ndarray, np.memmap, View) and X.ndim == 2 and X.dtype.kind in "biuf"
-    if not (ready and len(X) >= min_rows and X.shape[1]):
-        _refuse_dates(X)
-        try:
-            values = check_array(
-                X,
-                dtype=[np.float64, np.float32],
-                ensure_all_finite=False,
-                ensure_min_samples=min_rows,
-                estimator=estimator,
-                input_name="X",
-            )
-        except (ValueError, TypeError) as error:
-            if place := _first_text_cell(X):
-                raise type(error)(f"{error}. {place}") from None
-            raise
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
-    return values
-
-
-def host_array(data: Any) -> Any:
-    """A memory map for a path, a host copy for a GPU array, and anything else as it is."""
-    if not isinstance(data, str | os.PathLike):
-        return on_host(data)
-    path = os.fspath(data)
-    if not path.lower().endswith(".npy"):
-        raise ValueError(
-            f"Expected an array or the path of a .npy file, not {path!r}. "
-            "gaussmix.io.read_table reads other files."
-        )
-    try:
-        return np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"{path} is not a whole .npy file of numbers: {error}") from None
-
-
-def _refuse_dates(X: Any) -> None:
-    """NumPy would turn them into numbers in some unit, and a blank one into -9e18."""
-    if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
-        raise ValueError("X holds dates or durations. Convert them to numbers, such as seconds.")
-    if not (hasattr(X, "columns") and hasattr(X, "dtypes")):
-        return
-    for name, dtype in zip(X.columns, X.dtypes, strict=True):
-        if getattr(dtype, "kind", "f") in "mM" or getattr(dtype, "is_temporal", bool)():
-            raise ValueError(
-                f"Column {name!r} holds dates or durations. Convert it to numbers, such as seconds."
-            )
-
-
-def _first_text_cell(X: Any) -> str | None:
-    cells = np.asarray(X, dtype=object)
-    if cells.ndim != 2:
-        return None
-    for j, name in enumerate(getattr(X, "columns", range(cells.shape[1]))):
-        try:
-            cells[:, j].astype(float)
-        except (ValueError, TypeError):
-            for row, cell in enumerate(cells[:, j]):
-                if isinstance(cell, str) and not _spells_a_number(cell):
-                    return f"Column {name!r} is not numeric: row {row} holds {cell!r}."
-    return None
-
-
-def _spells_a_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True

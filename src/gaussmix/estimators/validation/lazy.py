@@ -13,10 +13,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from gaussmix.engines.dask import is_lazy, partitions
+from gaussmix.engines.dask.assignable import Assignable
 from gaussmix.engines.dask.engine import DaskEngine
-from gaussmix.estimators.validation import inputs
+from gaussmix.estimators.validation import host
 from gaussmix.estimators.validation.columns import share_columns
-from gaussmix.estimators.validation.inputs import Labels, host_values
+from gaussmix.estimators.validation.host import Labels, host_values
 from gaussmix.model.statistics import Array
 
 
@@ -28,15 +29,19 @@ def open_lazy(
         raise ValueError("Dask partitions are processed on the CPU: leave device at None.")
     if X.ndim != 2:
         raise ValueError(f"Expected 2D array, got {X.ndim}D array instead: X needs rows × columns.")
-    X = partitions.of_whole_rows(X)
-    empty = _without_rows(X)
-    like = _numeric(empty)
-    validate_data(estimator, empty, reset=reset, skip_check_array=True)
+    if isinstance(X, da.Array):
+        X = partitions.of_whole_rows(X)
     plain = type(X._meta) is np.ndarray and X.dtype.kind in "biuf"
-    values = X if plain else _converted(X, _numeric, like)
+    values = X if plain else _converted(X, _numeric)
+    validate_data(
+        estimator,
+        _without_rows(X),
+        reset=reset,
+        skip_check_array=True,
+    )
     columns = SimpleNamespace()
     share_columns(estimator, columns)
-    explaining = functools.partial(inputs.naming_cells, columns)
+    explaining = functools.partial(host.naming_cells, columns)
     engine = DaskEngine(values, None, estimator.n_jobs, explaining)
     if reset or min_rows > 1 or values.shape[0] == 0:
         # A stand-in that takes no memory gets the same complaint about too few rows.
@@ -49,7 +54,7 @@ def open_lazy(
 
 def with_targets(engine: DaskEngine, y: Any) -> DaskEngine:
     """The same rows, followed by their targets."""
-    targets = _per_row(engine, y, "y", inputs.float_targets)
+    targets = _per_row(engine, y, "y", host.float_targets)
     like = np.empty((0, engine.n_columns + int(np.prod(targets.shape[1:]))))
     values = partitions.mapped(
         lambda _, *blocks: np.column_stack(blocks), [engine.values, targets], like
@@ -89,7 +94,7 @@ def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any, marker: Any) ->
 
     def right_and_labelled(_: int, guess: Array, truth: Array) -> Array:
         right = pd.Series(truth).eq(guess).to_numpy(bool, na_value=False)
-        return np.column_stack([right, inputs.is_labelled(truth, marker)])
+        return np.column_stack([right, host.is_labelled(truth, marker)])
 
     labels = [predicted, _one_per_row(engine, y, "y")]
     marks = partitions.mapped(right_and_labelled, labels, np.empty((0, 2), bool))
@@ -100,7 +105,7 @@ def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any, marker: Any) ->
 def explained_share(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
     """R², averaged over the targets, with scikit-learn's rule for a constant one."""
     engine, predicted = _predictions(estimator, X, sample_weight)
-    truth = _per_row(engine, y, "y", inputs.float_targets)
+    truth = _per_row(engine, y, "y", host.float_targets)
     truth, predicted = (a[:, None] if a.ndim == 1 else a for a in (truth, predicted))
     mean = functools.partial(da.average, axis=0, weights=engine.weights)
     left, whole = dask.compute(mean((truth - predicted) ** 2), mean((truth - mean(truth)) ** 2))
@@ -129,22 +134,24 @@ def _label_array(labels: Any) -> Array:
     return np.asarray(labels)
 
 
-def _converted(data: Any, convert: Callable[[Any], Array], like: Array) -> da.Array:
+def _converted(data: Any, convert: Callable[[Any], Array]) -> da.Array:
+    whole = partitions.of_whole_rows(data)
+    like = convert(_without_rows(whole))
+
     def in_partition(partition: int, block: Any) -> Array:
         try:
             return convert(block).astype(like.dtype, copy=False) if len(block) else like
         except (ValueError, TypeError) as error:
             raise type(error)(f"{error} (In partition {partition}.)") from None
 
-    return partitions.mapped(in_partition, [data], like)
+    array = partitions.mapped(in_partition, [whole], like)
+    return array if isinstance(data, da.Array) else Assignable.of(array, data, in_partition)
 
 
 def _per_row(engine: DaskEngine, data: Any, name: str, convert: Callable[[Any], Array]) -> da.Array:
     """Lazy or host data that came with the rows, converted and cut like them."""
     if is_lazy(data):
-        data = partitions.of_whole_rows(data)
-        like = convert(_without_rows(data))
-        data = partitions.measured(_converted(data, convert, like), engine.n_jobs)
+        data = partitions.measured(_converted(data, convert), engine.n_jobs)
     else:
         data = convert(data)
     if data.shape[:1] != (engine.n_rows,):
@@ -160,13 +167,14 @@ def _one_per_row(engine: DaskEngine, y: Any, name: str) -> da.Array:
 
 
 def _weights(engine: DaskEngine, sample_weight: Any) -> da.Array:
+    """The one way in for the weights of lazy rows: checked, and cut like the rows."""
     if not is_lazy(sample_weight) and np.ndim(sample_weight) == 0:
-        (weight,) = inputs.row_weights(sample_weight, 1)  # type: ignore[misc]
+        (weight,) = host.row_weights(sample_weight, 1)  # type: ignore[misc]
         sample_weight = da.full(engine.n_rows, weight, chunks=engine.values.chunks[:1])
     weights = _per_row(engine, sample_weight, "sample_weight", lambda w: np.asarray(w, np.float64))
     if weights.ndim != 1:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {weights.shape[:1]}!")
     firsts = dict(enumerate(partitions.starts(weights)))
-    found = partitions.collect(inputs.heaviest_weight, [weights], firsts, engine.n_jobs)
-    inputs.check_some_weight(max(found))
+    found = partitions.collect(host.heaviest_weight, [weights], firsts, engine.n_jobs)
+    host.check_some_weight(max(found))
     return weights
