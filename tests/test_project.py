@@ -1,6 +1,7 @@
 """The project as a whole: its docs run, its imports point down, and its wheel works."""
 
 import ast
+import graphlib
 import json
 import os
 import re
@@ -13,7 +14,20 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LAYERS = [{"model"}, {"engines"}, {"fitting"}, {"estimators"}, {"io"}, {"plot"}, {"cli"}]
+SOURCE = ROOT / "src"
+# From the bottom up. A layer imports only from itself and from those on earlier lines.
+LAYERS = [
+    {"_numba", "_files"},
+    {"model"},
+    {"engines"},
+    {"fitting"},
+    {"persistence"},
+    {"io", "plot"},
+    {"estimators"},
+    {"gaussmix"},  # the package itself, which offers the estimators
+    {"cli"},
+    {"__main__"},
+]
 
 
 def code_blocks(page):
@@ -43,13 +57,44 @@ def test_a_pages_code_runs_and_its_links_resolve(page, tmp_path, monkeypatch):
         assert (page.parent / target).exists(), target
 
 
-def test_imports_point_down():
-    rank = {name: level for level, names in enumerate(LAYERS) for name in names}
-    for path in (ROOT / "src/gaussmix").glob("*/**/*.py"):
-        layer = path.relative_to(ROOT / "src/gaussmix").parts[0]
+@pytest.fixture(scope="module")
+def imports():
+    """The modules that each module names in an import, wherever in it the import stands."""
+    paths = {
+        ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in SOURCE.rglob("*.py")
+    }
+    found = {module: set() for module in paths}
+    for module, path in paths.items():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("gaussmix."):
-                assert rank.get(node.module.split(".")[1], -1) <= rank[layer], (path, node.module)
+            if isinstance(node, ast.Import):
+                found[module] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{module} has a relative import"
+                names = (f"{node.module}.{alias.name}" for alias in node.names)
+                found[module] |= {name if name in paths else node.module for name in names}
+    return found
+
+
+def layer_of(module):
+    return module.split(".")[:2][-1]
+
+
+def test_imports_point_down(imports):
+    rank = {name: level for level, names in enumerate(LAYERS) for name in names}
+    for module, others in imports.items():
+        own = layer_of(module)
+        for other in others & imports.keys():
+            assert layer_of(other) == own or rank[layer_of(other)] < rank[own], (module, other)
+
+
+def test_no_imports_form_a_cycle(imports):
+    graphlib.TopologicalSorter(imports).prepare()  # Its error lists the cycle.
+
+
+def test_only_the_estimators_import_scikit_learn(imports):
+    users = {m for m, others in imports.items() if any(o.startswith("sklearn") for o in others)}
+    assert set(map(layer_of, users)) == {"estimators"}
 
 
 def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):

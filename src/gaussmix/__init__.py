@@ -9,15 +9,15 @@ if TYPE_CHECKING:
         GaussianMixtureClassifier as GaussianMixtureClassifier,
     )
     from gaussmix.estimators.gaussian import GaussianMixture as GaussianMixture
-    from gaussmix.estimators.matching import match_labels as match_labels
-    from gaussmix.estimators.model_files import load as load
+    from gaussmix.estimators.loading import load as load
     from gaussmix.estimators.regressor import GaussianMixtureRegressor as GaussianMixtureRegressor
     from gaussmix.estimators.search import GaussianMixtureSearch as GaussianMixtureSearch
-    from gaussmix.estimators.search import SearchLimitWarning as SearchLimitWarning
     from gaussmix.estimators.transformed import TransformedMixture as TransformedMixture
     from gaussmix.estimators.uncertainty import bootstrap as bootstrap
     from gaussmix.estimators.uncertainty import likelihood_ratio_test as likelihood_ratio_test
     from gaussmix.estimators.validation.checks import DegenerateDataWarning as DegenerateDataWarning
+    from gaussmix.estimators.validation.checks import SearchLimitWarning as SearchLimitWarning
+    from gaussmix.model.matching import match_labels as match_labels
 
 # Imported on first use, so that `gaussmix --help` does not wait for scikit-learn and Numba.
 _HOMES = {
@@ -27,12 +27,12 @@ _HOMES = {
     "GaussianMixtureClassifier": "estimators.classifier",
     "GaussianMixtureRegressor": "estimators.regressor",
     "GaussianMixtureSearch": "estimators.search",
-    "SearchLimitWarning": "estimators.search",
+    "SearchLimitWarning": "estimators.validation.checks",
     "TransformedMixture": "estimators.transformed",
     "bootstrap": "estimators.uncertainty",
     "likelihood_ratio_test": "estimators.uncertainty",
-    "load": "estimators.model_files",
-    "match_labels": "estimators.matching",
+    "load": "estimators.loading",
+    "match_labels": "model.matching",
 }
 __all__ = list(_HOMES)
 

@@ -12,7 +12,7 @@ def test_a_simulated_table_is_recorded_like_the_real_one():
     X = np.column_stack([rng.normal(size=200), rng.normal(size=200).round() * 5, one_hot])
     X[:100, 0] = np.nan
     weights = np.repeat([1.0, 20.0], 100)
-    density = GaussianMixture().fit(X, sample_weight=weights)._density()
+    density = GaussianMixture().fit(X, sample_weight=weights).model_.density
     simulator = Simulator(DataProfile(CpuEngine(X, weights), None, rng), density, np.ones(2100))
     rows = simulator.tables(1, rng)[0].rows[0]
     assert np.isnan(rows).sum(axis=0).tolist() == [100, 0, 0, 0]

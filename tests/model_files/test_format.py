@@ -55,9 +55,9 @@ def test_foreign_truncated_and_newer_files(tmp_path, content, message):
 @pytest.mark.parametrize(
     ("name", "path", "value", "message"),
     [
-        ("gaussian", "estimator", "os.system", "'estimator' is none of"),
+        ("gaussian", "estimator", "os.system", "Invalid value 'os.system' - at `..estimator`"),
         ("gaussian", "weights", [0.9, 0.9], "'weights' should be normalized"),
-        ("gaussian", "means", None, "'means' is missing"),
+        ("gaussian", "means", None, "'means' should have the shape"),
         ("gaussian", "means", [[1, 2]], "'means' should have the shape"),
         ("gaussian", "means", [[1, 2], [3, None]], "'means' contains NaN"),
         (
@@ -67,14 +67,14 @@ def test_foreign_truncated_and_newer_files(tmp_path, content, message):
             "'covariances' is not positive",
         ),
         ("gaussian", "columns", ["one"], "'columns' is not one name for each"),
-        ("gaussian", "noise.weight", 2, "'noise.weight' is out of range"),
-        ("gaussian", "stream.floor_order", [0, 7], "'stream.floor_order' is not an order"),
+        ("gaussian", "noise.weight", 2, "<= 1.0 - at `..noise.weight`"),
+        ("gaussian", "stream.floor_order", [0, 7], "'floor_order' is not an order.*stream"),
         ("gaussian", "parameters.covariance_type", "round", "'covariance_type' parameter"),
         ("gaussian", "parameters.colour", "red", "'colour'"),
         ("bayesian", "posterior.mean_precision", [0], "'posterior.mean_precision' should have"),
-        ("search", "best.n_samplings", "many", "'best.n_samplings' is of the wrong type"),
+        ("search", "best.n_samplings", "many", "got `str` - at `..best.n_samplings`"),
         ("classifier", "classes", ["only"], "'classes' is not as long"),
-        ("regressor", "targets", ["u", "v"], "'joint.estimator' is not one that fits"),
+        ("regressor", "targets", ["u", "v"], "'joint.n_columns' is not 4"),
         ("transformed", "scales", [1, 0], "'scales' is out of range"),
     ],
 )

@@ -10,7 +10,8 @@ from gaussmix.cli.results import Confusion, Section
 from gaussmix.cli.source import Source, open_source
 from gaussmix.cli.stores import connected
 from gaussmix.cli.terminal import listed
-from gaussmix.estimators.kinds import covariance_type
+from gaussmix.model.fitted import Model
+from gaussmix.model.summary import summarise
 
 _FEW_CLASSES = 20
 
@@ -40,11 +41,12 @@ def classify(
         train, held_out = train.split(selection.holdout, modelling.seed, by_class=True)
         test = _validation(open_source(validate, reading, client), train) if validate else held_out
         new = predict and dataset.read_like(open_source(predict, reading, client), train, None)
-        model = models.fitted(estimator, modelling, train, selection.holdout, train.store.labels())
+        labels = train.store.labels()
+        model = models.fitted(estimator, modelling, train, selection.holdout, labels).model_
 
         sections = [
             results.data_used(train, held_out),
-            Section(model.summary(), {"classes": _classes(model)}),
+            Section(summarise(model), {"classes": _classes(model)}),
             results.outliers(model, train, held_out),
             results.agreement("Train", train, Confusion.of(model, train)).under("train"),
         ]
@@ -79,14 +81,14 @@ def _validation(source: Source, train: Dataset) -> Dataset:
     return rows
 
 
-def _classes(model: Any) -> list[dict[str, Any]]:
-    classes = zip(model.classes_, model.priors_, model.estimators_, strict=True)
+def _classes(model: Model) -> list[dict[str, Any]]:
+    classes = zip(model.classes, model.priors, model.mixtures, strict=True)
     return [
         {
             "label": label,
             "prior": prior,
-            "n_components": len(mixture.weights_),
-            "covariance_type": covariance_type(mixture),
+            "n_components": mixture.n_components,
+            "covariance_type": mixture.covariance_type,
         }
         for label, prior, mixture in classes
     ]

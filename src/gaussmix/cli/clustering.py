@@ -12,9 +12,12 @@ from gaussmix.cli.results import Confusion, Section
 from gaussmix.cli.source import open_source
 from gaussmix.cli.stores import Block, connected
 from gaussmix.cli.terminal import note, verbosity
-from gaussmix.estimators.kinds import core, covariance_type, is_search, is_variational
+from gaussmix.engines import queries
 from gaussmix.estimators.uncertainty import TooFewRows
+from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.criteria import Criteria
+from gaussmix.model.fitted import Model
+from gaussmix.model.summary import summarise
 
 
 def fit(
@@ -37,52 +40,56 @@ def fit(
         if label is not None:
             train.check_labels()
         train, test = train.split(selection.holdout, modelling.seed)
-        model = models.fitted(estimator, modelling, train, selection.holdout)
+        estimator = models.fitted(estimator, modelling, train, selection.holdout)
+        model = estimator.model_
 
         sections = [results.data_used(train, test), _clusters(model, train, wanted.json)]
-        sections += [*_scores(model, train, test), results.outliers(model, train, test)]
+        sections += [*_scores(estimator, train, test), results.outliers(model, train, test)]
         if label is not None:
             sections += _against_labels(model, train, test)
-        if uncertainty := _resample(model, train, n_replicates) if n_replicates else {}:
+        if uncertainty := _resample(estimator, train, n_replicates) if n_replicates else {}:
             sections.append(_uncertainty(**uncertainty))
         results.emit(sections, wanted.json, err=wanted.assign == STANDARD)
         outputs.write_all(wanted, model, train, test, modelling.seed, **uncertainty)
 
 
-def _clusters(model: Any, train: Dataset, as_json: bool) -> Section:
-    fields = {
-        "n_components": len(model.weights_),
-        "covariance_type": covariance_type(model),
-        "weights": model.weights_,
-        "means": model.means_,
+def _clusters(model: Model, train: Dataset, as_json: bool) -> Section:
+    (mixture,) = model.mixtures
+    fields: dict[str, Any] = {
+        "n_components": mixture.n_components,
+        "covariance_type": mixture.covariance_type,
+        "weights": mixture.components.weights,
+        "means": model.means_of(mixture),
     }
-    if as_json:  # After PCA on a wide table they are large, and made only on demand.
-        fields["covariances"] = model.covariances_
-    if model.noise_weight_:
-        fields["noise_weight"] = model.noise_weight_
-    if is_search(model):
-        fields["ranking"] = model.results_.query("status == 'ok'").to_dict("records")
-    if as_json and is_variational(model):  # It costs a pass, and the summary tells as much.
+    if as_json:  # After PCA on a wide table they are large.
+        layout = mixture.covariance_type if model.unmapped is model else "full"
+        fields["covariances"] = layouts.to_public(model.covariances_of(mixture), layout)
+    if mixture.noise_weight:
+        fields["noise_weight"] = mixture.noise_weight
+    if model.ranking:
+        fields["ranking"] = model.ranking.sound()
+    if as_json and mixture.posterior:  # It costs a pass, and the summary tells as much.
         fields["n_clusters"] = len(set().union(*train.each(_clusters_in_use, model)))
-    return Section(model.summary(), fields)
+    return Section(summarise(model), fields)
 
 
-def _clusters_in_use(model: Any, block: Block) -> list[int]:
-    return np.flatnonzero(np.bincount(model.predict(block.X))).tolist()
+def _clusters_in_use(model: Model, block: Block) -> list[int]:
+    return np.flatnonzero(np.bincount(queries.ask(queries.predict, model, block.X))).tolist()
 
 
-def _scores(model: Any, train: Dataset, test: Dataset | None) -> list[Section]:
-    seen = model.score(train.store.X, sample_weight=train.store.weights)
+def _scores(estimator: Any, train: Dataset, test: Dataset | None) -> list[Section]:
+    (mixture,) = estimator.model_.mixtures
+    seen = estimator.score(train.store.X, sample_weight=train.store.weights)
     log_likelihood = seen * train.total.weight
     text = f"Log-likelihood {log_likelihood:,.2f}"
     fields = {"log_likelihood": log_likelihood, "aic": None, "bic": None}
-    if not is_variational(model):  # which has no count of parameters
-        criteria = Criteria(log_likelihood, train.total.weight, model.n_parameters_)
+    if not mixture.posterior:  # A variational fit has no count of parameters.
+        criteria = Criteria(log_likelihood, train.total.weight, mixture.n_parameters)
         fields |= {"aic": criteria.aic, "bic": criteria.bic}
         text += f"   AIC {criteria.aic:,.2f}   BIC {criteria.bic:,.2f}"
     if test is None:
         return [Section(text, fields)]
-    unseen = model.score(test.store.X, sample_weight=test.store.weights)
+    unseen = estimator.score(test.store.X, sample_weight=test.store.weights)
     held_out = Section(
         f"Log-density per row: train {seen:,.3f}, test {unseen:,.3f}",
         {"n_rows": test.n_rows, "train_log_density": seen, "test_log_density": unseen},
@@ -90,7 +97,7 @@ def _scores(model: Any, train: Dataset, test: Dataset | None) -> list[Section]:
     return [Section(text, fields), held_out.under("holdout")]
 
 
-def _against_labels(model: Any, train: Dataset, test: Dataset | None) -> list[Section]:
+def _against_labels(model: Model, train: Dataset, test: Dataset | None) -> list[Section]:
     """Clusters are named on the training rows alone, so that the test figure is honest."""
     seen, title = Confusion.of(model, train), f"Against {train.label}"
     names = seen.matching()
@@ -104,7 +111,8 @@ def _against_labels(model: Any, train: Dataset, test: Dataset | None) -> list[Se
 
 def _resample(model: Any, rows: Dataset, n_replicates: int) -> dict[str, Any]:
     mapped = isinstance(model, gaussmix.TransformedMixture)
-    arguments = core(model), model.project(rows.store.X) if mapped else rows.store.X, n_replicates
+    inner, X = (model.estimator_, model.project(rows.store.X)) if mapped else (model, rows.store.X)
+    arguments = inner, X, n_replicates
     keywords: dict[str, Any] = {"sample_weight": rows.store.weights, "verbose": verbosity()}
     intervals = gaussmix.bootstrap(*arguments, **keywords)
     if mapped and model.pca:

@@ -9,16 +9,19 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
+from gaussmix import persistence
 from gaussmix.cli import columns
 from gaussmix.cli.dataset import NO_LABEL, Dataset
 from gaussmix.cli.options import STANDARD, Outputs
 from gaussmix.cli.source import Places, Source, remarks_on
 from gaussmix.cli.stores import Block
 from gaussmix.cli.terminal import counted, listed, note
-from gaussmix.estimators.kinds import is_classifier, is_regressor
+from gaussmix.engines import queries
+from gaussmix.engines.queries import ask
 from gaussmix.io import TableError, atomic_write, check_output, output_format
 from gaussmix.io._parts import Part, find_files, would_find
 from gaussmix.io._write import with_added, write_pieces
+from gaussmix.model.fitted import Model
 
 _SUFFIXES = {"plot": (".png", ".svg", ".pdf"), "report": (".html", ".htm")}
 
@@ -55,12 +58,12 @@ def check(paths: Mapping[str, str | None], inputs: Sequence[str | None]) -> None
 
 
 def write_all(
-    wanted: Outputs, model: Any, train: Dataset, test: Dataset | None, seed: int, **extras: Any
+    wanted: Outputs, model: Model, train: Dataset, test: Dataset | None, seed: int, **extras: Any
 ) -> None:
     """`extras` are for the report."""
     source = train.source
     if wanted.model:
-        model.save(wanted.model)
+        persistence.save(model, wanted.model)
         wrote(wanted.model, "the model")
     if wanted.assign:
         write_results(wanted.assign, model, source, {name: name for name in train.columns})
@@ -77,7 +80,7 @@ def write_all(
             figure.savefig(file, format=Path(wanted.plot).suffix[1:].lower(), dpi=150)
         wrote(wanted.plot, "the figure")
     if wanted.report:
-        kind = "Classes" if is_classifier(model) else "Clusters"
+        kind = "Classes" if model.is_classifier else "Clusters"
         plot.report(
             model,
             path=wanted.report,
@@ -90,7 +93,7 @@ def write_all(
         wrote(wanted.report, "the report")
 
 
-def write_results(path: str, model: Any, source: Source, found: dict[str, Any]) -> None:
+def write_results(path: str, model: Model, source: Source, found: dict[str, Any]) -> None:
     """Every row and column of the table, followed by what the model says of each row."""
     work = partial(_piece, path, model, found, source.first.columns)
     written: list[_Piece] = []
@@ -111,8 +114,9 @@ def write_results(path: str, model: Any, source: Source, found: dict[str, Any]) 
     wrote(path, counted(n_rows, "row") + f" ({counted(flagged, 'outlier')})" * bool(flagged))
 
 
-def write_labels(path: str, model: Any, rows: Dataset, title: str) -> None:
-    runs = rows.each(lambda block: with_added(path, {title: model.predict(block.X)}, None)[0])
+def write_labels(path: str, model: Model, rows: Dataset, title: str) -> None:
+    labels = partial(ask, queries.predict, model)
+    runs = rows.each(lambda block: with_added(path, {title: labels(block.X)}, None)[0])
     write_pieces(path, runs, False, header=rows.source.first.has_header)
     wrote(path, counted(rows.n_rows, "label"))
 
@@ -133,7 +137,7 @@ class _Piece(NamedTuple):
 
 
 def _piece(
-    path: str, model: Any, found: dict[str, Any], order: list[str], number: int, part: Part
+    path: str, model: Model, found: dict[str, Any], order: list[str], number: int, part: Part
 ) -> tuple[pl.DataFrame, _Piece] | None:
     if not len(table := part.read(spelled=True)):
         return None
@@ -148,20 +152,20 @@ def _piece(
     return cells, _Piece(len(X), int(flagged), Places.of(number, empty), renamed, remarks_on(table))
 
 
-def _row_results(model: Any, X: Any) -> dict[str, Any]:
-    if is_regressor(model):
-        means, sds = (values.reshape(len(X), -1) for values in model.predict(X, return_std=True))
-        ends = [f"_{name}" * (model.n_outputs_ > 1) for name in model.target_names_]
+def _row_results(model: Model, X: Any) -> dict[str, Any]:
+    if model.targets:
+        means, sds = ask(queries.regress, model, X, with_sd=True).swapaxes(0, 1)
+        ends = [f"_{name}" * (len(model.targets) > 1) for name in model.targets]
         return {
             name + end: values[:, t]
             for t, end in enumerate(ends)
             for name, values in (("prediction", means), ("sd", sds))
         }
     return {
-        "class" if is_classifier(model) else "cluster": model.predict(X),
-        "probability": model.predict_proba(X).max(axis=1),
-        "log_density": model.score_samples(X),
-        "outlier": model.is_outlier(X),
+        "class" if model.is_classifier else "cluster": ask(queries.predict, model, X),
+        "probability": ask(queries.confidence, model, X),
+        "log_density": ask(queries.score_samples, model, X),
+        "outlier": ask(queries.is_outlier, model, X),
     }
 
 

@@ -14,7 +14,9 @@ from gaussmix.cli.dataset import NO_LABEL, Dataset
 from gaussmix.cli.source import Places
 from gaussmix.cli.stores import Block
 from gaussmix.cli.terminal import counted, listed
-from gaussmix.estimators.summary import aligned
+from gaussmix.engines import queries
+from gaussmix.model.fitted import Model
+from gaussmix.model.summary import aligned
 
 _MOST_CLASSES_SHOWN = 30
 
@@ -47,7 +49,7 @@ def data_used(train: Dataset, held_out: Dataset | None) -> Section:
     return Section(text, {"n_rows": train.n_rows, "columns": columns})
 
 
-def outliers(model: Any, train: Dataset, held_out: Dataset | None) -> Section:
+def outliers(model: Model, train: Dataset, held_out: Dataset | None) -> Section:
     found = sum((rows.find(_is_outlier, model) for rows in (train, held_out) if rows), Places())
     text = f"{counted(found.count, 'outlier')}: {train.source.where(found)}"
     return Section(text if found.count else "", {})
@@ -61,7 +63,7 @@ class Confusion(NamedTuple):
     counts: Any
 
     @classmethod
-    def of(cls, model: Any, rows: Dataset) -> "Confusion":
+    def of(cls, model: Model, rows: Dataset) -> "Confusion":
         pairs = Counter[tuple[str, Any]]()
         for found in rows.each(_count_pairs, model):
             pairs.update(found)
@@ -118,12 +120,14 @@ def _confusion_table(
     return aligned(rows)
 
 
-def _is_outlier(model: Any, block: Block) -> Any:
-    return model.is_outlier(block.X)
+def _is_outlier(model: Model, block: Block) -> Any:
+    return queries.ask(queries.is_outlier, model, block.X)
 
 
-def _count_pairs(model: Any, block: Block) -> dict[tuple[str, Any], int]:
-    pairs = pd.DataFrame({"label": block.labels, "found": model.predict(block.X)})
+def _count_pairs(model: Model, block: Block) -> dict[tuple[str, Any], int]:
+    pairs = pd.DataFrame(
+        {"label": block.labels, "found": queries.ask(queries.predict, model, block.X)}
+    )
     return pairs[block.labels != NO_LABEL].groupby(list(pairs), observed=True).size().to_dict()
 
 

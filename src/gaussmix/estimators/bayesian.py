@@ -4,25 +4,23 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from gaussmix.estimators import layouts
-from gaussmix.estimators.base import BaseMixture
-from gaussmix.estimators.progress import watching_runs
+from gaussmix.estimators.adapter import warn_if_unconverged
+from gaussmix.estimators.gaussian import ConditionableMixture
 from gaussmix.estimators.validation import parameters
-from gaussmix.estimators.validation.checks import (
-    check_not_singular,
-    unchanged_on_failure,
-    warn_about_data,
-)
+from gaussmix.estimators.validation.checks import unchanged_on_failure, warn_about_data
 from gaussmix.estimators.validation.inputs import start_labels
-from gaussmix.fitting.em.loop import RunResult
-from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.models import as_variational_model, rows_constant
+from gaussmix.fitting.progress import watching_runs
 from gaussmix.fitting.tasks.variational import ChosenPriors, VariationalProcedure
+from gaussmix.model.arguments import NONE, POSITIVE, float_array, one_of
+from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.components.gaussian.families import ALIASES
-from gaussmix.model.components.gaussian.mixture import LOG_2PI, Mixture
-from gaussmix.model.components.gaussian.variational import Priors, expected_log_weights, vagueness
+from gaussmix.model.components.gaussian.variational import Priors
+from gaussmix.model.fitted import FittedMixture, Posterior
+from gaussmix.model.statistics import Moments
 
 
-class BayesianGaussianMixture(BaseMixture):
+class BayesianGaussianMixture(ConditionableMixture):
     """A Gaussian mixture by variational inference. It stands in for scikit-learn's class.
 
     Components that the data do not support are emptied, but keep their slots. Scores and samples
@@ -53,7 +51,7 @@ class BayesianGaussianMixture(BaseMixture):
 
     Attributes
     ----------
-    weights_, means_, covariances_, precisions_, precisions_cholesky_, converged_, n_iter_
+    weights_, means_, covariances_, precisions_, precisions_cholesky_, converged_, n_iter_, model_
         As in `GaussianMixture`.
     lower_bound_, lower_bounds_
         The variational bound, summed over the rows, without its constant terms.
@@ -65,6 +63,9 @@ class BayesianGaussianMixture(BaseMixture):
     covariance_prior_
         The prior used.
     """
+
+    _prior: Priors | None = None
+    _moments: Moments | None = None
 
     def __init__(
         self,
@@ -115,13 +116,11 @@ class BayesianGaussianMixture(BaseMixture):
         self, X: Any, y: Any = None, *, sample_weight: Any = None, init_labels: Any = None
     ) -> Self:
         """As `GaussianMixture.fit`. From `init_labels`, no component is merged, split or moved."""
-        optional = parameters.POSITIVE | parameters.NONE
+        optional = POSITIVE | NONE
         parameters.check_parameters(
             self,
-            covariance_type=parameters.one_of(*ALIASES),
-            weight_concentration_prior_type=parameters.one_of(
-                "dirichlet_process", "dirichlet_distribution"
-            ),
+            covariance_type=one_of(*ALIASES),
+            weight_concentration_prior_type=one_of("dirichlet_process", "dirichlet_distribution"),
             weight_concentration_prior=optional,
             mean_precision_prior=optional,
             degrees_of_freedom_prior=optional,
@@ -130,41 +129,22 @@ class BayesianGaussianMixture(BaseMixture):
         with unchanged_on_failure(self):
             profile, rng = self._profile(X, sample_weight, reset=not resuming)
             labels = start_labels(init_labels, profile.engine, self.n_components)
-            chosen, constant = self._chosen_priors(), _rows_constant(profile)
+            settings = parameters.settings_of(self, self.n_components, self.covariance_type)
+            chosen = self._chosen_priors()
             with watching_runs(self.verbose, self.verbose_interval) as watch:
-                procedure = VariationalProcedure(profile, self._settings(), rng, watch)
-                if resuming:
-                    self._check_resumable()
-                    kept = (
-                        old if new is None else new
-                        for new, old in zip(chosen, self._priors, strict=True)
-                    )
-                    climb = procedure.resume(
-                        Priors._make(kept), self._moments, self.lower_bound_ - constant
-                    )
+                procedure = VariationalProcedure(profile, settings, rng, watch)
+                if resuming and self._prior and self._moments:
+                    pairs = zip(chosen, self._prior, strict=True)
+                    priors = Priors._make(old if new is None else new for new, old in pairs)
+                    previous = self._resumable().lower_bound - rows_constant(profile)
+                    run = procedure.resume(priors, self._moments, previous)
                 else:
-                    climb = procedure.fit(chosen, labels)
-            check_not_singular(climb.status)
-        self._adopt_posterior(climb, profile)
-        self._record_climb(climb.status, [bound + constant for bound in climb.trace], 1.0)
+                    run = procedure.fit(chosen, labels)
+            self._adopt(model := as_variational_model(run, self.covariance_type, profile))
         if self.reg_covar == "auto":
-            warn_about_data(self, profile, 1, self._family.is_diagonal)
-        self._warn_if_unconverged()
+            warn_about_data(self, profile, 1, model.family.is_diagonal)
+        warn_if_unconverged(model)
         return self
-
-    def _responsible(self) -> Mixture:
-        clusters = self._clusters()
-        count, _, d = clusters.shape
-        concentrations = np.array(self.weight_concentration_, float, ndmin=2)
-        if concentrations.shape[1] != count or len(self.mean_precision_) != count:
-            raise ValueError("The posterior's attributes do not all describe the same components.")
-        offsets, freedoms = np.empty(count), np.broadcast_to(self.degrees_of_freedom_, count)
-        expected_log_weights(len(concentrations) == 2, concentrations, offsets)
-        offsets += [
-            vagueness(*pair, d) for pair in zip(freedoms, self.mean_precision_, strict=True)
-        ]
-        unweighted = clusters.reweighted(np.ones(count))
-        return clusters._replace(constants=unweighted.constants + offsets)
 
     def _chosen_priors(self) -> ChosenPriors:
         d, kind = self.n_features_in_, self.covariance_type
@@ -179,12 +159,10 @@ class BayesianGaussianMixture(BaseMixture):
                 f"{d - 1}, but got {freedom:.3f}."
             )
         if mean is not None:
-            mean = parameters.float_array(mean, (d,), "means")
+            mean = float_array(mean, (d,), "means")
         if scatter is not None:
             shape = layouts.public_shape(kind, 1, d)
-            one = parameters.float_array(
-                scatter, shape[kind != "tied" :], f"{kind} covariance_prior"
-            )
+            one = float_array(scatter, shape[kind != "tied" :], f"{kind} covariance_prior")
             scatter = layouts.definite_matrices(one.reshape(shape), kind, 1, d, "precision")[
                 0
             ].copy()
@@ -195,26 +173,24 @@ class BayesianGaussianMixture(BaseMixture):
         stick_breaking = self.weight_concentration_prior_type == "dirichlet_process"
         return ChosenPriors(stick_breaking, concentration, mean, precision, freedom, scatter)
 
-    def _adopt_posterior(self, climb: RunResult, profile: DataProfile) -> None:
-        rule, priors, tied = climb.rule, climb.rule.priors, self.covariance_type == "tied"
-        self._adopt(climb.mixture, self.n_components)
-        self._adopt_priors(priors)
-        self._moments = climb.moments
-        self._n_rows = profile.counted_rows
-        first, second = rule.concentrations
-        self.weight_concentration_ = (first, second) if priors.stick_breaking else first
-        self.mean_precision_ = rule.mean_precisions
-        self.degrees_of_freedom_ = rule.degrees_of_freedom[0] if tied else rule.degrees_of_freedom
+    def _own_fields(self) -> dict[str, Any]:
+        if "mean_precision_" not in vars(self):  # Only the components were set, by hand.
+            return {}
+        arrays = self.weight_concentration_, self.mean_precision_, self.degrees_of_freedom_
+        posterior = Posterior(*(np.array(each, float) for each in arrays))
+        return {"prior": self._prior, "posterior": posterior, "moments": self._moments}
 
-    def _adopt_priors(self, priors: Priors) -> None:
-        self._priors, tied = priors, self.covariance_type == "tied"
-        self.weight_concentration_prior_ = priors.concentration
-        self.mean_prior_, self.mean_precision_prior_ = priors.mean, priors.mean_precision
-        self.degrees_of_freedom_prior_ = priors.degrees_of_freedom
-        scatter = layouts.to_public(priors.scatter[None], self.covariance_type)
-        self.covariance_prior_ = scatter if tied else scatter[0]
-
-
-def _rows_constant(profile: DataProfile) -> float:
-    """What scikit-learn leaves out of its bound for the rows, and so we do."""
-    return profile.extent.total_weight * profile.engine.n_columns * LOG_2PI / 2
+    def _adopt(self, model: FittedMixture) -> None:
+        if model.prior is None or model.posterior is None:
+            raise ValueError("This model is not variational: GaussianMixture takes it.")
+        super()._adopt(model)
+        self._prior = prior = model.prior
+        self._moments = model.moments
+        concentration, self.mean_precision_, freedom = map(np.array, model.posterior)
+        self.weight_concentration_ = tuple(concentration) if prior.stick_breaking else concentration
+        self.degrees_of_freedom_ = freedom[()]  # a scalar if tied
+        self.weight_concentration_prior_ = prior.concentration
+        self.mean_prior_, self.mean_precision_prior_ = prior.mean, prior.mean_precision
+        self.degrees_of_freedom_prior_ = prior.degrees_of_freedom
+        scatter = layouts.to_public(prior.scatter[None], model.covariance_type)
+        self.covariance_prior_ = scatter if model.covariance_type == "tied" else scatter[0]

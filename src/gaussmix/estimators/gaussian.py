@@ -1,38 +1,58 @@
 """The maximum-likelihood mixture."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 
+from gaussmix.engines import queries
 from gaussmix.engines.base import Engine
-from gaussmix.estimators import layouts
+from gaussmix.estimators.adapter import warn_if_unconverged
 from gaussmix.estimators.base import BaseMixture
-from gaussmix.estimators.progress import watching_runs
 from gaussmix.estimators.validation import parameters
-from gaussmix.estimators.validation.checks import (
-    check_not_singular,
-    unchanged_on_failure,
-    warn_about_data,
-)
-from gaussmix.estimators.validation.fixed import check_has_values, fixed_mask
+from gaussmix.estimators.validation.checks import unchanged_on_failure, warn_about_data
 from gaussmix.estimators.validation.host import naming_cells
 from gaussmix.estimators.validation.inputs import open_engine, start_labels
-from gaussmix.fitting.em import streaming
-from gaussmix.fitting.em.em import EM, Fit
-from gaussmix.fitting.em.step import Status
-from gaussmix.fitting.em.streaming import Stream
-from gaussmix.fitting.fit import Procedure, Settings
-from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.fit import Procedure
+from gaussmix.fitting.models import as_fit, as_model, streamed
+from gaussmix.fitting.progress import watching_runs
 from gaussmix.fitting.starts.given import Given
-from gaussmix.model.components.gaussian.m_step import n_parameters
+from gaussmix.model.arguments import COVARIANCE_TYPE, check, float_array, proportions
+from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.criteria import Criteria
-from gaussmix.model.regularisation import Regulariser
+from gaussmix.model.fitted import FittedMixture, Stream
+from gaussmix.model.fixed import FIXABLE
+from gaussmix.model.statistics import Array
+
+_STARTS = "weights_init", "means_init", "precisions_init"  # of what is `FIXABLE`
 
 
-class GaussianMixture(BaseMixture):
+class ConditionableMixture(BaseMixture):
+    """A mixture of some of the columns is a `GaussianMixture`, however the whole was fitted."""
+
+    def marginal(self, columns: Any) -> "GaussianMixture":
+        """The fitted mixture of some of the columns, given by name or by position."""
+        return self._derived(self.model_.marginal(columns))
+
+    def conditional(self, values: Mapping[Any, float], noise: bool = True) -> "GaussianMixture":
+        """The fitted mixture of the other columns, given {column name or position: value}.
+
+        Parameters
+        ----------
+        noise : bool
+            False leaves out any noise component, which spans the range of the outliers and so
+            can set the quantiles.
+        """
+        return self._derived(self.model_.conditional(dict(values), noise))
+
+    def _derived(self, model: FittedMixture) -> "GaussianMixture":
+        # With this model's seed, all would draw alike.
+        seed = None if self.random_state is None else int(self._next_generator().integers(2**63))
+        machine = {"n_jobs": self.n_jobs, "device": self.device}
+        return GaussianMixture.from_model(model, random_state=seed, **machine)
+
+
+class GaussianMixture(ConditionableMixture):
     """A Gaussian mixture fitted by EM. It stands in for scikit-learn's class of the same name.
 
     NaN and masked cells are blanks, which every method handles exactly.
@@ -98,6 +118,8 @@ class GaussianMixture(BaseMixture):
     lower_bounds_ : list of float
         The same after each pass.
     n_parameters_ : int
+    model_ : FittedMixture
+        All of these as one plain value.
     n_features_in_ : int
     feature_names_in_ : array of shape (d,)
         Only if X had column names.
@@ -166,15 +188,13 @@ class GaussianMixture(BaseMixture):
         if np.ndim(means) != 2:
             raise ValueError(f"means should have the shape (K, d), but got {np.shape(means)}")
         count, d = np.shape(means)
-        model = cls(count, covariance_type=covariance_type, **options)
-        parameters.check_parameters(model)
-        mixture = Mixture.of(
-            parameters.proportions(weights, count),
-            parameters.float_array(means, (count, d), "means"),
+        check(cls.__name__, "covariance_type", covariance_type, COVARIANCE_TYPE)
+        components = Mixture.of(
+            proportions(weights, count),
+            float_array(means, (count, d), "means"),
             layouts.definite_matrices(covariances, covariance_type, count, d, "covariance"),
         )
-        model._adopt_parameters(mixture)
-        return model
+        return cls.from_model(FittedMixture(components, covariance_type, options=options))
 
     def fit(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, init_labels: Any = None
@@ -189,13 +209,24 @@ class GaussianMixture(BaseMixture):
             Start from this partition into K groups, numbered in sorted order. -1 leaves a row out.
         """
         parameters.check_parameters(self)
+        settings = parameters.settings_of(self, self.n_components, self.covariance_type)
         resuming = self.warm_start and self.__sklearn_is_fitted__() and init_labels is None
         with unchanged_on_failure(self):
             profile, rng = self._profile(X, sample_weight, reset=not resuming)
-            self._fit_profile(profile, rng, init_labels, resuming)
+            given = self._given(profile.engine, init_labels)
+            if settings.fixed is not None and not resuming:
+                _check_has_values(settings.fixed, given)
+            with watching_runs(self.verbose, self.verbose_interval) as watch:
+                procedure = Procedure(profile, settings, rng, watch)
+                fit = (
+                    procedure.resume(as_fit(self._resumable()))
+                    if resuming
+                    else procedure.fit(given)
+                )
+            self._adopt(model := as_model(fit, self.covariance_type, profile))
         if self.reg_covar == "auto":
-            warn_about_data(self, profile, self.n_components, self._family.is_diagonal)
-        self._warn_if_unconverged()
+            warn_about_data(self, profile, self.n_components, model.family.is_diagonal)
+        warn_if_unconverged(model)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
@@ -207,73 +238,47 @@ class GaussianMixture(BaseMixture):
         first = not self.__sklearn_is_fitted__()
         if first:
             self.fit(X, sample_weight=sample_weight)
-        self._check_resumable()
-        mixture, settings = self._density(), self._settings()
+        model = self._resumable()
+        settings = parameters.settings_of(self, self.n_components, self.covariance_type)
         with naming_cells(self):
             batch = open_engine(self, X, sample_weight, reset=False)
-            profile = DataProfile(batch, mixture.shape, np.random.default_rng(0))
-        self._stream = streaming.resumed(self._stream, mixture, self._n_rows, profile, settings)
-        if not first:
-            em = self._em(self._stream.regulariser)
-            stream, fit = streaming.step(em, self._stream, mixture, batch)
-            self._adopt_fit(fit, batch.extent.total_weight, 1.0)
-            self._stream, self._n_rows = stream, stream.moments.counts.sum() / profile.row_weight
+            self._adopt(streamed(model, batch, settings, learn=not first))
         return self
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion on these rows. Lower is better."""
-        return self._evidence(X, sample_weight).aic
+        return self._ask(queries.criteria, X, sample_weight).aic
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """The Bayesian information criterion on these rows. Lower is better."""
-        return self._evidence(X, sample_weight).bic
+        return self._ask(queries.criteria, X, sample_weight).bic
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
         """The integrated completed likelihood: BIC plus a cost for overlap. Lower is better."""
-        return self._evidence(X, sample_weight, classified=True).icl
+        return self._ask(queries.criteria, X, sample_weight, classified=True).icl
 
     @property
     def n_parameters_(self) -> int:
-        count, d = np.shape(self.means_)
-        return n_parameters(self._family, count, d, self._noise is not None, fixed_mask(self))
+        return self.model_.n_parameters
 
     def _n_parameters(self) -> int:
         """Private in scikit-learn, but its users call it for want of `n_parameters_`."""
         return self.n_parameters_
 
-    def _evidence(self, X: Any, sample_weight: Any, classified: bool = False) -> Criteria:
-        mixture = self._density()
-        with naming_cells(self):
-            engine = open_engine(self, X, sample_weight, reset=False)
-            if not classified:
-                return Criteria(*engine.log_likelihood(mixture), self.n_parameters_)
-            total, weight, hard = engine.likelihoods_of_each([mixture])[0]
-        return Criteria(total, weight, self.n_parameters_, hard)
+    def _own_fields(self) -> dict[str, Any]:
+        return {"stream": self._stream}
 
-    def _settings(self) -> Settings:
-        noise: Any = "auto" if self.noise == "auto" else bool(self.noise)
-        own = {
-            "noise": noise,
-            "weight_prior": float(self.weight_prior),
-            "fixed": fixed_mask(self),
-        }
-        return replace(super()._settings(), **own)
-
-    def _em(self, regulariser: Regulariser) -> EM:
-        """EM that carries on from the fitted model."""
-        return EM(
-            self._family, regulariser, self._noise, float(self.weight_prior), fixed_mask(self)
-        )
+    def _adopt(self, model: FittedMixture) -> None:
+        super()._adopt(model)
+        self._stream = model.stream
 
     def _given(self, engine: Engine, init_labels: Any) -> Given:
         count, d = self.n_components, engine.n_columns
         given = Given(labels=start_labels(init_labels, engine, count))
         if self.weights_init is not None:
-            given = given._replace(weights=parameters.proportions(self.weights_init, count))
+            given = given._replace(weights=proportions(self.weights_init, count))
         if self.means_init is not None:
-            given = given._replace(
-                means=parameters.float_array(self.means_init, (count, d), "means")
-            )
+            given = given._replace(means=float_array(self.means_init, (count, d), "means"))
         if self.precisions_init is not None:
             precisions = layouts.definite_matrices(
                 self.precisions_init, self.covariance_type, count, d, "precision"
@@ -281,35 +286,11 @@ class GaussianMixture(BaseMixture):
             given = given._replace(covariances=layouts.inverses(precisions))
         return given
 
-    def _earlier_fit(self) -> Fit:
-        self._check_resumable()
-        mixture, previous = self._density(), getattr(self, "lower_bound_", -np.inf)
-        moments = self._clusters().moments(1.0)
-        return Fit(mixture, moments, previous, Status.CONVERGED, [], np.zeros(mixture.shape[0]))
 
-    def _fit_profile(
-        self,
-        profile: DataProfile,
-        rng: np.random.Generator,
-        init_labels: Any = None,
-        resuming: bool = False,
-    ) -> Self:
-        given, settings = self._given(profile.engine, init_labels), self._settings()
-        if settings.fixed is not None and not resuming:
-            check_has_values(settings.fixed, given)
-        with watching_runs(self.verbose, self.verbose_interval) as watch:
-            procedure = Procedure(profile, settings, rng, watch)
-            fit = procedure.resume(self._earlier_fit()) if resuming else procedure.fit(given)
-        return self._adopt_fit(fit, profile.extent.total_weight, profile.row_weight)
-
-    def _adopt_fit(self, fit: Fit, total_weight: float, row_weight: float) -> Self:
-        check_not_singular(fit.status)
-        self._adopt_parameters(fit.mixture)
-        self._n_rows = total_weight / row_weight
-        self._record_climb(fit.status, fit.trace, total_weight)
-        return self
-
-    def _adopt_parameters(self, mixture: Mixture) -> None:
-        self.n_features_in_, self._stream = mixture.shape[2], None
-        self._adopt(mixture, self.n_components)
-        self._record_climb(Status.CONVERGED, [], 1.0)
+def _check_has_values(fixed: Array, given: Given) -> None:
+    """A start that we chose from the data is nothing to hold."""
+    for name, start, held, values in zip(FIXABLE, _STARTS, fixed.T, given, strict=False):
+        if held.any() and values is None and given.labels is None:
+            raise ValueError(
+                f"fixed holds the {name} at their starting values, so give {start} or init_labels."
+            )

@@ -1,41 +1,34 @@
 """Regression by conditioning one joint mixture of the inputs and the targets."""
 
-import functools
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Literal, Self
 
-import numpy as np
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from gaussmix.engines import queries
 from gaussmix.engines.base import Engine
 from gaussmix.engines.cpu.mapped import host_engine, side_by_side
-from gaussmix.engines.cpu.regression import predictions
 from gaussmix.engines.dask import is_lazy
+from gaussmix.estimators.adapter import Adapter, warn_if_unconverged
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.model_files import Saveable
-from gaussmix.estimators.search import SearchLimitWarning, fit_or_search, limit_note
-from gaussmix.estimators.summary import Summary, describe_mixture
 from gaussmix.estimators.validation import parameters
 from gaussmix.estimators.validation.checks import (
-    AcceptsBlanks,
+    SearchLimitWarning,
     check_fittable,
     unchanged_on_failure,
 )
-from gaussmix.estimators.validation.columns import feature_names, target_names
+from gaussmix.estimators.validation.columns import target_names
 from gaussmix.estimators.validation.host import float_targets, host_array, host_values, naming_cells
 from gaussmix.estimators.validation.inputs import engine_for_host, lazy, open_engine
-from gaussmix.fitting.selection.search import DEFAULT_SIZES
-from gaussmix.fitting.tasks.regression import RegressionProfile, without_needless_noise
-from gaussmix.model.components.gaussian.families import Family
+from gaussmix.fitting.tasks.regression import fit_joint
+from gaussmix.model.arguments import AUTO, COVARIANCE_TYPE, integer, listed, one_or_several
+from gaussmix.model.fitted import FittedRegressor
+from gaussmix.model.summary import limit_note
 
-_FURTHER_SIZES = [9, 12, 16, 20, 25, 32]
 
-
-class GaussianMixtureRegressor(
-    Saveable, AcceptsBlanks, MultiOutputMixin, RegressorMixin, BaseEstimator
-):
+class GaussianMixtureRegressor(MultiOutputMixin, RegressorMixin, Adapter):
     """Predict targets as their mean given the inputs, under a mixture fitted to both.
 
     Parameters
@@ -55,6 +48,8 @@ class GaussianMixtureRegressor(
     target_names_ : list of str
         Those of y's columns; "y", or "y0", "y1" and so on, if it has none.
     n_outputs_ : int
+    model_ : FittedRegressor
+        All three as one plain value.
     """
 
     def __init__(
@@ -80,46 +75,47 @@ class GaussianMixtureRegressor(
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X, of shape (n, d), and targets y, of shape (n,) or (n, t)."""
-        auto = parameters.one_of("auto")
         parameters.check_parameters(
             self,
-            n_components=parameters.one_or_several(parameters.integer(1)) | auto,
-            covariance_type=parameters.COVARIANCE_TYPE | auto,
+            n_components=one_or_several(integer(1)) | AUTO,
+            covariance_type=COVARIANCE_TYPE | AUTO,
         )
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         targets = y if is_lazy(y) else float_targets(y)
+        sizes = None if AUTO.accepts(self.n_components) else listed(self.n_components)
         with unchanged_on_failure(self):
             engine = self._open_joint(X, targets, sample_weight)
-            is_auto = auto.accepts(self.n_components)
-            sizes = sorted(DEFAULT_SIZES if is_auto else parameters.listed(self.n_components))
-            check_fittable(self, engine, sizes[0], Family.named("diag"))
-            rng = parameters.generator(self.random_state)
-            joint = self._fit_joint(engine, sizes, self.covariance_type, rng)
-            if is_auto and joint.n_components == sizes[-1]:
-                sizes = _FURTHER_SIZES
-                joint = self._fit_joint(engine, sizes, joint.covariance_type, rng)
-        names = target_names(y, engine.n_columns - self.n_features_in_, feature_names(self))
-        self._adopt(joint, names, targets.ndim == 1)
-        if len(sizes) > 1 and joint.n_components == sizes[-1]:
-            warnings.warn(limit_note(sizes[-1]), SearchLimitWarning, stacklevel=2)
-        joint._warn_if_unconverged()
+            check_fittable(self, engine, min(sizes or [1]))
+            rng, settings = parameters.generator(self.random_state), parameters.settings_of(self)
+            d, kind = self.n_features_in_, self.covariance_type
+            joint, is_at_limit = fit_joint(engine, d, sizes, kind, settings, rng, self.verbose)
+            names = target_names(y, engine.n_columns - d, self._columns or joint.names[:d])
+            self._adopt(FittedRegressor(joint, names, targets.ndim == 1))
+        if is_at_limit:
+            warnings.warn(limit_note(joint.n_components), SearchLimitWarning, stacklevel=2)
+        warn_if_unconverged(joint)
         return self
+
+    @property
+    def model_(self) -> FittedRegressor:
+        shared = self._provenance()
+        return FittedRegressor(
+            self.mixture_.model_, tuple(self.target_names_), self._flat, **shared
+        )
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The targets' conditional means, and on request their conditional sds, shaped like y."""
-        check_is_fitted(self)
+        model = self.model_
         if is_lazy(X):
             engine = open_engine(self, X, reset=False)
         else:
             engine = host_engine(host_values(self, X, reset=False), None, self.n_jobs)
         with naming_cells(self):
-            results = engine.by_blocks(
-                functools.partial(predictions, self.mixture_._clusters(), return_std)
-            )
-        shaped = results[..., 0] if self._flat_target else results
+            results = queries.regress(model, engine, return_std)
+        shaped = results[..., 0] if model.flat else results
         return (shaped[:, 0], shaped[:, 1]) if return_std else shaped[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -128,31 +124,11 @@ class GaussianMixtureRegressor(
             return lazy().explained_share(self, X, y, sample_weight)
         return super().score(X, host_array(y), host_array(sample_weight))
 
-    def summary(self) -> Summary:
-        """The joint mixture of the inputs and the targets."""
-        check_is_fitted(self)
-        names = feature_names(self) + self.target_names_
-        return describe_mixture(self.mixture_, self.mixture_._clusters(), names)
-
-    def _fit_joint(
-        self, engine: Engine, sizes: list[int], kind: str, rng: np.random.Generator
-    ) -> GaussianMixture:
-        look = functools.partial(RegressionProfile, engine, rng=rng, n_inputs=self.n_features_in_)
-        joint = fit_or_search(self, sizes, kind, engine, look, rng, self.verbose)
-        if self.noise == "auto" and joint.noise_weight_:
-            clusters, settings = joint._clusters(), joint._settings()
-            profile = look(clusters.shape)
-            em = joint._em(profile.regulariser(settings.reg_covar, settings.family))
-            stop = settings.stop(profile)
-            if fit := without_needless_noise(profile, em, joint._density(), clusters, stop):
-                joint._adopt_fit(fit, profile.extent.total_weight, profile.row_weight)
-        return joint
-
-    def _adopt(self, joint: GaussianMixture, names: list[str], is_flat: bool) -> None:
-        self.mixture_, self.target_names_, self._flat_target = joint, names, is_flat
-        self.n_outputs_ = len(names)
-        if hasattr(self, "feature_names_in_"):
-            joint.feature_names_in_ = np.array(feature_names(self) + names, object)
+    def _adopt(self, model: FittedRegressor) -> None:
+        joint = replace(model.joint, columns=self._columns and (*self._columns, *model.targets))
+        self.mixture_ = GaussianMixture.from_model(joint, **self._inherited())
+        self.target_names_, self.n_outputs_ = list(model.targets), len(model.targets)
+        self._flat = model.flat
 
     def _open_joint(self, X: Any, y: Any, sample_weight: Any) -> Engine:
         """The columns of X followed by the targets."""

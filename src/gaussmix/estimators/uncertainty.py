@@ -9,19 +9,23 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.estimators import layouts
+from gaussmix.estimators.adapter import Adapter
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.progress import progress_bar
-from gaussmix.estimators.summary import Summary, aligned, decimals_for, number
+from gaussmix.estimators.search import GaussianMixtureSearch
 from gaussmix.estimators.validation import parameters
-from gaussmix.estimators.validation.checks import SINGULAR_FIT, check_fittable
-from gaussmix.estimators.validation.columns import feature_names
+from gaussmix.estimators.validation.checks import check_fittable
 from gaussmix.estimators.validation.host import row_weights
 from gaussmix.estimators.validation.inputs import open_engine
 from gaussmix.fitting.inference.bootstrap import Resampler, Reweighter
 from gaussmix.fitting.inference.size_test import SizeTest
+from gaussmix.fitting.models import SINGULAR_FIT, em_of
 from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.progress import progress_bar
+from gaussmix.model.arguments import FRACTION, check, integer
+from gaussmix.model.components.gaussian import layouts
+from gaussmix.model.fitted import FittedMixture, FittedTransform
 from gaussmix.model.statistics import Array, diagonals
+from gaussmix.model.summary import Summary, aligned, decimals_for, number
 
 Kind = TypeVar("Kind", bound=Resampler)
 
@@ -60,7 +64,7 @@ class Bootstrap:
 
     def intervals(self, level: float = 0.95) -> Parameters:
         """Percentile intervals, with a leading axis of two: the lower and the upper ends."""
-        parameters.check("intervals", "level", level, parameters.FRACTION)
+        check("intervals", "level", level, FRACTION)
         ends = (1 - level) / 2, (1 + level) / 2
         return Parameters(
             *(np.quantile(v, ends, axis=0, method="weibull") for v in self.replicates)
@@ -71,7 +75,7 @@ class Bootstrap:
 
         The columns are cluster, parameter, column, estimate, standard_error, lower and upper.
         """
-        model, names = self.model, feature_names(self.model)
+        model, names = self.model, self.model.model_.names
         estimates = Parameters(model.weights_, model.means_, model.covariances_)
         ends = (Parameters(*end) for end in zip(*self.intervals(level), strict=True))
         labels = [
@@ -196,7 +200,7 @@ def likelihood_ratio_test(
     profile, n_rows = test.profile, test.n_rows
     if test.em.fixed is not None:
         raise ValueError("The test adds a component, so it cannot hold parameters fixed.")
-    if not profile.has_rows_for(model.n_components + 1, model._family, None):
+    if not profile.has_rows_for(model.n_components + 1, test.em.family, None):
         raise TooFewRows(
             f"The test needs more than {n_rows:,} rows to fit {model.n_components + 1} components "
             f"with {model.covariance_type} covariance; on so few it would reject too often."
@@ -218,39 +222,41 @@ def _prepare(
     kind: type[Kind], model: Any, X: Any, n_replicates: int, sample_weight: Any, random_state: Any
 ) -> tuple[GaussianMixture, Kind, np.random.Generator]:
     check_is_fitted(model)
-    model = getattr(model, "best_estimator_", model)
+    if isinstance(model, GaussianMixtureSearch):
+        model = model.best_estimator_
     if not isinstance(model, GaussianMixture):
-        hint = " Pass its estimator_ and project(X)." if hasattr(model, "project") else ""
+        is_mapped = isinstance(model, Adapter) and isinstance(model.model_, FittedTransform)
+        hint = " Pass its estimator_ and project(X)." * is_mapped
         raise TypeError(
             "The bootstrap takes a GaussianMixture or a GaussianMixtureSearch, "
             f"not a {type(model).__name__}.{hint}"
         )
-    parameters.check("the bootstrap", "n_replicates", n_replicates, parameters.integer(2))
-    engine = open_engine(model, X, sample_weight, reset=False)
-    check_fittable(model, engine, model.n_components, model._family)
+    check("the bootstrap", "n_replicates", n_replicates, integer(2))
+    fitted, engine = model.model_, open_engine(model, X, sample_weight, reset=False)
+    count, family = fitted.n_components, fitted.family
+    check_fittable(model, engine, count, fitted.covariance_type)
     rng = parameters.generator(model.random_state if random_state is None else random_state)
-    shape = model._family.matrix_shape(model.n_components + 1, engine.n_columns)
-    profile = DataProfile(engine, shape, rng)
-    _check_same_rows(model, profile)
-    em = model._em(profile.regulariser(model._settings().reg_covar, model._family))
+    profile = DataProfile(engine, family.matrix_shape(count + 1, engine.n_columns), rng)
+    settings = parameters.settings_of(model, count, fitted.covariance_type)
+    _check_same_rows(fitted, profile, settings.weight_prior)
+    em = em_of(fitted, settings, profile.regulariser(settings.reg_covar, family))
     weights = row_weights(engine.on_host(sample_weight), engine.n_rows)
-    return model, kind(profile, em, model._clusters(), weights), rng
+    return model, kind(profile, em, fitted.components, weights), rng
 
 
-def _check_same_rows(model: GaussianMixture, profile: DataProfile) -> None:
+def _check_same_rows(model: FittedMixture, profile: DataProfile, weight_prior: float) -> None:
     """A model that was built by hand, or from a stream, has no rows to compare with."""
-    bounds = getattr(model, "lower_bounds_", [])
-    if not bounds or model._stream is not None:
+    if not (bounds := model.lower_bounds) or model.stream is not None:
         return
     refusal = "X and sample_weight must be what the model was fitted to, but"
     n_rows = profile.counted_rows
-    if abs(n_rows - model._n_rows) > 0.5:
-        raise ValueError(f"{refusal} they count as {n_rows:,.0f} rows, not {model._n_rows:,.0f}.")
-    if model.weight_prior or not model.converged_:  # The bound is then no guide to the score.
+    if abs(n_rows - model.n_rows) > 0.5:
+        raise ValueError(f"{refusal} they count as {n_rows:,.0f} rows, not {model.n_rows:,.0f}.")
+    if weight_prior or not model.converged:  # The bound is then no guide to the score.
         return
-    total, weight = profile.engine.log_likelihood(model._density())
+    total, weight = profile.engine.log_likelihood(model.density)
     # The bound is one update behind the model, and includes the penalty of any imaginary rows.
-    slack, penalty = 0.05 + 2 * np.ptp(bounds[-2:]), 4 * model.n_parameters_ / n_rows
+    slack, penalty = 0.05 + 2 * np.ptp(bounds[-2:]), 4 * model.n_parameters / n_rows
     if not -slack < total / weight - bounds[-1] < slack + penalty:
         raise ValueError(
             f"{refusal} their mean log-likelihood is {total / weight:.4g}, not {bounds[-1]:.4g}. "

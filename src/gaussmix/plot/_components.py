@@ -1,13 +1,12 @@
-"""Any estimator's Gaussians as one flat list, read from its public attributes."""
+"""Any model's Gaussians as one flat list, in the original units."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gaussmix.estimators import layouts
-from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.kinds import core, covariance_type, is_classifier, is_variational
+from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.fitted import FittedMixture, Model
 from gaussmix.model.statistics import Array, dense, diagonals
 
 
@@ -20,23 +19,16 @@ class Components(NamedTuple):
     groups: Array  # (K,): the cluster or the class that each stands for
 
     @classmethod
-    def of(cls, model: Any) -> Self:
-        if is_classifier(model):
-            parts = [cls.of(estimator) for estimator in model.estimators_]
-            covariances = [part.covariances for part in parts]
-            if any(matrices.shape[1] > 1 for matrices in covariances):
-                covariances = list(map(dense, covariances))
-            return cls(
-                np.concatenate([p * c.weights for p, c in zip(model.priors_, parts, strict=True)]),
-                np.concatenate([c.means for c in parts]),
-                np.concatenate(covariances),
-                np.repeat(np.arange(len(parts)), [len(c.weights) for c in parts]),
-            )
-        means, matrices = np.asarray(model.means_), np.asarray(model.covariances_)
-        if matrices.ndim < 3:
-            matrices = layouts.from_public(matrices, covariance_type(model), *means.shape)
-        kept = np.flatnonzero(_in_use(model))
-        return cls(np.asarray(model.weights_)[kept], means[kept], matrices[kept], kept)
+    def of(cls, model: Model) -> Self:
+        parts = []
+        for code, (prior, mixture) in enumerate(zip(model.priors, model.mixtures, strict=True)):
+            kept = np.flatnonzero(mixture.in_use)
+            groups = np.full(len(kept), code) if model.is_classifier else kept
+            means, matrices = model.means_of(mixture)[kept], model.covariances_of(mixture)[kept]
+            parts.append(cls(prior * mixture.components.weights[kept], means, matrices, groups))
+        if any(part.covariances.shape[1] > 1 for part in parts):
+            parts = [part._replace(covariances=dense(part.covariances)) for part in parts]
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def sds(self) -> Array:
@@ -53,10 +45,10 @@ class Components(NamedTuple):
         centres, sds = self.means[:, list(columns)], np.sqrt(variances.clip(0))
         return zip(self.groups, centres, sds, directions, strict=True)
 
-    def marginal(self, columns: Sequence[int]) -> GaussianMixture:
+    def marginal(self, columns: Sequence[int]) -> FittedMixture:
         weights = self.weights / self.weights.sum()
         blocks = _definite(self.blocks(columns))
-        return GaussianMixture.from_parameters(weights, self.means[:, list(columns)], blocks)
+        return FittedMixture(Mixture.of(weights, self.means[:, list(columns)], blocks), "full")
 
     def pooled(self) -> Self:
         """One Gaussian for each group, with its mean and its variances."""
@@ -91,14 +83,6 @@ class Components(NamedTuple):
             chosen.append(max(others, key=lambda column: separation([*chosen, column])))
             others.remove(chosen[-1])
         return sorted(chosen)
-
-
-def _in_use(model: Any) -> Array:
-    """The variational mixture keeps a slot for each component that it has emptied."""
-    if not is_variational(model):
-        return np.asarray(model.weights_) > 0
-    rows = core(model).mean_precision_ - core(model).mean_precision_prior_
-    return rows >= min(0.5, rows.max())
 
 
 def _definite(matrices: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from gaussmix.estimators.validation.host import row_weights
+from gaussmix.model.arguments import frequencies
 from gaussmix.model.statistics import Array
 from gaussmix.plot import _layers as layers
 from gaussmix.plot._scene import Names, Scene
@@ -59,16 +59,16 @@ def _draw_bars(ax: Axes, scene: Scene, column: int, limits: Array, sample_weight
     rows = scene.parts[0]
     seen = ~np.isnan(rows.values[:, column])
     cells, groups = rows.values[seen, column], rows.groups[seen]
-    given = row_weights(sample_weight, len(seen))
-    frequencies = np.ones(len(cells)) if given is None else given[seen]
-    if not frequencies.any():
+    given = frequencies(sample_weight, len(seen))
+    shares = np.ones(len(cells)) if given is None else given[seen]
+    if not shares.any():
         return 0.0
     edges = _bin_edges(cells, *limits)
     bins, floor = np.digitize(cells, edges), np.zeros(len(edges) - 1)
     for group in np.unique(groups):
         own = groups == group
-        counts = np.bincount(bins[own], frequencies[own], len(edges) + 1)[1:-1]
-        top = floor + counts / (frequencies.sum() * np.diff(edges))
+        counts = np.bincount(bins[own], shares[own], len(edges) + 1)[1:-1]
+        top = floor + counts / (shares.sum() * np.diff(edges))
         shade = tint(scene.colour(group), 0.35)
         ax.stairs(top, edges, baseline=floor, fill=True, color=shade, linewidth=0)
         floor = top

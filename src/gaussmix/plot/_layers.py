@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse
 from scipy.special import chdtri
 
-from gaussmix.estimators.kinds import is_classifier
-from gaussmix.estimators.validation import parameters
+from gaussmix.model.arguments import FRACTION, check
 from gaussmix.model.statistics import Array
 from gaussmix.plot._scene import Rows, Scene
 from gaussmix.plot._style import INK, Entry, Style, key, label_axes, shadow
@@ -22,7 +21,7 @@ _MOST_VECTOR_POINTS = 2000
 
 def radius(probability: float, dimensions: int = 2) -> float:
     """The Mahalanobis distance within which a Gaussian has this probability."""
-    parameters.check("the plot", "probability", probability, parameters.FRACTION)
+    check("the plot", "probability", probability, FRACTION)
     return float(np.sqrt(chdtri(dimensions, 1 - probability)))
 
 
@@ -88,7 +87,7 @@ def draw_ellipses(
 ) -> Entry:
     components, reach = scene.components, radius(probability)
     numbered = (
-        numbered and not is_classifier(scene.model) and len(components.groups) <= _MOST_NUMBERED
+        numbered and not scene.model.is_classifier and len(components.groups) <= _MOST_NUMBERED
     )
     for group, centre, sds, directions in components.principal_axes(columns):
         width, height = 2 * reach * sds

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
-from gaussmix.estimators.validation.columns import named_like
+from gaussmix.engines import queries
 from gaussmix.model.statistics import Array
 from gaussmix.plot import _layers as layers
 from gaussmix.plot._scene import Columns, Names, Pair, Scene
@@ -81,7 +81,8 @@ def density(
     plane = _Plane(scene, shown, limits)
     heights = plane.log_density()
     marginal = scene.components.marginal(shown)
-    lowest_peak = min(marginal.score_samples(marginal.means_).min(), heights.max())
+    peaks = queries.ask(queries.score_samples, marginal, marginal.components.means)
+    lowest_peak = min(peaks.min(), heights.max())
     lowest = max(heights.min(), lowest_peak - _DEEPEST)
     levels = MaxNLocator(14, steps=[1, 2, 5, 10]).tick_values(lowest, heights.max())
     filled = ax.contourf(*plane.mesh, heights, levels, cmap=_SHADES, extend="min")
@@ -100,18 +101,18 @@ class _Plane:
         self.mesh = np.meshgrid(*(np.linspace(low, high, _GRID) for low, high in limits))
         points = np.dstack(self.mesh).reshape(-1, 2)
         if len(scene.names) == 2:
-            self._model, self._points = scene.model, named_like(scene.model, points[:, columns])
+            self._model, self._points = scene.model, points[:, columns]
             self._groups = None
         else:
             self._model, self._points = scene.components.marginal(columns), points
             self._groups = scene.components.groups
 
     def log_density(self) -> Array:
-        return np.reshape(self._model.score_samples(self._points), (_GRID, _GRID))
+        return queries.ask(queries.score_samples, self._model, self._points).reshape(_GRID, _GRID)
 
     def posteriors(self) -> Array:
         """An image for each group."""
-        shares = np.asarray(self._model.predict_proba(self._points)).T
+        shares = queries.ask(queries.predict_proba, self._model, self._points).T
         if self._groups is not None:
             shares = (np.arange(self._groups.max() + 1)[:, None] == self._groups) @ shares
         return shares.reshape(-1, _GRID, _GRID)

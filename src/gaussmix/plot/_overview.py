@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gaussmix.estimators.kinds import is_classifier, is_regressor, is_search
+from gaussmix.model.fitted import value_of
 from gaussmix.plot._clusters import MOST_PAIRED, clusters, pairs
 from gaussmix.plot._histogram import histogram
 from gaussmix.plot._maps import decision_regions, density
 from gaussmix.plot._regression import regression
-from gaussmix.plot._scene import Names, Pair, check_fitted, column_names
+from gaussmix.plot._scene import Names, Pair, column_names
 from gaussmix.plot._scores import criteria
 from gaussmix.plot._style import SIZE, lay_out
 
@@ -45,20 +45,20 @@ def panels(
     model: Any, X: Any, y: Any, test: Pair | None, names: Names, sample_weight: Any
 ) -> list[Panel]:
     """The most telling first."""
-    check_fitted(model)
+    model = value_of(model)
     d = len(column_names(model, X, names))
     found = []
 
     def add(plot: Callable[..., Axes], caption: str, size: Any = SIZE, **options: Any) -> None:
         found.append(Panel(partial(plot, model, X, y, names=names, **options), caption, size))
 
-    if is_regressor(model):
+    if model.targets:
         add(regression, "The predictions beside the observed values.", test=test)
     if d == 1:
         caption = "The rows' histogram, with each fitted component and their sum."
         add(histogram, caption, sample_weight=sample_weight)
     elif d == 2:
-        if is_classifier(model) or (y is not None and not is_regressor(model)):
+        if model.is_classifier or (y is not None and not model.targets):
             add(decision_regions, "Where each group is the most probable one.", test=test)
         add(clusters, "The rows, with an ellipse that holds 95% of each component.", test=test)
     else:
@@ -67,7 +67,7 @@ def panels(
         caption = f"Each pair of {which}, with an ellipse that holds 95% of each component."
         size = 2.4 + 1.4 * count, 1.8 + 1.3 * count
         add(pairs, caption, size, test=test, sample_weight=sample_weight)
-    if is_search(model):
+    if model.ranking:
         caption = "Every model tried, by its number of components and its covariance family."
         found.insert(1, Panel(partial(criteria, model), caption))
     if d == 2:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from gaussmix.estimators.kinds import is_regressor
-from gaussmix.estimators.validation.columns import named_like
+from gaussmix.engines import queries
+from gaussmix.model.fitted import value_of
 from gaussmix.plot import _layers as layers
 from gaussmix.plot._scene import Names, Pair, Scene
 from gaussmix.plot._style import GREY, INK, Entry, axes, colour, label_axes, legend, tint
@@ -26,16 +26,16 @@ def regression(
 
     `target` is the position in y of the one to show. The rest are the parameters of `clusters`.
     """
-    if not is_regressor(model):
-        raise ValueError(f"regression needs a fitted regressor, not this {type(model).__name__}.")
-    if target not in range(model.n_outputs_):
-        raise ValueError(f"target must be in 0..{model.n_outputs_ - 1}, not {target!r}.")
-    scene, d = Scene(model, X, y, test, names), model.n_features_in_
+    model = value_of(model)
+    if not model.targets:
+        raise ValueError(f"regression needs a fitted regressor, not this {model.kind}.")
+    if target not in range(len(model.targets)):
+        raise ValueError(f"target must be in 0..{len(model.targets) - 1}, not {target!r}.")
+    scene, d = Scene(model, X, y, test, names), model.n_columns
     column, ax = d + target, axes(ax)
 
     def predict(inputs: Any) -> Any:
-        means_and_sds = model.predict(named_like(model, inputs), return_std=True)
-        return np.reshape(means_and_sds, (2, len(inputs), -1))[..., target]
+        return queries.ask(queries.regress, model, inputs, with_sd=True)[..., target].T
 
     if d == 1:
         low, high = layers.frame(ax, scene, [0, column], reach=0)[0]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gaussmix._files import StrPath, atomic_write
-from gaussmix.estimators.kinds import covariance_type, is_classifier, is_search
+from gaussmix.model.fitted import value_of
 from gaussmix.plot import _tables as tables
 from gaussmix.plot._overview import Panel, compose, panels
 from gaussmix.plot._scene import Pair, Scene
@@ -61,16 +61,17 @@ def report(
     inputs : list of paths
         Files that `path` must not replace.
     """
+    model = value_of(model)
     scene = Scene(model, X, y, test)
     labels = _row_labels(scene, [X] if test is None else [X, test[0]], row_labels)
     page = _PAGES.get_template("report.html.jinja").render(
         title=title or "Gaussian mixture report",
         notes=[notes] if isinstance(notes, str) else notes,
         scene=scene,
-        noun="class" if is_classifier(model) else "cluster",
+        noun="class" if model.is_classifier else "cluster",
         n_groups=len(np.unique(scene.components.groups)),
-        family=None if is_classifier(model) else covariance_type(scene.model),
-        search=model if is_search(model) else None,
+        mixture=None if model.is_classifier else model.mixtures[0],
+        ranking=model.ranking,
         pictures=[_picture(panel) for panel in panels(model, X, y, test, None, sample_weight)],
         row_labels=labels,
         bootstrap=bootstrap,

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import NotFittedError
 
-from gaussmix.estimators.kinds import is_classifier, is_regressor
-from gaussmix.estimators.matching import match_labels
-from gaussmix.estimators.validation.columns import feature_names, find_columns, named_like
+from gaussmix.engines import queries
+from gaussmix.model.arguments import find_columns
+from gaussmix.model.fitted import FittedRegressor, Model, value_of
+from gaussmix.model.matching import match_labels
 from gaussmix.model.statistics import Array
 from gaussmix.plot import _style as style
 from gaussmix.plot._components import Components
@@ -70,17 +70,15 @@ class Scene:
     def __init__(
         self, model: Any, X: Any, y: Any = None, test: Pair | None = None, names: Names = None
     ) -> None:
-        check_fitted(model)
+        model = value_of(model)
         self.names = column_names(model, X, names)
-        tables = [(X, y)] if test is None else [(X, y), test]
-        if is_regressor(model):
-            tables = [(_with_targets(model, *table), None) for table in tables]
-            model = model.mixture_
+        given = [(X, y)] if test is None else [(X, y), test]
+        tables = [_table(model, *pair) for pair in given]
+        if isinstance(model, FittedRegressor):
+            model = model.joint
         self.model, self.components = model, Components.of(model)
         self.label_name = getattr(y, "name", None)
-        self.labels: dict[int, Any] = {}  # by group
-        if is_classifier(model):
-            self.labels = dict(enumerate(model.classes_))
+        self.labels: dict[int, Any] = dict(enumerate(model.classes))  # by group
         named = zip(("train", "test"), tables, strict=False)
         self.parts = [self._rows(name, *table) for name, table in named]
 
@@ -90,7 +88,7 @@ class Scene:
         name = str(label := self.labels[group])
         if isinstance(label, Number | np.bool_) or name.isdigit():
             name = f"{self.label_name or 'class'} {name}"
-        matched = not is_classifier(self.model) and group in self.components.groups
+        matched = not self.model.is_classifier and group in self.components.groups
         return f"{name} (cluster {group})" if matched else name
 
     def colour(self, group: int) -> str:
@@ -131,13 +129,13 @@ class Scene:
         clusters = range(self.components.groups.max() + 1)
         return {group: i for i, group in enumerate(dict.fromkeys([*self.labels, *clusters]))}
 
-    def _rows(self, name: str, X: Any, y: Any) -> Rows:
+    def _rows(self, name: str, X: Array | None, y: Any) -> Rows:
         if X is None:
             return Rows(name, np.empty((0, len(self.names))), np.empty(0, int), np.empty(0, bool))
-        predicted = np.asarray(self.model.predict(X))
-        if is_classifier(self.model):
+        predicted = queries.ask(queries.predict, self.model, X)
+        if self.model.is_classifier:
             predicted = self._groups_of(predicted)
-        rows = Rows(name, as_floats(X), predicted, np.asarray(self.model.is_outlier(X)))
+        rows = Rows(name, X, predicted, queries.ask(queries.is_outlier, self.model, X))
         if y is not None:
             if np.shape(y) != predicted.shape:
                 raise ValueError(f"X has {len(predicted)} rows, but y has the shape {np.shape(y)}.")
@@ -158,14 +156,9 @@ class Scene:
         codes, predicted = codes[codes >= 0], predicted[codes >= 0]
         clusters, firsts = np.unique(predicted, return_index=True)
         partners = dict(zip(match_labels(codes, predicted)[firsts], clusters, strict=True))
-        spare = iter(len(self.model.weights_) + np.arange(len(labels)))
+        spare = iter(self.model.mixtures[0].n_components + np.arange(len(labels)))
         for code, label in enumerate(labels):
             self.labels[int(partners[code] if code in partners else next(spare))] = label
-
-
-def check_fitted(model: Any) -> None:
-    if not (is_classifier(model) or is_regressor(model) or hasattr(model, "means_")):
-        raise NotFittedError(f"Plots need a fitted mixture, not this {type(model).__name__}.")
 
 
 def as_floats(table: Any) -> Array:
@@ -176,18 +169,30 @@ def as_floats(table: Any) -> Array:
     return np.asarray(table, float)
 
 
-def column_names(model: Any, X: Any, names: Names) -> list[str]:
+def column_names(model: Model, X: Any, names: Names) -> list[str]:
     """A regressor's are those of X and then those of y."""
-    known = list(X.columns) if hasattr(X, "columns") else feature_names(model)
-    known += getattr(model, "target_names_", [])
+    known = [*getattr(X, "columns", model.names), *model.targets]
     if names is not None and len(names) != len(known):
         raise ValueError(f"There are {len(known)} columns, but {len(names)} names.")
     return [str(name) for name in (known if names is None else names)]
 
 
-def _with_targets(regressor: Any, X: Any, y: Any) -> Any:
+def _table(model: Model, X: Any, y: Any) -> tuple[Array | None, Any]:
+    """The cells and the labels. A regressor's y is more cells."""
     if X is None:
-        return None
+        return None, None
+    values, names = as_floats(X), tuple(getattr(X, "columns", ()))
+    if values.shape[1:] != (model.n_columns,) or not len(values):
+        raise ValueError(
+            f"X should have rows of {model.n_columns} features, but has the shape {values.shape}."
+        )
+    if model.columns and any(isinstance(name, str) for name in names) and names != model.columns:
+        raise ValueError(f"X has the columns {list(names)}, but the model has {model.names}.")
+    if not model.targets:
+        return values, y
     if y is None:
-        raise ValueError(f"To plot the rows of a {type(regressor).__name__}, pass y as well.")
-    return named_like(regressor.mixture_, np.column_stack([as_floats(X), as_floats(y)]))
+        raise ValueError(f"To plot the rows of a {model.kind}, pass y as well.")
+    targets = as_floats(y).reshape(len(y), -1)
+    if targets.shape != (shape := (len(values), len(model.targets))):
+        raise ValueError(f"y should have the shape {shape}, but has {targets.shape}.")
+    return np.hstack([values, targets]), None

@@ -4,19 +4,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from gaussmix.estimators.kinds import (
-    core,
-    covariance_type,
-    is_classifier,
-    is_search,
-    is_variational,
-)
-from gaussmix.estimators.validation import parameters
+from gaussmix.engines import queries
+from gaussmix.model.arguments import check, one_of
 from gaussmix.model.components.gaussian.families import ALIASES
 from gaussmix.model.criteria import CRITERIA
+from gaussmix.model.fitted import OK, FittedMixture, value_of
 from gaussmix.plot._scene import Pair, Scene
 from gaussmix.plot._style import INK, Entry, Style, axes, colour, label_axes, legend, marker, tint
 
@@ -30,12 +26,13 @@ def criteria(search: Any, criterion: str | None = None, *, ax: Axes | None = Non
     `criterion` is "bic", "aic" or "icl"; by default, the search's own. Models that could not be
     fitted soundly leave gaps.
     """
-    if not is_search(search):
-        raise ValueError(f"criteria needs a fitted search, not this {type(search).__name__}.")
-    criterion = criterion or search.criterion
-    parameters.check("criteria", "criterion", criterion, parameters.one_of(*CRITERIA))
-    results, ax = search.results_, axes(ax)
-    sound = results[results["status"] == "ok"].sort_values(criterion, kind="stable")
+    model = value_of(search)
+    if not model.ranking:
+        raise ValueError(f"criteria needs a fitted search, not this {model.kind}.")
+    criterion = criterion or model.ranking.criterion
+    check("criteria", "criterion", criterion, one_of(*CRITERIA))
+    results, ax = pd.DataFrame(model.ranking.table), axes(ax)
+    sound = results[results["status"] == OK].sort_values(criterion, kind="stable")
     families = sound["covariance_type"].unique()
     table = sound.pivot(index="n_components", columns="covariance_type", values=criterion)
     table = table.reindex(np.unique(results["n_components"]), columns=families)
@@ -65,13 +62,14 @@ def covariance_types(
     Clusters are matched to labels on (X, y), and `test` is a held-out (X, y). The two panels are
     `ax.child_axes`.
     """
-    models = list(models)
-    if not models or not all(hasattr(model, "bic") for model in models):
+    models = list(map(value_of, models))
+    if not models or any(m.is_classifier or m.targets or m.mixtures[0].posterior for m in models):
         raise ValueError("covariance_types needs a list of fitted mixtures that have a BIC.")
     if y is None or (test is not None and test[1] is None):
         raise ValueError("covariance_types needs labels to measure the error.")
     parts = [Scene(model, X, y, test).parts for model in models]
-    scores, places = np.array([model.bic(X) for model in models]), np.arange(len(models))
+    scores = np.array([queries.ask(queries.criteria, m, parts[0][0].values).bic for m in models])
+    places = np.arange(len(models))
     ax = axes(ax, (7.2, 1.4 + 0.45 * len(models)))
     ax.set_axis_off()
     left = ax.inset_axes((0, 0, 0.47, 1))
@@ -91,7 +89,7 @@ def covariance_types(
     right.set_xlim(scores.min() - 0.08 * spread, scores.max() + 0.35 * spread)
     right.tick_params(labelleft=False)
     right.locator_params(axis="x", nbins=4)
-    left.set_yticks(places, [covariance_type(model) for model in models])
+    left.set_yticks(places, [model.mixtures[0].covariance_type for model in models])
     left.set_ylim(len(models) - 0.5, -0.5)
     left.set_xlim(0, max(0.05, 1.2 * left.dataLim.x1))
     left.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -108,23 +106,23 @@ def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
 
     `model` may be a dict of models by name, to compare them. A classifier has a line per class.
     """
-    if is_classifier(model):
-        classes = zip(model.classes_, model.estimators_, strict=True)
-        model = {f"class {label}": fit for label, fit in classes}
-    fits = model if isinstance(model, Mapping) else {"": model}
-    fits = {name: core(fit) for name, fit in fits.items()}
-    if not fits or not all(len(getattr(fit, "lower_bounds_", ())) for fit in fits.values()):
+    fits: dict[Any, FittedMixture] = {}
+    for name, each in model.items() if isinstance(model, Mapping) else [("", model)]:
+        fitted = value_of(each)
+        names = [f"{name} class {label}".lstrip() for label in fitted.classes] or [name]
+        fits.update(zip(names, fitted.mixtures, strict=True))
+    if not fits or not all(fit.lower_bounds for fit in fits.values()):
         raise ValueError("convergence needs models that were fitted for an iteration or more.")
     ax = axes(ax)
     keys: list[Entry] = []
     for i, (name, fit) in enumerate(fits.items()):
-        passes = 1 + np.arange(len(fit.lower_bounds_))
+        passes = 1 + np.arange(len(fit.lower_bounds))
         style: Style = {"color": colour(i), "marker": marker(i), "markevery": 1 + len(passes) // 50}
-        keys.append((ax.plot(passes, fit.lower_bounds_, markersize=4, **style)[0], str(name)))
-    variational = all(map(is_variational, fits.values()))
+        keys.append((ax.plot(passes, fit.lower_bounds, markersize=4, **style)[0], str(name)))
+    variational = all(fit.posterior for fit in fits.values())
     label_axes(ax, "iteration", "variational bound" if variational else "log-likelihood per row")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.ticklabel_format(axis="y", useOffset=False)
-    if isinstance(model, Mapping):
+    if list(fits) != [""]:
         legend(ax, keys)
     return ax

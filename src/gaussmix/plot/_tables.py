@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gaussmix.estimators.kinds import covariance_type, is_classifier
-from gaussmix.estimators.summary import decimals_for, mean_and_sd, number, ranking_rows
-from gaussmix.estimators.validation.columns import named_like
+from gaussmix.engines import queries
+from gaussmix.model.fitted import Ranking
+from gaussmix.model.summary import decimals_for, mean_and_sd, number, ranking_rows
 from gaussmix.plot._scene import NO_LABEL, Rows, Scene
 from gaussmix.plot._style import tint
 
@@ -43,8 +43,8 @@ def columns(scene: Scene) -> Table:
     return Table.of(["column", "blanks", "lowest", "median", "highest"], rows)
 
 
-def ranking(search: Any) -> Table:
-    header, best, *others = ranking_rows(search.results_, search.criterion, _MOST_RANKED)
+def ranking(search: Ranking) -> Table:
+    header, best, *others = ranking_rows(search, _MOST_RANKED)
     return Table.of(header, [[Cell(text, _MARKED) for text in best], *others])
 
 
@@ -60,9 +60,9 @@ def profiles(scene: Scene) -> Table:
         ["share", *(f"{weight:.1%}" for weight in weights)],
         ["rows assigned", *(f"{count:,}" for count in counts)],
     ]
-    if is_classifier(scene.model):
-        fits = [scene.model.estimators_[group] for group in groups]
-        rows.append(["components", *(f"{len(m.weights_)}, {covariance_type(m)}" for m in fits)])
+    if scene.model.is_classifier:
+        fits = [scene.model.mixtures[group] for group in groups]
+        rows.append(["components", *(f"{m.n_components}, {m.covariance_type}" for m in fits)])
     for j, name in enumerate(scene.names):
         figures = zip(means[:, j], pooled.sds[:, j], scores[:, j], strict=True)
         rows.append([name, *(Cell(mean_and_sd(m, sd), _heat(z)) for m, sd, z in figures)])
@@ -97,7 +97,7 @@ def intervals(scene: Scene, bootstrap: Any) -> Table:
 def outliers(scene: Scene, rows: Rows, row_labels: Sequence[Any]) -> Table:
     """The least probable first, each with the cell that is farthest from every component."""
     flagged = np.flatnonzero(rows.outlying)
-    scores = np.asarray(scene.model.score_samples(named_like(scene.model, rows.values[flagged])))
+    scores = queries.ask(queries.score_samples, scene.model, rows.values[flagged])
     means, sds = scene.components.means, np.maximum(scene.components.sds, 1e-100)
     listed = scene.names if len(scene.names) <= _WIDEST_LISTED else []
     body = []
@@ -112,7 +112,7 @@ def outliers(scene: Scene, rows: Rows, row_labels: Sequence[Any]) -> Table:
 
 
 def _group(scene: Scene, group: int) -> Cell:
-    name = scene.group_name(group) if is_classifier(scene.model) else f"cluster {group}"
+    name = scene.group_name(group) if scene.model.is_classifier else f"cluster {group}"
     return Cell(name, swatch=scene.colour(group))
 
 

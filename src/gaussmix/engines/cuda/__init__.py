@@ -2,44 +2,16 @@
 
 from typing import Any
 
-import numpy as np
-
 from gaussmix.engines.base import Engine
+from gaussmix.engines.cuda.host import is_on_gpu, on_host, placement_module
 from gaussmix.model.statistics import Array
 
-_DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
-
-
-def is_on_gpu(array: Any) -> bool:
-    try:
-        return array.__dlpack_device__()[0] in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
-    except (AttributeError, TypeError):  # Arrow has the method, but refuses it for text.
-        return False
-
-
-def on_host(array: Any) -> Any:
-    """A NumPy copy of a GPU array; anything else as it is."""
-    if not is_on_gpu(array):
-        return array
-    tensor = _placement().as_tensor(array).cpu()
-    is_exotic = tensor.is_floating_point() and tensor.element_size() < 4
-    return np.asarray(tensor.float() if is_exotic else tensor)
+__all__ = ["cuda_engine", "is_on_gpu", "on_host"]
 
 
 def cuda_engine(values: Any, weights: Array | None, n_jobs: int | None) -> Engine:
     """An engine for a GPU array where it lies, or for a NumPy array on the current card."""
-    rows = _placement().PlacedRows(values)
+    rows = placement_module().PlacedRows(values)
     from gaussmix.engines.cuda.engine import CudaEngine
 
     return CudaEngine(rows, weights, n_jobs)
-
-
-def _placement() -> Any:
-    try:
-        from gaussmix.engines.cuda import placement
-    except ModuleNotFoundError as error:
-        raise RuntimeError(
-            f"Working on a GPU needs PyTorch and Triton, but {error.name!r} is not installed. "
-            "Install the extra gaussmix[gpu]."
-        ) from None
-    return placement

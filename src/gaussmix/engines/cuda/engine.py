@@ -11,7 +11,7 @@ from torch import Tensor
 from gaussmix.engines import picking
 from gaussmix.engines.base import Engine, Extent, Output, Picked
 from gaussmix.engines.cpu.engine import CpuEngine
-from gaussmix.engines.cuda import on_host
+from gaussmix.engines.cuda.host import on_host
 from gaussmix.engines.cuda.passes import Pass
 from gaussmix.engines.cuda.placement import BLOCK_BYTES, PlacedRows, as_tensor
 from gaussmix.engines.plain import result_shape

@@ -8,30 +8,19 @@ from typing import Any
 import numpy as np
 
 from gaussmix.engines.base import Engine
-from gaussmix.estimators.validation import parameters
 from gaussmix.estimators.validation.columns import columns_in_words
 from gaussmix.estimators.validation.host import naming_cells
-from gaussmix.fitting.em.step import Status
 from gaussmix.fitting.profile import DataProfile
+from gaussmix.model.arguments import check_model_size
 from gaussmix.model.components.gaussian.families import Family
-
-SINGULAR_FIT = (
-    "Fitting the mixture model failed because some components have ill-defined empirical "
-    "covariance (for instance caused by singleton or collapsed samples). Try to decrease the "
-    "number of components, increase reg_covar, or scale the input data. The default, "
-    "reg_covar='auto', fits such data."
-)
 
 
 class DegenerateDataWarning(UserWarning):
     """The data hold less than their shape suggests. The fit allows for it."""
 
 
-class AcceptsBlanks:
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.input_tags.allow_nan = True
-        return tags
+class SearchLimitWarning(UserWarning):
+    """The best model has the most components tried, so more might be better still."""
 
 
 @contextmanager
@@ -45,8 +34,10 @@ def unchanged_on_failure(estimator: Any) -> Iterator[None]:
         raise
 
 
-def check_fittable(estimator: Any, engine: Engine, n_components: int, family: Family) -> None:
-    parameters.check_model_size(family.matrix_shape(n_components, engine.n_columns))
+def check_fittable(
+    estimator: Any, engine: Engine, n_components: int = 1, covariance_type: str = "diag"
+) -> None:
+    check_model_size(Family.named(covariance_type).matrix_shape(n_components, engine.n_columns))
     with naming_cells(estimator):
         extent = engine.extent
     if extent.n_rows < n_components:
@@ -61,11 +52,6 @@ def check_fittable(estimator: Any, engine: Engine, n_components: int, family: Fa
         raise ValueError(
             f"Values in {columns_in_words(estimator, tiny)} differ by under 1e-100: rescale."
         )
-
-
-def check_not_singular(status: Status) -> None:
-    if status == Status.SINGULAR:
-        raise ValueError(SINGULAR_FIT)
 
 
 def warn_about_data(

@@ -1,21 +1,14 @@
 """The names and positions of an estimator's columns."""
 
-from numbers import Integral
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from gaussmix.estimators.validation.parameters import listed
 from gaussmix.model.statistics import Array
 
 
-def feature_names(estimator: Any) -> list[str]:
-    default = [f"x{j}" for j in range(estimator.n_features_in_)]
-    return list(getattr(estimator, "feature_names_in_", default))
-
-
-def target_names(y: Any, count: int, taken: list[str]) -> list[str]:
+def target_names(y: Any, count: int, taken: Sequence[str]) -> list[str]:
     """Those of a Series or a DataFrame, if they are text; else y, or y0, y1, ... None is taken."""
     names = list(getattr(y, "columns", [getattr(y, "name", None)]))
     is_table = hasattr(y, "to_frame") or hasattr(y, "columns")  # A Dask array has a name too.
@@ -37,29 +30,6 @@ def named_like(estimator: Any, rows: Array) -> Any:
     """An array under the column names that the estimator expects, if it has any."""
     names = getattr(estimator, "feature_names_in_", None)
     return rows if names is None else pd.DataFrame(rows, columns=names, copy=False)
-
-
-def column_positions(estimator: Any, columns: Any) -> Array:
-    """Some of the estimator's columns, each given once."""
-    names = list(getattr(estimator, "feature_names_in_", ()))
-    positions = find_columns(columns, names, estimator.n_features_in_)
-    if not positions or len(set(positions)) < len(positions):
-        raise ValueError("Name at least one column, and none of them twice.")
-    return np.array(positions)
-
-
-def find_columns(columns: Any, names: list[Any], d: int) -> list[int]:
-    """One or more of d columns, given by name or by position. `names` may be empty."""
-    positions = []
-    for column in listed(columns):
-        if isinstance(column, Integral) and -d <= int(column) < d:
-            positions.append(int(column) % d)
-        elif column in names:
-            positions.append(names.index(column))
-        else:
-            known = names or f"0..{d - 1}"
-            raise ValueError(f"The model has no column {column!r}. It has {known}.")
-    return positions
 
 
 def columns_in_words(estimator: Any, columns: Any) -> str:

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array, validate_data
 
-from gaussmix.engines.base import LARGEST_VALUE, UnusableCell
+from gaussmix.engines.base import UnusableCell
 from gaussmix.engines.cpu.mapped import View
 from gaussmix.engines.cuda import on_host
+from gaussmix.engines.queries import explained
 from gaussmix.estimators.validation.columns import columns_in_words
+from gaussmix.model.arguments import frequencies
 from gaussmix.model.statistics import Array
 
 
@@ -25,33 +27,7 @@ class Labels(NamedTuple):
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> Array | None:
-    if sample_weight is None:
-        return None
-    weights = np.asarray(host_array(sample_weight), np.float64)
-    weights = np.full(n_rows, weights) if weights.ndim == 0 else weights
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}!")
-    check_some_weight(heaviest_weight(0, weights))
-    return weights
-
-
-def heaviest_weight(first_row: int, weights: Array) -> float:
-    """Raises unless all the weights of this run of rows are usable."""
-    heaviest = weights.max(initial=0.0)
-    if not (weights.min(initial=0.0) >= 0 and heaviest < np.inf):
-        row = np.argmin((weights >= 0) & (weights < np.inf))
-        raise ValueError(
-            "sample_weight must be finite and not negative, "
-            f"but row {first_row + row} has {weights[row]}."
-        )
-    return heaviest
-
-
-def check_some_weight(heaviest: float) -> None:
-    if not heaviest:
-        raise ValueError(
-            "Sample weights must contain at least one non-zero number: sample_weight is all zero."
-        )
+    return frequencies(host_array(sample_weight), n_rows)
 
 
 def float_targets(y: Any) -> Array:
@@ -73,11 +49,7 @@ def naming_cells(estimator: Any) -> Iterator[None]:
     try:
         yield
     except UnusableCell as cell:
-        raise ValueError(
-            "Input X contains infinity or a value too large for dtype('float64'): "
-            f"row {cell.row}, {columns_in_words(estimator, [cell.column])} is {cell.value:g}. "
-            f"Values must lie within ±{LARGEST_VALUE:g}; use NaN for a blank."
-        ) from None
+        raise explained(cell, columns_in_words(estimator, [cell.column])) from None
 
 
 def host_values(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Array:

@@ -18,6 +18,7 @@ from gaussmix.engines.dask.engine import DaskEngine
 from gaussmix.estimators.validation import host
 from gaussmix.estimators.validation.columns import share_columns
 from gaussmix.estimators.validation.host import Labels, host_values
+from gaussmix.model.arguments import check_some_weight, heaviest_weight
 from gaussmix.model.statistics import Array
 
 
@@ -175,6 +176,6 @@ def _weights(engine: DaskEngine, sample_weight: Any) -> da.Array:
     if weights.ndim != 1:
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {weights.shape[:1]}!")
     firsts = dict(enumerate(partitions.starts(weights)))
-    found = partitions.collect(host.heaviest_weight, [weights], firsts, engine.n_jobs)
-    host.check_some_weight(max(found))
+    found = partitions.collect(heaviest_weight, [weights], firsts, engine.n_jobs)
+    check_some_weight(max(found))
     return weights

@@ -1,7 +1,5 @@
 """Stepwise online EM (Cappé and Moulines, 2009): one update per batch, from running moments."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from gaussmix.engines.base import Engine
@@ -11,19 +9,13 @@ from gaussmix.fitting.fit import Settings
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.model.components.gaussian.m_step import MEAN
 from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.fitted import Stream
 from gaussmix.model.regularisation import Regulariser
-from gaussmix.model.statistics import Moments, Statistics
+from gaussmix.model.statistics import Statistics
 
 # A batch counts this many times its share of the rows so far. That forgets the sums taken under
 # early, poor mixtures, and still averages over about half of the rows.
 _RECENCY = 4.0
-
-
-class Stream(NamedTuple):
-    """What a stream has taught so far, beyond the mixture itself."""
-
-    moments: Moments  # of the clusters and any noise, scaled to all the rows so far
-    regulariser: Regulariser
 
 
 def resumed(

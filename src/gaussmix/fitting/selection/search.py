@@ -19,9 +19,10 @@ from gaussmix.fitting.starts.initialiser import Initialiser
 from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.criteria import Criteria
+from gaussmix.model.fitted import OK
 
 DEFAULT_SIZES = tuple(range(1, 10))
-OK, TOO_FEW_ROWS, DEGENERATE = "ok", "too few rows", "degenerate"
+TOO_FEW_ROWS, DEGENERATE = "too few rows", "degenerate"
 _CHEAP_ROWS = 20_000  # Up to here, every cell is climbed to its optimum.
 
 

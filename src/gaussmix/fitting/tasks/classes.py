@@ -1,40 +1,121 @@
-"""Several mixtures at once, one per class: Bayes' rule, tiny classes, and unlabelled rows."""
+"""Several mixtures at once, one per class: their fits, tiny classes, and unlabelled rows."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from gaussmix.engines.base import Engine, Output
+from gaussmix.engines.base import Engine
+from gaussmix.engines.queries import log_joint, log_posteriors
 from gaussmix.fitting.em.em import EM, Fit
 from gaussmix.fitting.em.step import Status, Stop
+from gaussmix.fitting.fit import Settings
+from gaussmix.fitting.models import as_model
 from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.progress import progress_bar
+from gaussmix.fitting.selection.choice import fit_or_search
 from gaussmix.fitting.selection.search import DEFAULT_SIZES
+from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.fitted import FittedMixture
 from gaussmix.model.statistics import Array, Moments
 from gaussmix.model.tails import SMALLEST_CLUSTER
 
 _MOST_ROUNDS = 1000
+_MOST_CLUSTERS_PER_CLASS = 6  # on average, when "auto" clusters all the rows together
 
 
-def log_joint(engine: Engine, densities: Sequence[Mixture], priors: Array) -> Any:
-    """(C, n): the log of each class's prior times its density."""
-    with np.errstate(divide="ignore"):
-        pairs = zip(densities, np.log(priors).tolist(), strict=True)
-    scores = [
-        engine.evaluate(mixture, Output.LOG_DENSITY) + log_prior for mixture, log_prior in pairs
+class ClassPlan(NamedTuple):
+    label: Any
+    rows: Engine
+    sizes: Sequence[int] | None  # None leaves the choice to us
+    covariance_type: str  # or "auto"
+
+
+def fit_classifier(
+    engine: Engine,
+    plans: Sequence[ClassPlan],
+    unknown: Engine | None,
+    priors: Array | None,
+    settings: Settings,
+    rng: np.random.Generator,
+    verbose: int = 0,
+) -> tuple[list[FittedMixture], Array]:
+    """Each class's mixture and prior. `engine` has all the rows, and `unknown` any unlabelled."""
+    profile, mixtures = DataProfile(engine, (1, 1, engine.n_columns), rng), []
+    floors = floors_by_class(profile, [plan.rows for plan in plans], rng)
+    with progress_bar("Fitting", bool(verbose)) as report:
+        for code, plan in enumerate(plans):
+            report(code, len(plans), f"class {code + 1} of {len(plans)}")
+            look = functools.partial(profile.of_part, plan.rows, rng=rng, floors=floors[code])
+            with naming_class(plan):
+                sizes = plan.sizes or sizes_worth_trying(look((1, 1, engine.n_columns)))
+                sizes = [min(size, plan.rows.extent.n_rows) for size in sizes]
+                mixtures.append(
+                    fit_or_search(plan.rows, look, sizes, plan.covariance_type, settings, rng)
+                )
+    if unknown is not None:
+        return _learn_from_unlabelled(profile, plans, mixtures, unknown, priors, settings, rng)
+    totals = np.array([plan.rows.extent.total_weight for plan in plans])
+    return mixtures, totals / totals.sum() if priors is None else priors
+
+
+@contextmanager
+def naming_class(plan: ClassPlan) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"In class {plan.label!r}: {error}") from None
+
+
+def _learn_from_unlabelled(
+    profile: DataProfile,
+    plans: Sequence[ClassPlan],
+    supervised: list[FittedMixture],
+    unknown: Engine,
+    priors: Array | None,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> tuple[list[FittedMixture], Array]:
+    """Run EM from the labelled rows' fit and from a clustering of all rows. BIC chooses."""
+    whole, parts = _cluster_all(profile, plans, settings, rng), [plan.rows for plan in plans]
+    least = [min(plan.sizes or [1]) for plan in plans]
+    owner = owners(whole.components, parts, least, [each.density for each in supervised])
+    labelled = [(each.covariance_type, each.components) for each in supervised]
+    clustered = [
+        (whole.covariance_type if kind == "auto" else kind, whole.components.take(owner == code))
+        if code in owner
+        else labelled[code]
+        for code, (*_, kind) in enumerate(plans)
     ]
-    return engine.namespace.stack(scores)
+
+    def run(starts: list[tuple[str, Mixture]]) -> SemiSupervised:
+        families = [Family.named(kind) for kind, _ in starts]
+        ems = [EM(f, profile.regulariser(settings.reg_covar, f), whole.noise) for f in families]
+        moments = [start.moments(profile.extent.total_weight) for _, start in starts]
+        return fit_with_unlabelled(profile, ems, moments, parts, unknown, priors)
+
+    outcomes = [(run(starts), starts) for starts in (clustered, labelled)]
+    best, starts = min(outcomes, key=lambda outcome: outcome[0].bic)
+    fits = zip(best.fits, starts, best.totals, strict=True)
+    return [as_model(fit, kind, profile, total) for fit, (kind, _), total in fits], best.priors
 
 
-def log_posteriors(engine: Engine, scores: Any) -> tuple[Any, Any]:
-    """`log_joint` normalised over the classes, and each row's normaliser."""
-    xp = engine.namespace
-    peak = xp.amax(scores, 0)
-    scores = scores - peak
-    log_mass = xp.log(xp.exp(scores).sum(0))
-    return scores - log_mass, peak + log_mass
+def _cluster_all(
+    profile: DataProfile, plans: Sequence[ClassPlan], settings: Settings, rng: np.random.Generator
+) -> FittedMixture:
+    """Into any number of components that the classes could have between them."""
+    fewest, most = len(plans), _MOST_CLUSTERS_PER_CLASS * len(plans)
+    if len(choices := [plan.sizes for plan in plans if plan.sizes]) == len(plans):
+        fewest, most = sum(map(min, choices)), sum(map(max, choices))
+    sizes = [min(size, profile.extent.n_rows) for size in range(fewest, most + 1)]
+    kinds = {plan.covariance_type for plan in plans}
+    kind = kinds.pop() if len(kinds) == 1 else "auto"
+    look = functools.partial(profile.of_part, profile.engine, rng=rng)
+    return fit_or_search(profile.engine, look, sizes, kind, settings, rng)
 
 
 def floors_by_class(

@@ -1,19 +1,48 @@
 """Where a fit for regression departs from one for clustering. The targets are the last columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from gaussmix.engines.base import Engine, Output
-from gaussmix.fitting.em.em import EM, Fit
-from gaussmix.fitting.em.step import Stop
+from gaussmix.fitting.fit import Settings
+from gaussmix.fitting.models import as_model, em_of
 from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.selection.choice import fit_or_search
+from gaussmix.fitting.selection.search import DEFAULT_SIZES
 from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.fitted import FittedMixture
 from gaussmix.model.regularisation import Regulariser
 from gaussmix.model.statistics import Array, dense
+
+_FURTHER_SIZES = 9, 12, 16, 20, 25, 32
+
+
+def fit_joint(
+    engine: Engine,
+    n_inputs: int,
+    sizes: Sequence[int] | None,
+    covariance_type: str,
+    settings: Settings,
+    rng: np.random.Generator,
+    verbose: int = 0,
+) -> tuple[FittedMixture, bool]:
+    """The mixture of inputs and targets, and whether it is the largest of several tried.
+
+    Without `sizes`, the search goes further if the largest of the usual ones wins.
+    """
+    look = partial(RegressionProfile, engine, rng=rng, n_inputs=n_inputs)
+    for tried in [sizes] if sizes else [DEFAULT_SIZES, _FURTHER_SIZES]:
+        joint = fit_or_search(engine, look, tried, covariance_type, settings, rng, verbose)
+        if settings.noise == "auto" and joint.noise_weight:
+            joint = _without_needless_noise(look(joint.components.shape), joint, settings)
+        if joint.n_components < max(tried):
+            return joint, False
+        covariance_type = joint.covariance_type
+    return joint, len(tried) > 1
 
 
 class RegressionProfile(DataProfile):
@@ -62,20 +91,23 @@ def _best_ridge(inputs: Array, targets: Array, weights: Array, most: float) -> f
     return float(penalties[np.argmin(errors)])
 
 
-def without_needless_noise(
-    profile: RegressionProfile, em: EM, density: Mixture, clusters: Mixture, stop: Stop
-) -> Fit | None:
+def _without_needless_noise(
+    profile: RegressionProfile, joint: FittedMixture, settings: Settings
+) -> FittedMixture:
     """A fit that learns from the noise's rows too, if it predicts the other rows as well.
 
     Then they are no typos but rare inputs, such as a category, of which nothing else tells.
     """
-    rival = replace(em, noise=None).finish(profile.engine, clusters, stop)
+    regulariser, clusters = profile.regulariser(settings.reg_covar, joint.family), joint.components
+    em = em_of(replace(joint, noise=None), settings, regulariser)
+    rival = em.finish(profile.engine, clusters, settings.stop(profile))
     if rival.is_singular:
-        return None
-    is_ordinary = profile.sample.evaluate(density, Output.LABELS) < len(clusters.weights)
+        return joint
+    is_ordinary = profile.sample.evaluate(joint.density, Output.LABELS) < joint.n_components
     score = _conditional_likelihood(profile.sample.reweighted(is_ordinary), profile)
     chance = rival.moments.chance_gain * profile.row_weight / 2
-    return rival if score(clusters) - score(rival.mixture) < chance else None
+    as_good = score(clusters) - score(rival.mixture) < chance
+    return as_model(rival, joint.covariance_type, profile) if as_good else joint
 
 
 def _conditional_likelihood(rows: Engine, profile: RegressionProfile) -> Callable[[Mixture], float]:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 _BIT_GENERATORS = {
     name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -18,13 +17,13 @@ def encode(value: Any) -> Any:
         return {"random_state": value.get_state(legacy=False)}
     if isinstance(value, Mapping):  # Keys are class labels, and need not be text.
         return {"pairs": [[key, encode(item)] for key, item in value.items()]}
-    if isinstance(value, np.generic | str | None):
+    if isinstance(value, np.generic | str):
         return {"float": "nan"} if value != value else value
     if hasattr(value, "__array__"):
         return {"array": np.asarray(value)}
     if isinstance(value, Collection):
         return list(value)
-    return {"float": "nan"} if pd.isna(value) else value
+    return value if (value == value) is True else {"float": "nan"}  # pandas' NA is neither.
 
 
 def decode(value: Any) -> Any:

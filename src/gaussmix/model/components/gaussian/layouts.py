@@ -1,11 +1,13 @@
 """Between the shapes in which users see matrices, which are scikit-learn's, and the model's own."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from gaussmix.estimators.validation.parameters import float_array
+from gaussmix.model.arguments import float_array
 from gaussmix.model.components.gaussian.families import Family
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, dense, diagonals
 
 # The axes of (K, d, d) that each type shows. The three-letter families show all three.
@@ -38,6 +40,31 @@ def from_public(public: Any, covariance_type: str, n_components: int, d: int) ->
     return matrices if matrices.shape == shape else np.broadcast_to(matrices, shape)
 
 
+def attributes(components: Mixture, covariance_type: str) -> dict[str, Array]:
+    """Copies of the parameters, under scikit-learn's names and in its shapes."""
+    return {
+        "weights": components.weights.copy(),
+        "means": components.means.copy(),
+        "covariances": to_public(components.covariances, covariance_type),
+        "precisions_cholesky": to_public(_transposes(components.whiteners), covariance_type),
+    }
+
+
+def from_attributes(
+    covariance_type: str, weights: Any, means: Any, covariances: Any, precisions_cholesky: Any
+) -> Mixture:
+    """The inverse of `attributes`. It shares no memory with them."""
+    weights, means = np.array(weights, np.float64), np.array(means, np.float64, order="C")
+    if weights.shape != means.shape[:1] or means.ndim != 2:
+        raise ValueError("weights_ and means_ do not describe the same components.")
+    covariances = from_public(covariances, covariance_type, *means.shape)
+    factors = from_public(precisions_cholesky, covariance_type, *means.shape)
+    if factors.shape[1] > 1 and factors[:, _below_diagonal(means.shape[1])].any():
+        # Assigned by hand as a lower factor, which scikit-learn accepts too.
+        return Mixture.of(weights, means, inverses(factors @ factors.mT))
+    return Mixture.of_whiteners(weights, means, covariances.copy(), _transposes(factors).copy())
+
+
 def definite_matrices(
     value: Any, covariance_type: str, n_components: int, d: int, name: str
 ) -> Array:
@@ -66,7 +93,12 @@ def inverses(matrices: Array) -> Array:
     return 1 / matrices if matrices.shape[1] == 1 else _symmetrised(np.linalg.inv(matrices))
 
 
-def transposes(matrices: Array) -> Array:
+@functools.lru_cache(8)
+def _below_diagonal(d: int) -> Array:
+    return np.tri(d, k=-1, dtype=bool)
+
+
+def _transposes(matrices: Array) -> Array:
     return matrices if matrices.shape[1] == 1 else matrices.swapaxes(1, 2)
 
 

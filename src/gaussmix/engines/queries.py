@@ -1,0 +1,222 @@
+"""What a fitted model says of some rows. Results are in the engine's own kind of array.
+
+A search answers as its best mixture, and a regressor as its joint one.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gaussmix.engines.base import LARGEST_VALUE, Engine, Output, UnusableCell
+from gaussmix.engines.cpu import draws, regression
+from gaussmix.engines.cpu.mapped import host_engine
+from gaussmix.engines.cuda import cuda_engine, on_host
+from gaussmix.model.arguments import FRACTION, check
+from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.criteria import Criteria
+from gaussmix.model.fitted import (
+    FittedClassifier,
+    FittedMixture,
+    FittedRegressor,
+    FittedTransform,
+    Model,
+)
+from gaussmix.model.statistics import Array
+from gaussmix.model.tails import solid_clusters, tail_limits
+
+
+def engine_for(model: Model, values: Any) -> Engine:
+    """For rows in host memory, on the model's device. A map and a regression work on the CPU."""
+    on_card = model.options.get("device") == "cuda" and not model.targets
+    engine = cuda_engine if on_card else host_engine
+    return engine(np.asarray(values), None, model.unmapped.options.get("n_jobs"))
+
+
+def ask(query: Callable[..., Any], model: Model, values: Any, **options: Any) -> Any:
+    """One of the questions below, about rows in host memory. The answer is there too."""
+    try:
+        return on_host(query(model, engine_for(model, values), **options))
+    except UnusableCell as cell:
+        raise explained(cell, f"column {model.names[cell.column]!r}") from None
+
+
+def predict(model: Model, rows: Engine) -> Any:
+    """Each row's most probable component or class."""
+    match model:
+        case FittedTransform():
+            return _after_map(predict, model, rows)
+        case FittedClassifier(classes=names):
+            return _by_bayes(
+                lambda block, joint: block.look_up(names, joint.argmax(0)), model, rows
+            )
+    return rows.evaluate(model.mixtures[0].responsible, Output.LABELS)
+
+
+def predict_proba(model: Model, rows: Engine) -> Any:
+    match model:
+        case FittedTransform():
+            return _after_map(predict_proba, model, rows)
+        case FittedClassifier():
+            return rows.by_blocks(
+                lambda block: block.namespace.exp(predict_log_proba(model, block))
+            )
+    return rows.evaluate(model.mixtures[0].responsible, Output.RESPONSIBILITIES)
+
+
+def confidence(model: Model, rows: Engine) -> Any:
+    """The probability of what `predict` says. Unlike `predict_proba`, it allows for the noise."""
+    if isinstance(model, FittedTransform):
+        return _after_map(confidence, model, rows)
+    if model.is_classifier or (mixture := model.mixtures[0]).noise is None:
+        return rows.namespace.amax(predict_proba(model, rows), 1)
+    return rows.namespace.amax(rows.evaluate(mixture.density, Output.RESPONSIBILITIES)[:, :-1], 1)
+
+
+def predict_log_proba(model: FittedClassifier, rows: Engine) -> Any:
+    return _by_bayes(lambda *joint: log_posteriors(*joint)[0].T, model, rows)
+
+
+def score_samples(model: Model, rows: Engine) -> Any:
+    """The log-density of each row's observed cells."""
+    match model:
+        case FittedTransform():
+            return rows.by_blocks(lambda block: _log_densities(model, block.usable_rows()))
+        case FittedClassifier():
+            return _by_bayes(lambda *joint: log_posteriors(*joint)[1], model, rows)
+    return rows.evaluate(model.mixtures[0].density, Output.LOG_DENSITY)
+
+
+def score(model: Model, rows: Engine) -> float:
+    """The mean log-density under a model of one mixture."""
+    total, weight = _log_likelihood(model, rows)
+    return total / weight
+
+
+def is_outlier(model: Model, rows: Engine, rate: float = 0.001) -> Any:
+    """Which rows lie beyond the tail of every component, or far from the principal axes."""
+    check("is_outlier", "rate", rate, FRACTION)
+    if isinstance(model, FittedTransform):
+
+        def flags(values: Array) -> Array:
+            beyond = is_outlier(model.inner, _mapped(model, values), rate)
+            return beyond | model.projection.is_remote(values, rate)
+
+        return rows.by_blocks(lambda block: flags(block.usable_rows()))
+    return functools.reduce(operator.and_, (_beyond_tails(m, rows, rate) for m in model.mixtures))
+
+
+def impute(model: FittedMixture, rows: Engine) -> Any:
+    return rows.evaluate(model.components, Output.COMPLETED)
+
+
+def project(model: FittedTransform, rows: Engine) -> Any:
+    return rows.by_blocks(lambda block: model.projection.forward(block.usable_rows()))
+
+
+def regress(model: FittedRegressor, rows: Engine, with_sd: bool) -> Any:
+    """(n, 1 or 2, targets): their conditional means, and perhaps their sds. Not on a GPU."""
+    joint = model.joint.components
+    return rows.by_blocks(functools.partial(regression.predictions, joint, with_sd))
+
+
+def criteria(model: Model, rows: Any, classified: bool = False) -> Criteria:
+    """The log-likelihood of a model of one mixture, and what follows from it.
+
+    ICL needs `classified`, which costs another pass. A map's own parameters are not counted.
+    """
+    (mixture,) = model.mixtures
+    if not classified:
+        return Criteria(*_log_likelihood(model, rows), mixture.n_parameters)
+    if isinstance(model, FittedTransform):
+        total, weight = _log_likelihood(model, rows)
+        hard = total + rows.weighted_sum(lambda X: _log_confidence(mixture, _mapped(model, X)))
+    else:
+        total, weight, hard = rows.likelihoods_of_each([mixture.density])[0]
+    return Criteria(total, weight, mixture.n_parameters, hard)
+
+
+def sample(
+    model: Model, size: int, rng: np.random.Generator, component: int | None = None
+) -> tuple[Array, Array]:
+    """Independent rows, and each one's class or component. The noise is component -1."""
+    match model:
+        case FittedTransform():
+            points, labels = sample(model.inner, size, rng, component)
+            return model.projection.back_with_residuals(points, rng), labels
+        case FittedClassifier():
+            codes = rng.choice(len(model.classes), size, p=model.priors)
+            rows = np.empty((size, model.n_columns))
+            for code, count in zip(*np.unique(codes, return_counts=True), strict=True):
+                rows[codes == code] = sample(model.mixtures[code], int(count), rng)[0]
+            return rows, model.classes[codes]
+    density, count = model.mixtures[0].density, model.mixtures[0].n_components
+    if component is not None:
+        if np.ndim(component) or component not in range(count):
+            raise ValueError(f"component must be in 0..{count - 1}, not {component!r}.")
+        density = density._replace(weights=1.0 * (np.arange(len(density.weights)) == component))
+    rows, labels = draws.draw(density, size, rng, model.options.get("n_jobs"))
+    return rows, np.where(labels < count, labels, -1)
+
+
+def log_joint(rows: Engine, densities: Sequence[Mixture], priors: Array) -> Any:
+    """(C, n): the log of each class's prior times its density."""
+    with np.errstate(divide="ignore"):
+        pairs = zip(densities, np.log(priors).tolist(), strict=True)
+    scores = [rows.evaluate(mixture, Output.LOG_DENSITY) + prior for mixture, prior in pairs]
+    return rows.namespace.stack(scores)
+
+
+def log_posteriors(rows: Engine, scores: Any) -> tuple[Any, Any]:
+    """`log_joint` normalised over the classes, and each row's normaliser."""
+    xp = rows.namespace
+    peak = xp.amax(scores, 0)
+    scores = scores - peak
+    log_mass = xp.log(xp.exp(scores).sum(0))
+    return scores - log_mass, peak + log_mass
+
+
+def explained(cell: UnusableCell, column: str) -> ValueError:
+    """The error that any of these questions may raise, in the user's terms."""
+    return ValueError(
+        "Input X contains infinity or a value too large for dtype('float64'): "
+        f"row {cell.row}, {column} is {cell.value:g}. "
+        f"Values must lie within ±{LARGEST_VALUE:g}; use NaN for a blank."
+    )
+
+
+def _by_bayes(finish: Callable[[Engine, Any], Any], model: FittedClassifier, rows: Engine) -> Any:
+    densities = [mixture.density for mixture in model.mixtures]
+    return rows.by_blocks(lambda block: finish(block, log_joint(block, densities, model.priors)))
+
+
+def _beyond_tails(mixture: FittedMixture, rows: Engine, rate: float) -> Any:
+    solid, behind = solid_clusters(mixture.components, mixture.n_rows, thickest_haze=20)
+    limits = tail_limits(mixture.family, behind, mixture.n_columns, rate)
+    return rows.evaluate(solid, Output.REMOTENESS, limits) > 1
+
+
+def _after_map(query: Callable[[Model, Engine], Any], model: FittedTransform, rows: Engine) -> Any:
+    return rows.by_blocks(lambda block: query(model.inner, _mapped(model, block.usable_rows())))
+
+
+def _mapped(model: FittedTransform, values: Array) -> Engine:
+    return engine_for(model.inner, model.projection.forward(values))
+
+
+def _log_densities(model: FittedTransform, values: Array) -> Array:
+    inner = score_samples(model.inner, _mapped(model, values))
+    return inner + model.projection.log_density_shift(values)
+
+
+def _log_likelihood(model: Model, rows: Any) -> tuple[float, float]:
+    """The weighted sum of the rows' log-densities, and the sum of their weights."""
+    if isinstance(model, FittedTransform):
+        return rows.weighted_sum(functools.partial(_log_densities, model)), rows.extent.total_weight
+    return rows.log_likelihood(model.mixtures[0].density)
+
+
+def _log_confidence(mixture: FittedMixture, rows: Engine) -> Array:
+    return np.log(rows.evaluate(mixture.density, Output.RESPONSIBILITIES).max(axis=1))

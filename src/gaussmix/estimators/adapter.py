@@ -1,0 +1,131 @@
+"""What every estimator shares: it holds a fitted value, and turns users' data into an engine."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from gaussmix import persistence
+from gaussmix._files import StrPath
+from gaussmix.engines import queries
+from gaussmix.estimators.validation.host import naming_cells
+from gaussmix.estimators.validation.inputs import open_engine
+from gaussmix.model.fitted import FittedMixture, HoldsModel
+from gaussmix.model.summary import Summary, summarise
+
+# What an estimator passes on to those inside it.
+_INHERITED = "tol", "reg_covar", "max_iter", "noise", "random_state", "n_jobs", "device"
+
+
+class Adapter(HoldsModel, BaseEstimator):
+    """`model_` is made from the public attributes on each call, so editing them edits the model."""
+
+    n_features_in_: int
+    _option_names: ClassVar[tuple[str, ...]]
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        """As `get_params` finds them, but once. An inner estimator has a model of its own."""
+        super().__init_subclass__(**keywords)
+        cls._option_names = tuple(
+            name for name in inspect.signature(cls).parameters if name != "estimator"
+        )
+
+    @classmethod
+    def from_model(cls, model: Any, **defaults: Any) -> Self:
+        """A fitted estimator around a `model_`. The model's own options override `defaults`."""
+        taken = {name: defaults[name] for name in defaults.keys() & cls._option_names}
+        estimator = cls(**taken | dict(model.options))
+        estimator.n_features_in_ = model.n_columns
+        if model.columns is not None:
+            estimator.feature_names_in_ = np.array(model.columns, object)
+        estimator._adopt(model)
+        return estimator
+
+    def summary(self) -> Summary:
+        """A printable table of each component's weight, means and standard deviations.
+
+        It includes a search's runners-up and a classifier's priors, in the original units.
+        """
+        return summarise(self.model_)
+
+    def save(self, path: StrPath) -> None:
+        """Write the fitted model as JSON, without any rows, for `gaussmix.load`."""
+        persistence.save(self.model_, path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _adopt(self, model: Any) -> None:
+        """Set the fitted attributes, apart from those about the columns."""
+        raise NotImplementedError
+
+    def _provenance(self) -> dict[str, Any]:
+        """The fields that every `Model` has. Raises `NotFittedError`."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        own = vars(self)
+        options = {name: own[name] for name in self._option_names if name in own}
+        return {"columns": self._columns, "options": options}
+
+    @property
+    def _columns(self) -> tuple[str, ...] | None:
+        names = vars(self).get("feature_names_in_")
+        return None if names is None else tuple(names)
+
+    def _ask(self, query: Callable[..., Any], X: Any, weights: Any = None, **options: Any) -> Any:
+        model = self.model_
+        with naming_cells(self):
+            return query(model, open_engine(self, X, weights, reset=False), **options)
+
+    def _inherited(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name in _INHERITED}
+
+
+class Scorer(Adapter):
+    """An estimator that puts rows into components or classes, and gives them a density."""
+
+    def predict(self, X: Any) -> Any:
+        """Each row's most probable component or class, of shape (n,)."""
+        return self._ask(queries.predict, X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's probability of each component or class, of shape (n, K)."""
+        return self._ask(queries.predict_proba, X)
+
+    def score_samples(self, X: Any) -> Any:
+        """The log-density of each row's observed cells, of shape (n,), in the original units."""
+        return self._ask(queries.score_samples, X)
+
+    def is_outlier(self, X: Any, rate: float = 0.001) -> Any:
+        """Which rows lie beyond the tail of every component, as booleans of shape (n,).
+
+        A component that only holds stray rows does not count. After PCA, rows that lie far from
+        the principal axes are outliers too.
+
+        Parameters
+        ----------
+        rate : float
+            At most this share of new rows from the clusters or classes are flagged.
+        """
+        return self._ask(queries.is_outlier, X, rate=rate)
+
+
+def warn_if_unconverged(*mixtures: FittedMixture) -> None:
+    """A fit that was allowed no iteration has no bounds, and is not expected to converge."""
+    if any(mixture.lower_bounds and not mixture.converged for mixture in mixtures):
+        warnings.warn(
+            "Best performing initialization did not converge. Try different init parameters, "
+            "or increase max_iter, tol, or check for degenerate data.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,355 @@
+"""Fitted models as plain values, and what can be asked of them without rows.
+
+Estimators, files, plots and the command line all hold these. engines/queries.py answers the
+questions that need rows.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gaussmix.model import distribution
+from gaussmix.model.arguments import find_columns, float_array
+from gaussmix.model.components.gaussian.families import ALIASES, Family
+from gaussmix.model.components.gaussian.m_step import n_parameters
+from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.components.gaussian.variational import Priors, expected_log_weights, vagueness
+from gaussmix.model.criteria import CRITERIA
+from gaussmix.model.fixed import fixed_mask
+from gaussmix.model.projection import Projection
+from gaussmix.model.regularisation import Regulariser
+from gaussmix.model.statistics import Array, Moments, dense, diagonals
+
+OK = "ok"  # the status of a sound model in a ranking
+
+
+class Stream(NamedTuple):
+    """What a stream has taught so far, beyond the mixture itself."""
+
+    moments: Moments  # of the clusters and any noise, scaled to all the rows so far
+    regulariser: Regulariser
+
+
+class Posterior(NamedTuple):
+    """The parts of a variational posterior that the components do not hold."""
+
+    weight_concentration: Array  # (K,), or (2, K) for stick-breaking
+    mean_precision: Array  # (K,)
+    degrees_of_freedom: Any  # (K,), or one number if the covariances are tied
+
+
+class Ranking(NamedTuple):
+    """Every model that a search tried, best first."""
+
+    criterion: str
+    table: Mapping[str, Array]  # the columns of `results_`
+
+    @property
+    def n_models(self) -> int:
+        return len(self.table["status"])
+
+    def sound(self) -> list[dict[str, Any]]:
+        """A record for each model that was neither degenerate nor short of rows."""
+        columns = (column[self.table["status"] == OK].tolist() for column in self.table.values())
+        return [dict(zip(self.table, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def shifted(self, nats: float) -> "Ranking":
+        """As it would be if every log-likelihood were so much higher."""
+        shifts = {"log_likelihood": nats} | dict.fromkeys(CRITERIA, -2 * nats)
+        moved = {name: self.table[name] + shift for name, shift in shifts.items()}
+        return self._replace(table={**self.table, **moved})
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model:
+    """What any fitted model can be asked."""
+
+    columns: tuple[str, ...] | None = None  # if the table had names
+    options: Mapping[str, Any] = field(default_factory=dict)  # the estimator's parameters
+
+    @property
+    def kind(self) -> str:
+        """The name of the estimator that fits such a model."""
+        raise NotImplementedError
+
+    @cached_property
+    def mixtures(self) -> "Sequence[FittedMixture]":
+        """One for each class, or else just one. Their units are those they were fitted in."""
+        raise NotImplementedError
+
+    @property
+    def n_columns(self) -> int:
+        return self.mixtures[0].components.means.shape[1] - len(self.targets)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns or (f"x{j}" for j in range(self.n_columns)))
+
+    @property
+    def is_classifier(self) -> bool:
+        return len(self.classes) > 0
+
+    @property
+    def unmapped(self) -> "Model":
+        """The model beneath any scaling or PCA."""
+        return self
+
+    @cached_property
+    def ranking(self) -> Ranking | None:
+        """A search's, in the original units."""
+        return None
+
+    @cached_property
+    def classes(self) -> Array:
+        """A classifier's: one for each of `mixtures`."""
+        return np.empty(0)
+
+    @cached_property
+    def priors(self) -> Array:
+        """The share of each of `mixtures`."""
+        return np.ones(1)
+
+    @cached_property
+    def targets(self) -> Sequence[str]:
+        """A regressor's. In its mixture they follow the columns."""
+        return ()
+
+    def with_options(self, **options: Any) -> Self:
+        """Such as `device`, which no file holds."""
+        return replace(self, options={**self.options, **options})
+
+    def means_of(self, mixture: "FittedMixture") -> Array:
+        """(K, d): those of one of `mixtures`, in the original units."""
+        return mixture.components.means
+
+    def covariances_of(self, mixture: "FittedMixture") -> Array:
+        """Likewise: (K, d, d), or (K, 1, d) if they are diagonal."""
+        return mixture.components.covariances
+
+    def variances_of(self, mixture: "FittedMixture") -> Array:
+        """Likewise: (K, d)."""
+        return diagonals(mixture.components.covariances)
+
+
+class HoldsModel:
+    """An estimator, as the layers beneath the estimators see it."""
+
+    @property
+    def model_(self) -> Any:
+        """The fitted model as a plain value, which later changes to the estimator leave alone."""
+        raise NotImplementedError
+
+
+def value_of(model: object) -> Model:
+    """Of a fitted estimator. A value stays as it is."""
+    if not isinstance(model, Model | HoldsModel):
+        raise ValueError(f"Expected a fitted gaussmix model, not this {type(model).__name__}.")
+    return model if isinstance(model, Model) else model.model_
+
+
+@dataclass(frozen=True, eq=False)
+class FittedMixture(Model):
+    components: Mixture  # Their weights sum to 1, with or without noise.
+    covariance_type: str
+    noise: Mixture | None = None  # one broad, diagonal component
+    n_rows: float = math.inf  # behind the estimates
+    converged: bool = True
+    lower_bounds: Sequence[float] = ()  # the objective after each pass of the last run
+    n_samplings: int = 0  # so that the next sample gives new rows
+    stream: Stream | None = None
+    # Of a variational fit. The moments are those of its last pass, from which it can resume.
+    prior: Priors | None = None
+    posterior: Posterior | None = None
+    moments: Moments | None = None
+
+    @classmethod
+    def of(
+        cls, density: Mixture, n_components: int, covariance_type: str, **fields: Any
+    ) -> "FittedMixture":
+        """A component beyond `n_components` is the noise."""
+        components, noise = density.take(slice(n_components)), None
+        weights = components.weights
+        if len(density.weights) > n_components:
+            weights, noise = weights / weights.sum(), density.take([-1]).diagonal()
+        return cls(components.reweighted(weights), covariance_type, noise, **fields)
+
+    @property
+    def kind(self) -> str:
+        return "GaussianMixture" if self.posterior is None else "BayesianGaussianMixture"
+
+    @property
+    def mixtures(self) -> "Sequence[FittedMixture]":
+        return (self,)
+
+    @property
+    def n_components(self) -> int:
+        return len(self.components.weights)
+
+    @property
+    def family(self) -> Family:
+        return Family.named(self.covariance_type)
+
+    @property
+    def noise_weight(self) -> float:
+        return 0.0 if self.noise is None else float(self.noise.weights[0])
+
+    @property
+    def lower_bound(self) -> float:
+        return self.lower_bounds[-1] if self.lower_bounds else -math.inf
+
+    @property
+    def n_parameters(self) -> int:
+        count, noisy = self.n_components, self.noise is not None
+        fixed = fixed_mask(self.options.get("fixed"), count, self.covariance_type)
+        return n_parameters(self.family, count, self.n_columns, noisy, fixed)
+
+    @property
+    def density(self) -> Mixture:
+        """The components and any noise, as one mixture."""
+        return self.components if self.noise is None else self.components.with_component(self.noise)
+
+    @property
+    def responsible(self) -> Mixture:
+        """The mixture that shares rows out among the components."""
+        if self.posterior is None:
+            return self.components
+        concentrations, precisions, freedom = self.posterior
+        concentrations, count = np.array(concentrations, float, ndmin=2), self.n_components
+        if concentrations.shape[1] != count or len(precisions) != count:
+            raise ValueError("The posterior's attributes do not all describe the same components.")
+        offsets, freedoms, d = np.empty(count), np.broadcast_to(freedom, count), self.n_columns
+        expected_log_weights(len(concentrations) == 2, concentrations, offsets)
+        offsets += [vagueness(*pair, d) for pair in zip(freedoms, precisions, strict=True)]
+        unweighted = self.components.reweighted(np.ones(count))
+        return self.components._replace(constants=unweighted.constants + offsets)
+
+    @property
+    def in_use(self) -> Array:
+        """A mask of the components. A variational fit keeps a slot for each that it has emptied."""
+        if self.posterior is None or self.prior is None:
+            return self.components.weights > 0
+        rows = self.posterior.mean_precision - self.prior.mean_precision
+        return rows >= min(0.5, rows.max())
+
+    def marginal(self, columns: Any) -> "FittedMixture":
+        kept = self._positions(columns)
+        return self._of_columns(distribution.marginal(self.density, kept), kept)
+
+    def conditional(self, values: Mapping[Any, float], noise: bool = True) -> "FittedMixture":
+        given = self._positions(list(values))
+        point = float_array(list(values.values()), given.shape, "values")
+        others = np.setdiff1d(np.arange(self.n_columns), given)
+        if not len(others):
+            raise ValueError("Every column has a value, so none is left to describe.")
+        density = distribution.Regression.of(self.components, given, others).given(point)
+        # Apart, since far from the clusters its weight rounds to 1.
+        if noise and self.noise is not None:
+            haze = distribution.Regression.of(self.density, given, others).given(point).take([-1])
+            haze = haze.reweighted(haze.weights.clip(0, 1 - 1e-15))
+            density = density.with_component(haze.diagonal())
+        return self._of_columns(density, others)
+
+    def _positions(self, columns: Any) -> Array:
+        positions = find_columns(columns, self.columns or (), self.n_columns)
+        if not positions or len(set(positions)) < len(positions):
+            raise ValueError("Name at least one column, and none of them twice.")
+        return np.array(positions)
+
+    def _of_columns(self, density: Mixture, kept: Array) -> "FittedMixture":
+        kind = self.covariance_type
+        if kind not in (*ALIASES, "EII", "VII", "EEI", "EEE"):
+            # The other constraints do not survive the loss of a column.
+            kind = "VVI" if self.family.is_diagonal else "VVV"
+        columns = self.columns and tuple(self.columns[j] for j in kept)
+        return self.of(density, self.n_components, kind, n_rows=self.n_rows, columns=columns)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedSearch(Model):
+    best: FittedMixture
+    ranking: Ranking = field()
+
+    kind = "GaussianMixtureSearch"
+
+    @property
+    def mixtures(self) -> Sequence[FittedMixture]:
+        return (self.best,)
+
+    @property
+    def is_at_limit(self) -> bool:
+        """Whether the best model has the most components tried, so that more might be better."""
+        sizes = self.ranking.table["n_components"]
+        return bool(sizes.min() < sizes.max() == self.best.n_components)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedClassifier(Model):
+    classes: Array = field()
+    priors: Array = field()
+    mixtures: Sequence[FittedMixture] = field()
+
+    kind = "GaussianMixtureClassifier"
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRegressor(Model):
+    joint: FittedMixture
+    targets: Sequence[str] = field()
+    flat: bool = True  # whether y was a vector
+
+    kind = "GaussianMixtureRegressor"
+
+    @property
+    def mixtures(self) -> Sequence[FittedMixture]:
+        return (self.joint,)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedTransform(Model):
+    """A mixture, search or classifier that was fitted to the projection of the rows."""
+
+    inner: Model
+    projection: Projection
+    log_likelihood_shift: float  # what the projection took from the training rows'
+
+    kind = "TransformedMixture"
+
+    @property
+    def mixtures(self) -> Sequence[FittedMixture]:
+        return self.inner.mixtures
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.projection.scales)
+
+    @property
+    def unmapped(self) -> Model:
+        return self.inner
+
+    @cached_property
+    def ranking(self) -> Ranking | None:
+        return self.inner.ranking and self.inner.ranking.shifted(self.log_likelihood_shift)
+
+    @property
+    def classes(self) -> Array:
+        return self.inner.classes
+
+    @property
+    def priors(self) -> Array:
+        return self.inner.priors
+
+    def with_options(self, **options: Any) -> Self:
+        return replace(self, inner=self.inner.with_options(**options))
+
+    def means_of(self, mixture: FittedMixture) -> Array:
+        return self.projection.back(mixture.components.means)
+
+    def covariances_of(self, mixture: FittedMixture) -> Array:
+        return self.projection.covariances_back(dense(mixture.components.covariances))
+
+    def variances_of(self, mixture: FittedMixture) -> Array:
+        return self.projection.variances_back(dense(mixture.components.covariances))

@@ -1,0 +1,414 @@
+"""The fields of a model file. msgspec checks their types and ranges, and `Shape` their sizes.
+
+A field stands for the attribute of the same name in the value that its record holds. So an
+optional field is one line here, with a default, and one line in model/fitted.py.
+"""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, get_args
+
+import msgspec
+import numpy as np
+from msgspec import Meta, field
+
+from gaussmix.model import fitted, projection, statistics
+from gaussmix.model.arguments import COVARIANCE_TYPE, check, float_array, one_of, proportions
+from gaussmix.model.components.gaussian import layouts, variational
+from gaussmix.model.components.gaussian.families import Family
+from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.criteria import CRITERIA
+from gaussmix.model.regularisation import Regulariser
+from gaussmix.model.statistics import Array, diagonals
+from gaussmix.persistence import options
+
+Sizes = Mapping[str, tuple[int, ...]]
+Positive = Annotated[float, Meta(gt=0)]
+NotNegative = Annotated[float, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=0)]
+
+_TINY = math.ulp(0)
+_NOT_SAVED = "n_jobs", "device", "verbose"  # They belong to one run, not to the model.
+
+
+class Shape(NamedTuple):
+    """Of an array of finite floats. The estimator's record says what each axis stands for."""
+
+    axes: str
+    least: float = -math.inf
+
+
+class Record(msgspec.Struct, kw_only=True):
+    """`of` and `value` are given only the fields that the file lays out in a way of its own."""
+
+    holds: ClassVar[Callable[..., Any]]
+
+    @classmethod
+    def of(cls, value: Any, **given: Any) -> Self:
+        others = (name for name in cls.__struct_fields__ if name not in given)
+        return cls(**given, **{name: record_of(getattr(value, name)) for name in others})
+
+    def value(self, **given: Any) -> Any:
+        holds = type(self).holds
+        others = (_parameters(holds) & set(self.__struct_fields__)) - set(given)
+        return holds(**given, **{name: _value_of(getattr(self, name)) for name in others})
+
+    def fields(self) -> dict[str, Any]:
+        """Under the names that they have in the file."""
+        config, names = self.__struct_config__, self.__struct_encode_fields__
+        tag = {config.tag_field: config.tag} if config.tag_field else {}
+        return tag | dict(zip(names, msgspec.structs.astuple(self), strict=True))
+
+    def check_arrays(self, sizes: Sizes, prefix: str = "") -> None:
+        shapes = _shapes(type(self))
+        for name, item in self.fields().items():
+            if isinstance(item, Record) and not isinstance(item, Estimator):
+                item.check_arrays(sizes, f"{prefix}{name}.")
+            elif name in shapes:
+                shape = sum((sizes[axis] for axis in shapes[name].axes.split()), ())
+                within = (float_array(item, shape, prefix + name) >= shapes[name].least).all()
+                _require(within, prefix + name, "out of range")
+
+
+class Moments(Record):
+    holds = statistics.Moments
+    counts: Annotated[Array, Shape("K+noise", 0)]
+    means: Annotated[Array, Shape("K+noise d")]
+    scatters: Annotated[Array, Shape("K+noise matrix")]
+
+
+class Noise(Record):
+    holds = Mixture
+    weight: Annotated[float, Meta(ge=0, le=1)]
+    mean: Annotated[Array, Shape("d")]
+    variances: Annotated[Array, Shape("d", _TINY)]
+    inverse_sds: Annotated[Array, Shape("d", _TINY)]
+    log_constant: float | None = None  # if it has no weight
+
+    def __post_init__(self) -> None:
+        _require(self.log_constant is not None or not self.weight, "log_constant", "missing")
+
+    @classmethod
+    def of(cls, value: Mixture, **_: Any) -> Self:
+        weight, mean, variances, inverse_sds, constant = (part[0] for part in value)
+        return cls(weight, mean, variances[0], inverse_sds[0], constant if weight else None)
+
+    def value(self, **_: Any) -> Mixture:
+        constant = self.log_constant if self.weight else -math.inf
+        parts = self.weight, self.mean, [self.variances], [self.inverse_sds], constant
+        return Mixture(*(np.array([part], float) for part in parts))
+
+
+class Stream(Record):
+    holds = fitted.Stream
+    moments: Moments
+    ridge: Annotated[Array, Shape("matrix")]
+    relative_ridge: NotNegative
+    floors: Annotated[Array, Shape("d", 0)] = field(name="variance_floors")
+    order: Annotated[Array, Shape("d")] = field(name="floor_order")
+    row_weight: NotNegative
+
+    def __post_init__(self) -> None:
+        is_order = sorted(self.order.flat) == list(range(self.order.size))
+        _require(is_order, "floor_order", "not an order of the columns")
+
+    @classmethod
+    def of(cls, value: fitted.Stream, **_: Any) -> Self:
+        return super().of(value.regulariser, moments=record_of(value.moments))
+
+    def value(self, **_: Any) -> fitted.Stream:
+        guards = self.ridge, self.relative_ridge, self.floors, self.order.astype(np.intp)
+        return super().value(regulariser=Regulariser(*guards, self.row_weight))
+
+
+class Prior(Record):
+    holds = variational.Priors
+    stick_breaking: bool
+    concentration: NotNegative = field(name="weight_concentration")
+    mean: Annotated[Array, Shape("d")]
+    mean_precision: NotNegative
+    degrees_of_freedom: NotNegative
+    scatter: Annotated[Array, Shape("matrix")] = field(name="covariance")
+
+
+class Posterior(Record):
+    holds = fitted.Posterior
+    weight_concentration: Annotated[Array, Shape("sticks K", _TINY)]
+    mean_precision: Annotated[Array, Shape("K", _TINY)]
+    degrees_of_freedom: Annotated[Array, Shape("untied", _TINY)]
+
+
+class Results(Record):
+    holds = dict
+    n_components: list[Count]
+    covariance_type: list[str]
+    log_likelihood: Array
+    n_parameters: list[int | float | None]  # Whole numbers stay so, unless one is missing.
+    aic: Array
+    bic: Array
+    icl: Array
+    status: list[str]
+
+    def __post_init__(self) -> None:
+        for name, column in self.fields().items():
+            _require(np.shape(column) == (len(self.status),), name, "not as long as 'status'")
+        _require(fitted.OK in self.status, "status", "never 'ok'")
+
+    def value(self, **_: Any) -> dict[str, Array]:
+        return {
+            name: np.array(column, float if None in column else None)
+            for name, column in self.fields().items()
+        }
+
+
+class Axes(Record):
+    holds = projection.Axes
+    centre: Annotated[Array, Shape("d")]
+    directions: Annotated[Array, Shape("axes d")]
+    variances: Annotated[Array, Shape("axes", 0)]
+    residual_variance: Positive
+    residual_median: NotNegative
+    residual_spread: NotNegative
+
+
+class Estimator(Record, tag_field="estimator"):
+    """Its class has the name of the estimator, which is its tag in the file."""
+
+    n_columns: Annotated[int, Meta(ge=1)]
+    columns: tuple[str, ...] | None = field(default=None)
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        named = self.columns is None or len(self.columns) == self.n_columns
+        _require(named, "columns", "not one name for each column")
+        self.check_arrays({"d": (self.n_columns,), **self.sizes()})
+
+    def sizes(self) -> Sizes:
+        return {}
+
+    @classmethod
+    def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
+        saved = sorted({**value.options, **parameters}.items())
+        encoded = {name: options.encode(item) for name, item in saved if name not in _NOT_SAVED}
+        return super().of(value, parameters=encoded, **given)
+
+    def value(self, **given: Any) -> Any:
+        decoded = {name: options.decode(item) for name, item in self.parameters.items()}
+        return super().value(options=decoded, **given)
+
+
+class AnyMixture(Estimator, kw_only=True):
+    holds = fitted.FittedMixture
+    weights: Annotated[Array, Shape("K")]
+    means: Annotated[Array, Shape("K d")]
+    covariances: Annotated[Array, Shape("public")]
+    precisions_cholesky: Annotated[Array, Shape("public")]
+    n_rows: Positive | None = None
+    converged: bool
+    lower_bounds: list[float]
+    n_samplings: Count
+
+    def __post_init__(self) -> None:
+        check(type(self).__name__, "covariance_type", self.covariance_type, COVARIANCE_TYPE)
+        _require(self.weights.size, "weights", "empty")
+        super().__post_init__()
+        proportions(self.weights, self.weights.size)
+        for name in "covariances", "precisions_cholesky":
+            matrices = layouts.from_public(
+                getattr(self, name), self.covariance_type, *self.means.shape
+            )
+            _require(diagonals(matrices).min() > 0, name, "not positive on its diagonal")
+
+    @property
+    def covariance_type(self) -> str:
+        return self.parameters.get("covariance_type", "full")
+
+    def sizes(self) -> Sizes:
+        kind, count, d = self.covariance_type, self.weights.size, self.n_columns
+        return {
+            "K": (count,),
+            "K+noise": (count,),
+            "matrix": Family.named(kind).matrix_shape(count, d)[1:],
+            "public": layouts.public_shape(kind, count, d),
+        }
+
+    @classmethod
+    def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
+        return super().of(
+            value,
+            {"n_components": value.n_components, "covariance_type": value.covariance_type},
+            **layouts.attributes(value.components, value.covariance_type),
+            n_rows=value.n_rows if value.n_rows < math.inf else None,
+        )
+
+    def value(self, **_: Any) -> fitted.FittedMixture:
+        arrays = self.weights, self.means, self.covariances, self.precisions_cholesky
+        return super().value(
+            components=layouts.from_attributes(self.covariance_type, *arrays),
+            covariance_type=self.covariance_type,
+            n_rows=self.n_rows or math.inf,
+        )
+
+
+class GaussianMixture(AnyMixture, kw_only=True):
+    noise: Noise | None = None
+    stream: Stream | None = None
+
+    def sizes(self) -> Sizes:
+        return {**super().sizes(), "K+noise": (self.weights.size + (self.noise is not None),)}
+
+
+class BayesianGaussianMixture(AnyMixture, kw_only=True):
+    prior: Prior
+    posterior: Posterior
+    moments: Moments
+
+    def sizes(self) -> Sizes:
+        untied = () if self.covariance_type == "tied" else (self.weights.size,)
+        sticks = (2,) if self.prior.stick_breaking else ()
+        return {**super().sizes(), "sticks": sticks, "untied": untied}
+
+
+class GaussianMixtureSearch(Estimator, kw_only=True):
+    holds = fitted.FittedSearch
+    best: GaussianMixture
+    results: Results
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check(type(self).__name__, "criterion", self.criterion, one_of(*CRITERIA))
+        _require_width(self.best, "best", self.n_columns)
+
+    @property
+    def criterion(self) -> str:
+        return self.parameters.get("criterion", "bic")
+
+    @classmethod
+    def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
+        criterion, table = value.ranking
+        results = Results(*(table[name] for name in Results.__struct_fields__))
+        return super().of(value, {"criterion": criterion}, results=results)
+
+    def value(self, **_: Any) -> fitted.FittedSearch:
+        return super().value(ranking=fitted.Ranking(self.criterion, self.results.value()))
+
+
+class GaussianMixtureClassifier(Estimator, kw_only=True):
+    holds = fitted.FittedClassifier
+    classes: list[Any]
+    class_dtype: str
+    priors: Array
+    mixtures: Annotated[list[GaussianMixture], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        proportions(self.priors, count := len(self.mixtures), "priors")
+        _require(np.shape(self.classes) == (count,), "classes", "not as long as 'mixtures'")
+        for code, mixture in enumerate(self.mixtures):
+            _require_width(mixture, f"mixtures[{code}]", self.n_columns)
+
+    @classmethod
+    def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
+        classes, dtype = value.classes, value.classes.dtype
+        written = classes.astype(str) if dtype.kind in "SmM" else classes
+        return super().of(value, classes=written, class_dtype=str(dtype))
+
+    def value(self, **_: Any) -> fitted.FittedClassifier:
+        try:
+            classes = np.array(self.classes, self.class_dtype)
+        except (ValueError, TypeError, SyntaxError):
+            raise ValueError("the field 'class_dtype' is not the type of 'classes'") from None
+        return super().value(classes=classes)
+
+
+class GaussianMixtureRegressor(Estimator, kw_only=True):
+    holds = fitted.FittedRegressor
+    targets: Annotated[list[str], Meta(min_length=1)]
+    flat: bool
+    joint: GaussianMixture
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_width(self.joint, "joint", self.n_columns + len(self.targets))
+
+
+Inner = (
+    GaussianMixture | BayesianGaussianMixture | GaussianMixtureSearch | GaussianMixtureClassifier
+)
+
+
+class TransformedMixture(Estimator, kw_only=True):
+    holds = fitted.FittedTransform
+    offsets: Annotated[Array, Shape("d")]
+    scales: Annotated[Array, Shape("d", _TINY)]
+    log_likelihood_shift: float
+    axes: Axes | None = field(default=None, name="pca")
+    inner: Inner
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.axes is None:
+            _require_width(self.inner, "inner", self.n_columns)
+
+    def sizes(self) -> Sizes:
+        return {"axes": (self.inner.n_columns,)}
+
+    @classmethod
+    def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
+        offsets, scales, axes = value.projection
+        return super().of(value, offsets=offsets, scales=scales, axes=record_of(axes))
+
+    def value(self, **_: Any) -> fitted.FittedTransform:
+        axes = _value_of(self.axes)
+        return super().value(projection=projection.Projection(self.offsets, self.scales, axes))
+
+
+Document = Inner | GaussianMixtureRegressor | TransformedMixture
+_ESTIMATORS = {record.__name__: record for record in get_args(Document)}
+_PARTS = {part.holds: part for part in Record.__subclasses__() if part is not Estimator}
+
+
+def model_in(document: dict[str, Any]) -> fitted.Model:
+    """Errors name the faulty field."""
+    return msgspec.convert(
+        document, Document, dec_hook=lambda _, cells: np.array(cells, float)
+    ).value()
+
+
+def record_of(value: Any) -> Any:
+    if isinstance(value, fitted.Model):
+        return _ESTIMATORS[value.kind].of(value)
+    if type(value) in _PARTS:
+        return _PARTS[type(value)].of(value)
+    return [record_of(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _value_of(item: Any) -> Any:
+    if isinstance(item, Record):
+        return item.value()
+    return [_value_of(each) for each in item] if isinstance(item, list) else item
+
+
+def _require(condition: Any, name: str, fault: str) -> None:
+    if not condition:
+        raise ValueError(f"the field {name!r} is {fault}")
+
+
+def _require_width(part: Estimator, name: str, n_columns: int) -> None:
+    _require(part.n_columns == n_columns, f"{name}.n_columns", f"not {n_columns}")
+
+
+@functools.cache
+def _parameters(function: Callable[..., Any]) -> set[str]:
+    return set(inspect.signature(function).parameters)
+
+
+@functools.cache
+def _shapes(record: type[Record]) -> dict[str, Shape]:
+    """By the field's name in the file."""
+    notes = (
+        (each.encode_name, get_args(each.type)[-1:]) for each in msgspec.structs.fields(record)
+    )
+    return {name: note for name, last in notes for note in last if isinstance(note, Shape)}
