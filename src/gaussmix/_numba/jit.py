@@ -9,6 +9,8 @@ from typing import Any, NoReturn, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.compiler import Compiler
+from numba.extending import is_jitted as is_compiled  # noqa: F401
+from numba.extending import overload_method
 
 from gaussmix._numba.cache import Cache
 
@@ -16,6 +18,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Of fast-math only fused multiply-adds: blanks are NaN, and reordering can overflow.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_LEAF = _OPTIONS | {"_nrt": False, "no_cfunc_wrapper": True}
 
 # Numba compiles a function again for each literal passed to it; variable(2) is a plain integer.
 variable: Any = np.int64
@@ -61,6 +64,19 @@ def leaf(function: Function) -> Function:
 def reduction(function: Function) -> Function:
     """A `leaf` that may reorder a sum, without which the sum cannot be vectorised."""
     return helper(function, allocates=False, fastmath={"contract", "reassoc", "nsz"})
+
+
+def method(function: Function) -> Function:
+    """A `compiled_leaf` in a named tuple's class, which compiled code too can call as a method."""
+    dispatcher = compiled_leaf(function)
+
+    @overload_method(numba.types.BaseNamedTuple, function.__name__, jit_options=_LEAF)
+    @functools.wraps(function)
+    def choose(owner: Any, *_: Any) -> Function | None:
+        is_own = vars(owner.instance_class).get(function.__name__) is dispatcher
+        return function if is_own else None
+
+    return dispatcher
 
 
 class Specialised(numba.types.CompileResultWAP):

@@ -18,8 +18,8 @@ Tree = TypeVar("Tree")
 def stacked(trees: Sequence[Tree]) -> Tree:
     """A copy, in which numbers become vectors. The first tree's functions stand for them all."""
     kind: Any = type(trees[0])
-    columns = zip(*trees, strict=True)
-    return kind._make(map(_stacked_field, columns, kind.__annotations__.values()))
+    annotations = getattr(kind, "__annotations__", {}).values() or itertools.repeat(None)
+    return tuple.__new__(kind, map(_stacked_field, zip(*trees, strict=True), annotations))
 
 
 def _stacked_field(values: Sequence[Any], annotation: Any) -> Any:
@@ -32,9 +32,16 @@ def _stacked_field(values: Sequence[Any], annotation: Any) -> Any:
 
 def members(stack: Tree) -> Iterable[Tree]:
     """The inverse of `stacked`, as views."""
-    if isinstance(stack, tuple):
-        return map(type(stack), *map(members, stack))
-    return itertools.repeat(stack) if callable(stack) else stack  # type: ignore
+    if isinstance(stack, np.ndarray):
+        return stack
+    if not isinstance(stack, tuple):
+        return itertools.repeat(stack)
+    fields = zip(*map(members, stack), strict=False)
+    return map(tuple.__new__, itertools.repeat(type(stack)), fields)
+
+
+def copied(tree: Any) -> Any:
+    return tuple.__new__(type(tree), map(copied, tree)) if isinstance(tree, tuple) else tree.copy()
 
 
 def _member_type(stack: Any) -> Any:

@@ -1,9 +1,9 @@
 """The seam between the mathematics and the rows: what every engine provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -58,7 +58,45 @@ class UnusableCell(ValueError):
         self.row, self.column, self.value = row, column, value
 
 
-class Engine(ABC):
+class Stack(Protocol):
+    """Runs of EM whose arrays share a leading axis, with the compiled step that follows a pass."""
+
+    states: Any  # Each member has a `mixture`.
+    like: Mixture
+    traces: list[list[float]]  # one for each run
+    most_passes: int  # between two calls of `catch_up`
+    m_step: Any
+    advance: Any  # (m_step, state, statistics, whether there was a pass) -> whether it wants one
+
+    def catch_up(self, span: slice) -> bool:
+        """True if any of these runs has yet to end."""
+
+
+class EStep(ABC):
+    """All that the loop of EM asks of the rows."""
+
+    @abstractmethod
+    def e_step(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
+        """One pass. With `hard`, each row goes wholly to its most probable component."""
+
+    def e_step_of_each(self, mixtures: Sequence[Mixture]) -> list[Statistics]:
+        """Engines on which reading the rows is the main cost share one pass among the mixtures."""
+        return [self.e_step(mixture) for mixture in mixtures]
+
+    def resolution(self) -> float:
+        """How far rounding can move the total log-likelihood of a pass, beyond float64's."""
+        return 0.0
+
+    def stack_key(self, mixture: Mixture, alone: bool) -> Hashable:
+        """Equal for runs that can share a stack; None where a pass outweighs Python's overhead."""
+        return None
+
+    def run_stacks(self, stacks: Sequence[Stack], rows: Sequence[list[Any]], hard: bool) -> None:
+        """Take runs that have a `stack_key` to their ends. `rows` holds the engine of each."""
+        raise NotImplementedError
+
+
+class Engine(EStep):
     """Rows with optional frequency weights, wherever they lie. NaN marks a blank cell."""
 
     values: Any  # (n, d), in the engine's own kind of array
@@ -71,14 +109,6 @@ class Engine(ABC):
     @abstractmethod
     def extent(self) -> Extent:
         """Computed once. Raises `UnusableCell`."""
-
-    @abstractmethod
-    def e_step(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
-        """One pass. With `hard`, each row goes wholly to its most probable component."""
-
-    def e_step_of_each(self, mixtures: Sequence[Mixture]) -> list[Statistics]:
-        """Engines on which reading the rows is the main cost share one pass among the mixtures."""
-        return [self.e_step(mixture) for mixture in mixtures]
 
     @abstractmethod
     def evaluate(self, mixture: Mixture, output: Output, limits: Array | None = None) -> Any:
@@ -149,7 +179,3 @@ class Engine(ABC):
     def look_up(self, table: Array, positions: Any) -> Any:
         """table[positions], for positions in the engine's own kind of array."""
         return table[positions]
-
-    def resolution(self) -> float:
-        """How far rounding can move the total log-likelihood of a pass, beyond float64's."""
-        return 0.0

@@ -46,7 +46,7 @@ def as_variational_model(
 ) -> FittedMixture:
     if run.status == Status.SINGULAR:
         raise ValueError(SINGULAR_FIT)
-    rule, freedom = run.rule, run.rule.degrees_of_freedom
+    rule, freedom = run.settings, run.settings.degrees_of_freedom
     return FittedMixture.of(
         run.mixture,
         len(freedom),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gaussmix._numba.jit import compiled_leaf, leaf
+from gaussmix._numba.jit import compiled_leaf, leaf, method
 
 Array = NDArray[Any]
 
@@ -68,6 +68,17 @@ class Moments(NamedTuple):
 
     def take(self, components: Any) -> "Moments":
         return Moments(*(np.ascontiguousarray(field[components]) for field in self))
+
+    @method
+    def assign(self, other: "Moments") -> None:
+        n_components, height, d = self.scatters.shape
+        for k in range(n_components):
+            self.counts[k] = other.counts[k]
+            for j in range(d):
+                self.means[k, j] = other.means[k, j]
+            for i in range(height):
+                for j in range(d):
+                    self.scatters[k, i, j] = other.scatters[k, i, j]
 
     @property
     def chance_gain(self) -> float:

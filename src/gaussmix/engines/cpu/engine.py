@@ -1,7 +1,7 @@
 """Rows in host memory or a memory map, cut into fixed blocks whose sums add in a fixed order."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 import numba
@@ -10,8 +10,8 @@ import numpy as np
 from gaussmix._numba.jit import Specialised
 from gaussmix._numba.stacks import stacked
 from gaussmix.engines import picking, threads
-from gaussmix.engines.base import LARGEST_VALUE, Engine, Extent, Output, Picked, UnusableCell
-from gaussmix.engines.cpu import passes, reused
+from gaussmix.engines.base import LARGEST_VALUE, Engine, Extent, Output, Picked, Stack, UnusableCell
+from gaussmix.engines.cpu import driver, passes, reused
 from gaussmix.engines.cpu.tiles import Block
 from gaussmix.engines.precision import (
     float32_resolution,
@@ -65,17 +65,19 @@ class CpuEngine(Engine):
         has_missing = self.extent.any_blank or None
         # Narrow rows and small tables gain too little to be worth compiling for.
         narrow = self.dtype == np.float32 and self.n_columns >= 16 and not has_missing
-        narrow = narrow and not self.is_small(mixture.shape) and suits_float32(mixture, self.extent)
+        narrow = (
+            narrow and not self._is_small(mixture.shape) and suits_float32(mixture, self.extent)
+        )
         self._used_float32 |= narrow
         given = rounded_to_float32(mixture) if narrow else mixture
         kernel = _statistics_kernel(given.means.dtype, has_missing)
 
         def block_statistics(block: slice) -> Statistics:
-            statistics = Statistics.zeros(mixture.shape)
+            statistics = mixture.new_statistics()
             kernel(self._rows(block, given.means.dtype), given, hard, statistics, has_missing)
             return statistics
 
-        total = Statistics.zeros(mixture.shape)
+        total = mixture.new_statistics()
         blocks = self._blocks(_work_per_row(mixture.shape))
         threads.for_each(block_statistics, blocks, self.n_jobs, total.absorb)
         return undo_rounding(total, given, mixture) if narrow else total
@@ -135,15 +137,35 @@ class CpuEngine(Engine):
     def weighted_sum(self, work: Callable[[Array], Array]) -> float:
         return float(self._weights_of(slice(0, self.n_rows)) @ work(self.usable_rows()))
 
-    def work(self, shape: tuple[int, ...]) -> float:
+    def stack_key(self, mixture: Mixture, alone: bool) -> Hashable:
+        # Several runs keep the threads busy without sharing out each pass.
+        is_small = self._is_small(shape := mixture.shape, 2 if alone else 16)
+        return (shape, self.n_rows, len(self.weights)) if is_small else None
+
+    def run_stacks(self, stacks: Sequence[Stack], rows: Sequence[list[Any]], hard: bool) -> None:
+        driver.run(stacks, list(map(self._tables, stacks, rows)), hard, self.n_jobs)
+
+    @staticmethod
+    def _tables(stack: Stack, engines: "list[CpuEngine]") -> driver.Tables:
+        first = engines[0]
+        if engines.count(first) == len(engines):
+            rows = Block(*(field[None] for field in first._resident))
+            has_missing = first.extent.any_blank or None
+        else:
+            rows = stacked([engine._resident for engine in engines])
+            has_missing = bool(np.isnan(rows.values).any()) or None
+        kernel = _statistics_kernel(np.dtype(float), has_missing)
+        return driver.Tables(kernel, rows, has_missing, first._work(stack.like.shape))
+
+    def _work(self, shape: tuple[int, ...]) -> float:
         """Of a pass, in units of the least that is worth waking a thread for."""
         return self.n_rows * _work_per_row(shape) / _SMALLEST_BLOCK
 
-    def is_small(self, shape: tuple[int, ...], most_work: float = 2) -> bool:
-        return self.work(shape) < most_work and self.values.size <= _MOST_BLOCK_CELLS
+    def _is_small(self, shape: tuple[int, ...], most_work: float = 2) -> bool:
+        return self._work(shape) < most_work and self.values.size <= _MOST_BLOCK_CELLS
 
     @functools.cached_property
-    def resident(self) -> Block:
+    def _resident(self) -> Block:
         """All the rows of a small table, as compiled code takes them."""
         return Block(np.asarray(self.values, np.float64), self.weights)
 
@@ -195,20 +217,6 @@ class CpuEngine(Engine):
         values = self._rows(block).values
         row, column = np.argwhere(np.abs(values) > LARGEST_VALUE)[0]
         return UnusableCell(int(block.start + row), int(column), float(values[row, column]))
-
-
-def stacked_tables(engines: list[CpuEngine]) -> tuple[Specialised, Block, bool | None]:
-    """For passes over small tables of one size from compiled code: the kernel, rows and blanks.
-
-    The rows are a stack: of just one table, and no copy, if the engines are all the same.
-    """
-    if engines.count(engines[0]) == len(engines):
-        tables = Block(*(field[None] for field in engines[0].resident))
-        any_blank = engines[0].extent.any_blank
-    else:
-        tables = stacked([engine.resident for engine in engines])
-        any_blank = bool(np.isnan(tables.values).any())
-    return _statistics_kernel(np.dtype(float), any_blank or None), tables, any_blank or None
 
 
 def _work_per_row(shape: tuple[int, ...]) -> float:

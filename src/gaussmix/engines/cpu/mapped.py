@@ -55,7 +55,7 @@ class MappedEngine(CpuEngine):
     def e_step_of_each(self, mixtures: Sequence[Mixture]) -> list[Statistics]:
         if len(mixtures) == 1:
             return [self.e_step(mixtures[0])]
-        totals = [Statistics.zeros(mixture.shape) for mixture in mixtures]
+        totals = [mixture.new_statistics() for mixture in mixtures]
         for slab in self._usable_slabs():
             for total, part in zip(totals, slab.e_step_of_each(mixtures), strict=True):
                 total.absorb(part)

@@ -191,7 +191,7 @@ class DaskEngine(Engine):
 
     def _statistics(self, mixtures: Sequence[Mixture], hard: bool) -> list[Statistics]:
         if not self._with_weight:
-            return [Statistics.zeros(mixture.shape) for mixture in mixtures]
+            return [mixture.new_statistics() for mixture in mixtures]
 
         def in_partition(_: int, rows: CpuEngine) -> tuple[list[Statistics], float]:
             # Copies, since arrays off the network may be read-only or unaligned.

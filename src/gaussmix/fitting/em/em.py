@@ -123,7 +123,7 @@ class EM:
             fit = self.outcome(loop.run([engine], [outset], stop, watch)[0], total)
             if fit.status != Status.CONVERGED or not self.regulariser.row_weight:
                 break
-            held, wanted = outset.rule.shrinkage, self.outset(fit, total).rule.shrinkage
+            held, wanted = outset.settings.shrinkage, self.outset(fit, total).settings.shrinkage
             drift = np.abs(wanted.strengths - held.strengths).max()
             marked = self.with_spikes_marked(fit)
             if not marked and drift <= 0.25 * max(held.least_count, held.least_total):
@@ -151,7 +151,7 @@ class EM:
 
     def outcome(self, climb: RunResult, total: float) -> Fit:
         moments = climb.moments if self.noise is None else climb.moments.take(slice(-1))
-        spikes = climb.rule.shrinkage.extra / total
+        spikes = climb.settings.shrinkage.extra / total
         return Fit(climb.mixture, moments, climb.objective, climb.status, climb.trace, spikes)
 
     def with_spikes_marked(self, fit: Fit) -> Fit | None:

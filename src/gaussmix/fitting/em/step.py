@@ -1,16 +1,18 @@
-"""One step of a climb: judge the pass just made, then leap, retreat, update or stop."""
+"""One step of a run: judge the E-step just made, then extrapolate, retreat, update or stop.
+
+`advance` knows no kind of component. It reaches one through the methods of `Parameters`, and runs
+compiled where the M-step is compiled, or else as the Python that it is.
+"""
 
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaussmix._numba.jit import compiled_leaf, leaf
+from gaussmix._numba.jit import compiled_leaf
+from gaussmix._numba.stacks import copied, stacked
 from gaussmix.fitting.em import acceleration
 from gaussmix.fitting.em.acceleration import History
-from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.linalg import assign
-from gaussmix.model.statistics import Moments, Statistics, centre
 
 
 class Status(IntEnum):
@@ -22,7 +24,7 @@ class Status(IntEnum):
 
 
 class Stop(NamedTuple):
-    """When a climb ends. Both tolerances are in nats, summed over the rows."""
+    """When a run ends. Both tolerances are in nats, summed over the rows."""
 
     max_passes: int
     gap: float = 0.0  # on the distance left to the optimum
@@ -33,99 +35,100 @@ class Stop(NamedTuple):
 TRACE_LENGTH = 64
 _FIRST_DAMPING, _LEAST_DAMPING = 0.2, 1e-4
 _WINDOW, _PATIENCE = 5, 30
-_STATE = np.dtype(
-    [
-        ("max_passes", "i8"),
-        ("gap", "f8"),
-        ("change", "f8"),
-        ("resolution", "f8"),
-        ("objective", "f8"),  # of the last accepted pass
-        ("penalty", "f8"),  # of the mixture awaiting its pass
-        ("damping", "f8"),
-        ("record", "f8"),  # the objective when it last rose appreciably
-        ("changes", "f8", _WINDOW),  # in it over the last accepted passes, the newest first
-        ("trace", "f8", TRACE_LENGTH),  # its value after each of the latest passes, in a ring
-        ("n_passes", "i8"),
-        ("record_pass", "i8"),
-        ("status", "i8"),
-        ("leaping", "?"),
-        ("has_point", "?"),
-    ],
-    align=True,
-)
+_FIELDS = [
+    ("max_passes", "i8"),
+    ("gap", "f8"),
+    ("change", "f8"),
+    ("resolution", "f8"),
+    ("objective", "f8"),  # of the last accepted pass
+    ("penalty", "f8"),  # of the mixture awaiting its pass
+    ("damping", "f8"),
+    ("record", "f8"),  # the objective when it last rose appreciably
+    ("changes", "f8", _WINDOW),  # in it over the last accepted passes, the newest first
+    ("objectives", "f8", TRACE_LENGTH),  # its value after each of the latest passes, in a ring
+    ("n_passes", "i8"),
+    ("record_pass", "i8"),
+    ("status", "i8"),
+    ("extrapolated", "?"),
+    ("has_point", "?"),
+]
+_PROGRESS = np.dtype((np.record, np.dtype(_FIELDS, align=True)))
 
 
 class RunState(NamedTuple):
-    """All that a climb remembers."""
+    """All that a run remembers."""
 
-    state: Any  # a _STATE record
-    point: Moments  # what the mixture was made from
-    mixture: Mixture
-    statistics: Statistics  # of the pass under that mixture
-    image: Moments  # of the last accepted pass
+    progress: Any  # a _PROGRESS record
+    settings: Any  # of the M-step
+    point: Any  # the moments that the mixture was made from
+    mixture: Any
+    image: Any  # the moments of the last accepted pass
+    chart: Any
     history: History
 
 
-def new_tracks(
-    mixtures: Mixture, moments: Moments, penalties: Any, previous: Any, stop: Stop
-) -> RunState:
-    """A stack of them, from stacks. Where the penalty is NaN, the climb begins with an update."""
-    shape, state = mixtures.shape, np.zeros(len(penalties), _STATE)
-    state["max_passes"], state["gap"], state["change"] = stop.max_passes, stop.gap, stop.change
-    state["objective"], state["penalty"] = previous, penalties
-    state["damping"], state["record"], state["changes"] = _FIRST_DAMPING, -np.inf, np.inf
+def new_states(starts: Any, stop: Stop) -> RunState:
+    """A stack of them, from a sequence of `RunStart`."""
+    _, settings, mixtures, moments, penalties, previous = stacked(starts)
+    progress = np.zeros(count := len(starts), _PROGRESS)
+    progress["max_passes"], progress["gap"], progress["change"], _ = stop
+    progress["objective"], progress["penalty"] = previous, penalties
+    progress["damping"], progress["record"], progress["changes"] = _FIRST_DAMPING, -np.inf, np.inf
     begun = Status.RUNNING if stop.max_passes else Status.OUT_OF_PASSES
-    state["status"] = np.where(np.isnan(penalties), Status.UNBEGUN.value, begun.value)
-    history = acceleration.new_histories(shape, stop.accelerate)
-    return RunState(
-        state, Moments.zeros(shape), mixtures, Statistics.zeros(shape), moments, history
-    )
+    progress["status"] = np.where(np.isnan(penalties), Status.UNBEGUN.value, begun.value)
+    chart = starts[0].mixture.chart()
+    history = acceleration.new_histories(count, chart.size if chart and stop.accelerate else 0)
+    charts = chart and stacked([chart] * count)
+    return RunState(progress, settings, copied(moments), mixtures, moments, charts, history)
 
 
 @compiled_leaf
-def advance(update: Any, rule: Any, track: RunState) -> None:
-    """Write the mixture for the next pass. `update` is EM's or the variational one.
+def advance(m_step: Any, state: RunState, statistics: Any, passed: bool) -> bool:
+    """Write the next mixture, and say whether it awaits a pass.
 
-    It returns the new mixture's penalty, or NaN if that is singular.
+    If the last one has `passed`, these are its statistics; if not, only a first mixture is made.
+    `m_step(settings, moments, mixture)` returns the new mixture's penalty, or NaN if singular.
     """
-    state, point, image, mixture = track.state, track.point, track.image, track.mixture
-    accelerated = track.history.latest.size > 0
-    accepted = False
-    if state.status == Status.UNBEGUN:
-        state.status = Status.RUNNING.value
-    else:
-        objective = track.statistics.log_likelihood[0] + state.penalty
-        state.n_passes += 1
-        accepted = not state.leaping or objective >= state.objective - state.resolution
-        if state.leaping:
-            damping = state.damping * (0.5 if accepted else 4.0)
-            state.damping = min(max(damping, _LEAST_DAMPING), 1.0)
-        if accepted:
-            centre(track.statistics, mixture.means, image)
-            if _has_arrived(state, objective, accelerated):
-                state.status = Status.CONVERGED.value
-        state.trace[(state.n_passes - 1) % TRACE_LENGTH] = state.objective
-    if state.status == Status.RUNNING and state.n_passes >= state.max_passes:
-        state.status = Status.OUT_OF_PASSES.value
-    if accepted and accelerated and state.has_point and state.status == Status.RUNNING:
-        acceleration.remember(track.history, point, mixture, image)
-        if acceleration.propose(track.history, state.damping, point):
-            state.penalty = update(rule, point, mixture)
-            state.leaping = state.penalty == state.penalty
-            if state.leaping:
-                return
-            state.damping = min(1.0, state.damping * 4)
-    for k in range(len(image.counts)):
-        point.counts[k] = image.counts[k]
-        assign(point.scatters[k], 1.0, image.scatters[k])
-    assign(point.means, 1.0, image.means)
-    state.leaping, state.has_point = False, True
-    state.penalty = update(rule, point, mixture)
-    if state.penalty != state.penalty:
-        state.status, state.objective = Status.SINGULAR.value, -np.inf
+    progress, settings, point, mixture, image, chart, history = state
+    accelerated, accepted = history.latest.size > 0, False
+    if passed:
+        objective = statistics.log_likelihood[0] + progress.penalty
+        progress.n_passes += 1
+        accepted = objective >= progress.objective - progress.resolution
+        if progress.extrapolated:
+            damping = progress.damping * (0.5 if accepted else 4.0)
+            progress.damping = min(max(damping, _LEAST_DAMPING), 1.0)
+        if accepted := accepted or not progress.extrapolated:
+            mixture.centre(statistics, image)
+            if _has_arrived(progress, objective, accelerated):
+                progress.status = Status.CONVERGED.value
+        progress.objectives[(progress.n_passes - 1) % TRACE_LENGTH] = progress.objective
+    elif progress.status != Status.UNBEGUN:
+        return progress.status == Status.RUNNING
+    if progress.status != Status.CONVERGED:
+        spent = progress.n_passes >= progress.max_passes
+        progress.status = Status.OUT_OF_PASSES.value if spent else Status.RUNNING.value
+    if accepted and accelerated and progress.has_point and progress.status == Status.RUNNING:
+        if chart.has_moved(point, mixture, history.n_seen[0] == 0):
+            history.n_seen[0] = 0
+        chart.flatten(point, image, mixture, history.steps[acceleration.next_slot(history)])
+        acceleration.remember(history)
+        if acceleration.propose(history, progress.damping, chart.counts):
+            chart.unflatten(history.latest[acceleration.PROPOSAL], point)
+            progress.penalty = m_step(settings, point, mixture)
+            progress.extrapolated = not np.isnan(progress.penalty)
+            if progress.extrapolated:
+                return True
+            progress.damping = min(1.0, progress.damping * 4)
+    point.assign(image)
+    progress.extrapolated, progress.has_point = False, True
+    progress.penalty = m_step(settings, point, mixture)
+    if np.isnan(progress.penalty):
+        progress.status, progress.objective = Status.SINGULAR.value, -np.inf
+    return progress.status == Status.RUNNING
 
 
-@leaf
+@compiled_leaf
 def _has_arrived(state: Any, objective: float, accelerated: bool) -> bool:
     """Record the objective of an accepted pass, and say whether to stop."""
     change, state.objective = abs(objective - state.objective), objective
@@ -136,7 +139,7 @@ def _has_arrived(state: Any, objective: float, accelerated: bool) -> bool:
     # Damping falls this low only where the objective is flat, and there a lull may be a bottleneck.
     if state.damping < 1e-3:
         settled = 1000 * recent < state.gap and changes[0] <= changes[1]
-    else:  # Plain EM can creep along for thousands of passes, where leaps take dozens.
+    else:  # Plain EM can creep along for thousands of passes, where extrapolation takes dozens.
         settled = (50 if accelerated else 1000) * recent < state.gap or change < 1e-5 * state.gap
     # Where a guard keeps the update from being an exact maximum, the objective can go in circles.
     if objective > state.record + state.gap / 200:

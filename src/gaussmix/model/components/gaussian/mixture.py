@@ -5,10 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gaussmix._numba.jit import compiled
+from gaussmix._numba.jit import compiled, method
 from gaussmix.model.components.gaussian.arrays import Gaussians
+from gaussmix.model.components.gaussian.chart import Chart
 from gaussmix.model.linalg import assign, cholesky, invert_lower, same
-from gaussmix.model.statistics import Array, Moments, Statistics, dense, diagonals
+from gaussmix.model.statistics import Array, Moments, Statistics, centre, dense, diagonals
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -17,7 +18,7 @@ class Mixture(NamedTuple):
     """Component k gives a row x the log-density constants[k] − ½ |whiteners[k] (x − means[k])|².
 
     Matrices are (K, d, d), or (K, 1, d) for diagonal ones. A whitener is the inverse of the
-    covariance's lower Cholesky factor. Only a running climb writes to the arrays.
+    covariance's lower Cholesky factor. Only a run of EM writes to the arrays.
     """
 
     weights: Array
@@ -102,6 +103,16 @@ class Mixture(NamedTuple):
         """The moments of rows that follow this mixture exactly."""
         counts = self.weights * total_weight
         return Moments(counts, self.means.copy(), self.covariances * counts[:, None, None])
+
+    def new_statistics(self) -> Statistics:
+        return Statistics.zeros(self.whiteners.shape)
+
+    @method
+    def centre(self, statistics: Statistics, moments: Moments) -> None:
+        centre(statistics, self.means, moments)
+
+    def chart(self) -> Chart:
+        return Chart.of(*self.whiteners.shape)
 
     def conditioner(self, xp: Any, device: Any) -> Gaussians:
         """For the plain pass: a function of some rows, and of how many blanks each of them has."""
