@@ -31,20 +31,21 @@ def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
 def atomic_write(path: StrPath, inputs: Iterable[StrPath] = ()) -> Iterator[BinaryIO]:
     """Open a binary file that replaces `path` only if the block ends without an error."""
     check_output(path, inputs)
-    if Path(path).exists() and not Path(path).is_file():  # a pipe or device cannot be replaced
-        with Path(path).open("wb") as file:
-            yield file
-        return
     target = Path(path).resolve()  # a link keeps pointing at the new content
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    is_stream = Path(path).exists() and not Path(path).is_file()  # which cannot be replaced
     try:
-        with draft.open("xb") as file:
+        with Path(path).open("wb") if is_stream else draft.open("xb") as file:
             yield file
+            if is_stream:
+                return
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise FileError(f"cannot write {path}: {error.strerror or error}") from error
     finally:

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 import subprocess
@@ -5,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -21,6 +23,7 @@ SPELLINGS = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "spaces": "  a    b\n 1.5 1200.25 \n-2.5\t30\n3   4.5",
+    "spaces and gaps": "a b\n1.5 1200.25\n\n  \n-2.5 30\n\n3 4.5\n\n",
     "padded": "a , b\n1.5 , 1200.25\n\N{MINUS SIGN}2.5 , 30\n3 , 4.5\n",
     "decimal commas": "a;b\n1,5;1.200,25\n-2,5;30\n3;4,5\n",
     "decimal commas and spaces": "a b\n1,5 1200,25\n-2,5 30\n3 4,5\n",
@@ -38,6 +41,8 @@ SPELLINGS = {
     "empty rows": "\n\n" + CLEAN.replace("\n", "\n\n,\n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "units": CLEAN.replace("b\n", "b\ncm,kg\n"),
+    "no units": CLEAN.replace("b\n", "b\n-,-\n"),
+    "one unit": CLEAN.replace("b\n", "b\ncm,-\n"),
     "comments": "# made today\n" + CLEAN.replace("3,", "# checked\n3,"),
     "savetxt": "# " + CLEAN.replace(",", " "),
     "footnote": CLEAN + "\nSource: our survey\n",
@@ -79,17 +84,23 @@ def test_random_dialects(read, seed):
     ("text", "names", "values"),
     [
         ("x\n11\n12\n21\n", ["x"], [[11], [12], [21]]),
+        ("sep=;\n1,5\n2,5\n", ["x1"], [[1.5], [2.5]]),
         ("1.5\n2.5\n", ["x1"], [[1.5], [2.5]]),
         ("Body weight\n1,5\n2,25\n", ["Body weight"], [[1.5], [2.25]]),
         ("Weights of the spring\nx\n1.5\n2.5\n", ["x"], [[1.5], [2.5]]),
-        ("1,5\n2,25\n", ["x1", "x2"], [[1, 5], [2, 25]]),
+        ("1,5\n2,-25\n", ["x1", "x2"], [[1, 5], [2, -25]]),
         ("NA,5\n2,7\n3,9\n", ["x1", "x2"], [[np.nan, 5], [2, 7], [3, 9]]),
         ("x,y\nNA,NA\n2,7\n3,9\n", ["x", "y"], [[np.nan, np.nan], [2, 7], [3, 9]]),
         ("0,1\n.5,.25\n1.5,2.5\n", ["0", "1"], [[0.5, 0.25], [1.5, 2.5]]),
-        ("0,1\n1,1\n1,0\n", ["x1", "x2"], [[0, 1], [1, 1], [1, 0]]),
+        ("0 1\n1 1\n1 0\n", ["x1", "x2"], [[0, 1], [1, 1], [1, 0]]),
         ("land,2020,2021\nA,1,2\nB,3,5\n", ["2020", "2021"], [[1, 2], [3, 5]]),
         ("x,x,\n1,2,.5\n3,5,.5\n", ["x", "x_2", "unnamed_3"], [[1, 2, 0.5], [3, 5, 0.5]]),
         ("x,y\n1,2\n", ["x", "y"], [[1, 2]]),
+        ("x^2,y\n1,2\n", ["x^2", "y"], [[1, 2]]),
+        ("x^2,y\n1,NA\n2,3\n", ["x^2", "y"], [[1, np.nan], [2, 3]]),
+        ("PAR1,PAR2\n1,2\n", ["PAR1", "PAR2"], [[1, 2]]),
+        ("ARROW1\n1\n", ["ARROW1"], [[1]]),
+        ("[x],[y]\n1,2\n", ["[x]", "[y]"], [[1, 2]]),
         ("*,^a$\n1,2\n3,NA\n", ["*_", "^a$_"], [[1, 2], [3, np.nan]]),
     ],
 )
@@ -100,15 +111,27 @@ def test_headers(read, text, names, values):
 
 
 @pytest.mark.parametrize(
-    ("header", "encoding"), [("身高,体重", "gbk"), ("°C,durée", "cp1252"), ("é,身", "utf-16")]
+    ("header", "encoding"),
+    [
+        *[("身高,体重", "gbk"), ("°C,durée", "cp1252"), ("рост,вес", "cp1251")],
+        *[("wysokość,długość", "cp1250"), ("身長,体重", "cp932"), ("é,身", "utf-8")],
+        *[(header, f"utf-16{end}") for header in ("é,身", "a,b") for end in ("", "-le", "-be")],
+    ],
 )
 def test_encodings(read, header, encoding):
-    assert read(CLEAN.replace("a,b", header).encode(encoding)).columns == header.split(",")
+    table = read(CLEAN.replace("a,b", header).encode(encoding))
+    assert table.columns == header.split(",")
+    assert ["--encoding" in note for note in table.notes] == [True] * ("utf" not in encoding)
 
 
 def test_options_settle_what_the_file_leaves_open(read):
     assert read("рост\n1\n".encode("cp1251"), encoding="cp1251").columns == ["рост"]
     assert read("1,5\n2,5\n", separator=";").features().frame["x1"].tolist() == [1.5, 2.5]
+    assert read("1,5\n2,5\n", decimal=",").features().frame.shape == (2, 1)
+    assert read("1,5\n2,5\n", decimal=".").features().frame.shape == (2, 2)
+    assert read("a;b\n1,5;48.037\n", decimal=".").features().frame.values.tolist() == [
+        [1.5, 48.037]
+    ]
     assert read("7,3\n2,5\n", header=1).columns == ["7", "3"]
     assert len(read("a,b\nc,d\n", header=0)) == 2
     assert read("a;b\n1.234;1\n", decimal=",").features().frame["a"].tolist() == [1234]
@@ -132,14 +155,55 @@ def test_workbook(read):
     file = io.BytesIO()
     with xlsxwriter.Workbook(file) as workbook:
         workbook.add_worksheet("About").write(0, 0, "Read me")
+        hidden = workbook.add_worksheet("Old")
+        hidden.write_column(0, 0, ["old", 1, 2, 3])
+        hidden.hide()
         sheet = workbook.add_worksheet("Data")
         for line, row in enumerate([["Survey"], [], ["a", "b"], *VALUES, [1e-12, 1 / 3]]):
             sheet.write_row(line, 1, row)
     table = read(file.getvalue())
     assert (table.columns, table.line(0)) == (["a", "b"], 4)
     assert_array_equal(table.features().frame, [*VALUES, [1e-12, 1 / 3]])
-    with pytest.raises(TableError, match="no sheet 'x'; the sheets are 'About', 'Data'"):
+    assert read(file.getvalue(), sheet="Old").columns == ["old"]
+    with pytest.raises(TableError, match="no sheet 'x'; the sheets are 'About', 'Old', 'Data'"):
         read(file.getvalue(), sheet="x")
+
+
+def test_arff(read):
+    table = read(
+        "% about\n@RELATION r\n@ATTRIBUTE 'a b' REAL\n@attribute kind{1, 2}\n@attribute é string\n"
+        "\n@DATA\n1.5, 2,'it\\'s, so'\n% more\n?,1,\"5%\" % why\n"
+    )
+    assert table.cells.rows() == [("1.5", "2", "it's, so"), (None, "1", "5%")]
+    assert (list(table.features().frame), table.line(1)) == (["a b"], 10)
+
+
+@pytest.mark.parametrize("orient", ["columns", "values", "stata"])
+def test_what_pandas_writes(read, orient):
+    frame, file = pd.DataFrame(VALUES, columns=["a", "b"]), io.BytesIO()
+    frame.to_stata(file, write_index=False) if orient == "stata" else frame.to_json(
+        file, orient=orient
+    )
+    assert_array_equal(read(file.getvalue()).features().frame, VALUES)
+
+
+def test_quoted_line_breaks_and_thousands_are_no_faults(read):
+    table = read('x,pay,note\n1.5,"45,000","Main St 5,\nLondon, 2,"\n2.5,"52,000",", so"\n')
+    assert table.features().frame["pay"].tolist() == [45_000, 52_000]
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+def test_fifty_thousand_columns(read, separator):
+    values = np.random.default_rng(0).integers(99, size=(2, 50_000 if separator == "," else 2_001))
+    rows = [[f"c{i}" for i in range(values.shape[1])], *values.astype(str).tolist()]
+    table = read("\n".join(map(separator.join, rows)))
+    assert_array_equal(np.array(table.parsed.rows(), float), values)
+
+
+def test_a_long_cell_leaves_the_csv_module_as_it_was(read):
+    limit = csv.field_size_limit()
+    assert len(read(f'x,note\n1,{"a" * 200_000}\n2,5" nail\n').spelled("note")[0]) == 200_000
+    assert csv.field_size_limit() == limit
 
 
 def test_standard_input(monkeypatch):
@@ -161,8 +225,19 @@ def test_standard_input(monkeypatch):
         ("a b\n1 2\n3\n4 5\n", "line 3 has 1 cells where 2"),
         (CLEAN + '1,"2\n3,4\n', "line 5 has an unmatched quote"),
         ("a;b\n1.234;1\n2.500;2\n", "line 2, column 'a': '1.234' could be 1.234 or 1234"),
+        ("1,5\n2,25\n", "line 1: '1,5' could be one number or two"),
+        ("a;b\n1,5;48.000\n2,5;48.037\n", "line 2, column 'b': '48.000' could be 48 or 48000"),
+        ("a\tb\n1.5\t0\n2.5\t48,037\n3.5\t48,074\n", "'48,037' could be 48037 or 48.037"),
+        ('n,a,b\nbolt,1,2\n",3,4\n",5,6\nnut,7,8\n', "line 3 has a quote .* ditto mark"),
+        ('a,b,n\n1,2,bolt\n3,4,"\n4,4,nut\n\n5,6,"\n', "line 3 has a quote .* ditto mark"),
+        ('m,n,a,b\nx,y,1,2\nx,z,2,2\n",",3,4\nz,x,5,7\nz,y,1,1\n', "line 4 has a quote"),
+        (b"$FL2@(#) SPSS DATA FILE\0", "SPSS files cannot be read"),
+        ("@relation r\n@attribute a real\n@data\n{0 1}\n", "line 4 is sparse ARFF"),
+        ("@relation r\n@attribute a real\n@data\n1\n1,2\n", "line 5 has 2 cells, not 1"),
+        ('[{"a": 1}, {"a"', "cannot read"),
+        ('{"a": [1, 2], "b": {"c": 1}}', "it is JSON, but not a table"),
         (gzip.compress(CLEAN.encode())[:-9], "cannot read"),
-        (b"PAR1 cut", "cannot read"),
+        (b"PAR1\x15 cut", "cannot read"),
         (b"PK\x03\x04 cut", "cannot read"),
         (b"\x93NUMPY cut", "cannot read"),
         (np.random.default_rng(0).bytes(999), "no known format"),

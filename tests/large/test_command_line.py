@@ -316,3 +316,10 @@ main()
     done = subprocess.run(command, env=os.environ | places, check=False)
     assert done.returncode == 128 + signal.SIGTERM
     assert not [*Path("out").iterdir(), *Path("staging").iterdir()]
+
+
+def test_partition_columns_reach_the_label_and_the_output():
+    TABLE.to_parquet("hive", partition_cols=["kind"])
+    assert "Against kind" in run("fit hive -k 3 --label kind --assign out.parquet").stdout
+    found = pd.read_parquet("out.parquet").sort_values(["a", "b", "c"])
+    assert found["kind"].tolist() == TABLE.sort_values(["a", "b", "c"])["kind"].tolist()

@@ -187,7 +187,7 @@ def _features(names: list[str], dtype: type, table: Table) -> pd.DataFrame:
 
 
 def _parse(roles: _Roles, number: int, part: Part) -> tuple[Block | None, Tally]:
-    table = part.read(spelled=roles.label is not None)
+    table = part.read()
     tally = Tally(remarks=remarks_on(table))
     if not len(table):
         return None, tally

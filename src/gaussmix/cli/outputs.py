@@ -139,7 +139,7 @@ class _Piece(NamedTuple):
 def _piece(
     path: str, model: Model, found: dict[str, Any], order: list[str], number: int, part: Part
 ) -> tuple[pl.DataFrame, _Piece] | None:
-    if not len(table := part.read(spelled=True)):
+    if not len(table := part.read()):
         return None
     if odd := sorted(set(table.columns) ^ set(order)):
         raise TableError(f"{part.name} and the first file differ in the columns {listed(odd)}")

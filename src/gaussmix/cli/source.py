@@ -79,12 +79,12 @@ def open_source(name: str, reading: Reading, client: Any) -> Source:
     if reading.separator in ("tab", r"\t"):  # A tab is hard to type in a shell.
         options["separator"] = "\t"
     files = [] if name == STANDARD else [file for file in find_files(name) if file.is_file()]
-    parts = [part for file in files for part in find_parts(file, **options)]
+    parts = [part for file in files for part in find_parts(file, name, **options)]
     is_small = files == [Path(name)] and len(parts) <= _MOST_PARTS_READ_WHOLE and not client
     if is_small or not files:  # Standard input and pipes can be read only once.
         whole = read_table(name, **options)
-        name, parts = whole.name, [Part(whole.name, lambda _: whole)]
-    if (first := next(filter(len, map(Part.read, parts)), None)) is None:
+        name, parts = whole.name, [Part(whole.name, lambda: whole)]
+    if (first := next(filter(len, (part.read() for part in parts)), None)) is None:
         raise TableError(f"{name}: there are no rows of data")
     store = partial(ClusterStore, client) if client else DiskStore if len(parts) > 1 else Store
     source = Source(name, parts, first, store)

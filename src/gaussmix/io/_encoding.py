@@ -1,37 +1,33 @@
-"""Text in any supported encoding, as UTF-8 with plain line ends."""
+"""Text in any encoding, as UTF-8 with plain line ends."""
 
-import codecs
 import io
-from itertools import islice
+import re
+from itertools import chain, filterfalse, islice
 
 import chardet
 
 from gaussmix.io._errors import TableError
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
-_LINES_TO_DETECT = 10_000
+# With all encodings allowed, a third of short Windows-1252 headers are taken for another.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp932"]
+_ENCODINGS += ["cp1250", "cp1251", "cp1252"]
 
 
-def to_utf8(data: bytes, encoding: str | None = None) -> bytes:
-    if encoding or not data.isascii() or b"\0" in data:  # plain ASCII is UTF-8 already
-        encoding = encoding or _detected_encoding(data)
-        if encoding is None:
-            message = "it is in no known format; if it is text, give its encoding"
-            raise TableError(message, ("encoding",))
-        try:
-            data = data.decode(encoding).encode()
-        except UnicodeError as error:
-            message = f"it is not {encoding} text; give its encoding"
-            raise TableError(message, ("encoding",)) from error
+def to_utf8(data: bytes, encoding: str | None = None) -> tuple[bytes, list[str]]:
+    """The text, and a note if its encoding is a guess."""
+    name = encoding or chardet.detect(_sample(data), include_encodings=_ENCODINGS)["encoding"]
+    if not name:
+        raise TableError("it is in no known format; if it is text, give an encoding", ("encoding",))
+    data = data.decode(name).removeprefix("\N{BYTE ORDER MARK}").encode().rstrip(b"\x1a")
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data.removeprefix(codecs.BOM_UTF8).rstrip(b"\x1a") or b"\n"
+    note = f"read as {name} text; if that garbles it, give --encoding (encoding= in Python)"
+    return data, [] if encoding or re.match("(?i)utf|ascii", name) else [note]
 
 
-def _detected_encoding(data: bytes) -> str | None:
-    """Digits and repeats mislead the detector, so it is shown each non-ASCII word once."""
-    if b"\0" not in data:  # UTF-16 cannot be cut at single bytes.
-        lines = islice((line for line in io.BytesIO(data) if not line.isascii()), _LINES_TO_DETECT)
-        words = b" ".join(lines).translate(bytes.maketrans(b",;", b"  ")).split()
-        data = b" ".join(dict.fromkeys(word for word in words if not word.isascii())) + b"\n"
-    return chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data))["encoding"]
+def _sample(data: bytes) -> bytes:
+    """Numbers and repeats mislead the detector, so it sees each word that is not ASCII once."""
+    lines = io.BytesIO(data)
+    telling = chain(islice(lines, 9), islice(filterfalse(bytes.isascii, lines), 10_000))
+    words = dict.fromkeys(re.split(rb"[,;\s]", b"".join(telling)))
+    return b"".join(word + b" " for word in words if 0 in word or not word.isascii())

@@ -17,7 +17,7 @@ _COUNTER_NAMES = re.compile(
 _FEWEST_ROWS_TO_TELL = 20
 
 
-def is_identifier(name: str, values: pl.Series, *, leads_headless_table: bool) -> bool:
+def is_identifier(name: str, values: pl.Series, leads_headless_table: bool) -> bool:
     words = re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     numbered = bool(words) and words[-1] in _NUMBER_WORDS
     named_id = not _ID_WORDS.isdisjoint(words[-1 - numbered :])

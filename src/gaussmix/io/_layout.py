@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 from itertools import islice, pairwise, zip_longest
 from statistics import median_high
@@ -14,7 +15,8 @@ from gaussmix.io._numbers import decimal_mark, is_number, is_text, to_floats
 
 HEAD_ROWS = 200
 _MOST_TITLE_ROWS = 50
-_SAMPLE_ROWS = 50
+_SAMPLE_ROWS, _SAMPLE_CELLS = 50, 100_000
+_DASHES = re.compile(r"\s*[-\N{EN DASH}\N{EM DASH}]+\s*")
 _FEWEST_ROWS_TO_COMPARE = 5
 
 Rows = dict[int, list[str]]
@@ -36,27 +38,26 @@ class Layout:
     decimal: str | None
     title_lines: list[int]
     empty_lines: list[int]  # between the header and the first row
-    may_have_header: bool
     decimal_is_given: bool
+    notes: list[str]
 
     @property
     def names(self) -> list[str]:
-        if self.header is None:
-            return [f"x{position + 1}" for position in range(self.width)]
-        return _distinct_names(self.header)
+        return distinct_names(self.header or [f"x{i + 1}" for i in range(self.width)])
 
 
-def _distinct_names(header: list[str]) -> list[str]:
-    """Each on one line, and none empty."""
-    names: list[str] = []
+def distinct_names(header: list[str]) -> list[str]:
+    """Each on one line, none empty, and none that Polars would expand as a pattern."""
+    names: dict[str, None] = {}
+    copies: Counter[str] = Counter()
     for position, cell in enumerate(header, 1):
-        name = " ".join(cell.split()) or f"unnamed_{position}"
-        is_pattern = re.fullmatch(r"\*|\^.*\$", name)  # polars would expand such a name
-        names.append(unused_name(name + "_" * bool(is_pattern), names))
-    return names
+        name = re.sub(r"^(\*|\^.*\$)$", r"\1_", " ".join(cell.split())) or f"unnamed_{position}"
+        copies[name] += 1
+        names[unused_name(f"{name}_{copies[name]}" if copies[name] > 1 else name, names)] = None
+    return list(names)
 
 
-def unused_name(name: str, taken: list[str]) -> str:
+def unused_name(name: str, taken: Container[str]) -> str:
     candidate, copy = name, 1
     while candidate in taken:
         copy += 1
@@ -99,7 +100,12 @@ def find_layout(
         raise TableError("there are no rows of data")
     header = _align_header(rows[header_line], sample) if header_line else None
     mark = decimal or decimal_mark((cell for row in sample for cell in row), separator)
-    first_line = min(body)
+    first_line, notes = min(body), []
+    if guessing and not header and _starts_oddly(body, numeric, mark or "."):
+        notes.append(
+            f"line {first_line} is read as data, but its numbers could be column names; "
+            f"if they are, give --header {first_line} (header={first_line} in Python)"
+        )
     return Layout(
         header,
         len(header) if header else usual_length(sample),
@@ -109,14 +115,15 @@ def find_layout(
         mark,
         [line for line in rows if line <= last_heading and line != header_line],
         empty_lines=[line for line in head if last_heading < line < first_line],
-        may_have_header=guessing and not header and _starts_oddly(body, numeric, mark or "."),
         decimal_is_given=decimal is not None,
+        notes=notes,
     )
 
 
 def sample_rows(rows: list[list[str]]) -> list[list[str]]:
     """Some rows from far enough down to be data."""
-    return rows[min(len(rows) // 2, _MOST_TITLE_ROWS) :][:_SAMPLE_ROWS]
+    rows = rows[min(len(rows) // 2, _MOST_TITLE_ROWS) :][:_SAMPLE_ROWS]
+    return rows[: _FEWEST_ROWS_TO_COMPARE + _SAMPLE_CELLS // (usual_length(rows) or 1)]
 
 
 def _find_header(rows: Rows, sample: list[list[str]], numeric: list[int]) -> tuple[int, int]:
@@ -149,17 +156,19 @@ def _find_header(rows: Rows, sample: list[list[str]], numeric: list[int]) -> tup
     header = max(filter(could_be_header, headings), key=likeness, default=0)
     if not header:
         return 0, max(headings, default=0) if numeric else 0
-    has_units = header + 1 in headings and _are_units(rows[header + 1], numeric)
-    return header, header + has_units
+    under = rows.get(header + 1, [""])
+    has_units = header + 1 in headings and _are_units(under, numeric)
+    return header, header + (has_units or all(map(_DASHES.fullmatch, under)))
 
 
 def _are_units(row: list[str], numeric: list[int]) -> bool:
-    """Whether the row is like "(cm), (kg)", or has several words and only over numbers."""
+    """Whether the row is like "(cm), (kg)", or like "cm, kg" or "cm, -" and only over numbers."""
     words = {position: cell.strip() for position, cell in enumerate(row) if is_text(cell)}
     if not words or any(re.match(r"\W*\d", cell) for cell in row):
         return False
     bracketed = all(re.fullmatch(r"[(\[].*[)\]]", word) for word in words.values())
-    return bracketed or (len(set(words.values())) > 1 and set(words) <= set(numeric))
+    several = len({*words.values(), *filter(_DASHES.fullmatch, row)}) > 1
+    return bracketed or (several and set(words) <= set(numeric))
 
 
 def _is_heading(cells: list[str], below: list[str]) -> bool:

@@ -1,42 +1,41 @@
 """Tables too large for memory, as parts that are each read by the rules for a whole file."""
 
 import glob
-import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatch
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
 
-from gaussmix.io import _read
 from gaussmix.io._encoding import to_utf8
 from gaussmix.io._errors import TableError
+from gaussmix.io._formats import typed_table
 from gaussmix.io._layout import Layout
+from gaussmix.io._read import Options, blame, inspect, read_file
 from gaussmix.io._table import Table
 from gaussmix.io._text import parse_body, parse_clean_body
 from gaussmix.io._tidy import tidy
 
 PART_BYTES, PART_CELLS = 2**25, 2**22
 _MOST_QUOTED_LINES = 1000
+_NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
 _SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".parquet", ".parq", ".pq", ".npy", ".xlsx"}
+_SUFFIXES |= {".feather", ".arrow", ".arff", ".dta", ".jsonl", ".ndjson"}  # A .json may be a model.
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """Some rows of one file. It holds none of them, so it is cheap to send to another machine."""
 
     name: str
-    _load: Callable[[bool], Table]
+    read: Callable[[], Table]
     float32_columns: frozenset[str] = frozenset()
-
-    def read(self, *, spelled: bool = False) -> Table:
-        """With `spelled`, text is parsed at once as `Table.cells` needs it, and not twice."""
-        return self._load(spelled)
 
 
 def find_files(source: str) -> list[Path]:
@@ -79,42 +78,42 @@ def _is_pattern(source: str) -> bool:
     return bool(re.search(r"[*?[]", source)) and not Path(source).exists()
 
 
-def find_parts(path: Path, footer: int | None = None, **options: Any) -> list[Part]:
-    """The options are `read_table`'s. Gzip, UTF-16 and workbooks cannot be cut, so are one part."""
+def find_parts(path: Path, source: str | None = None, **options: Any) -> list[Part]:
+    """The options are `read_table`'s. Only Parquet, npy and plain text can be cut.
+
+    Folders named like year=2024 give a column, if they lie below the folder or pattern `source`.
+    """
     name, place = str(path), path.absolute()  # Workers have folders of their own.
-    reading = _read.checked_options(footer=footer, **options)
-    float32: frozenset[str] = frozenset()
-    loads: list[Callable[[bool], Table]] = []
-    with _read.blame(name), path.open("rb") as file:
-        head = _read.head_of(file, reading)
-        if head.startswith(_read.PARQUET):
-            table = _scan_parquet(place)
-            schema, n_rows = table.collect_schema(), table.select(pl.len()).collect().item()
-            float32 = frozenset(name for name, dtype in schema.items() if dtype == pl.Float32)
-            loads = [partial(_parquet_rows, place, rows) for rows in _runs(n_rows, len(schema))]
-        elif head.startswith(_read.NPY):
-            array = np.load(place, mmap_mode="r")
-            if array.dtype == np.float32:
-                float32 = frozenset(_read.array_table(array[:1]).columns)
-            runs = _runs(len(array), array[:1].size) if array.ndim else [slice(None)]
-            loads = [partial(_array_rows, place, rows) for rows in runs]
-        elif _read.is_plain_text(head) and place.stat().st_size >= 2 * PART_BYTES:
-            layout, pieces = _read.layout_of(head, reading), list(_text_pieces(file))
-            lines = partial(_text_rows, place, layout, reading.encoding)
+    reading = Options(**options)
+    types: dict[str, pl.DataType] = {}
+    loads = [partial(read_file, place, reading)]
+    with blame(name):
+        kind, layout = inspect(place, reading)
+        if kind in ("Parquet", "npy"):
+            types = _typed_rows(place, kind, slice(0, 1)).parsed.schema
+            rows: Any = _open(place, kind)
+            n_rows = len(rows) if kind == "npy" else rows.select(pl.len()).collect().item()
+            loads = [partial(_typed_rows, place, kind, run) for run in _runs(n_rows, len(types))]
+        elif layout and place.stat().st_size >= 2 * PART_BYTES:
+            lines, pieces = partial(_text_rows, place, layout, reading), list(_text_pieces(path))
             loads = [partial(lines, *piece, piece is pieces[-1]) for piece in pieces]
-        else:
-            loads = [partial(_whole_file, place, reading)]
-    return [
-        Part(name, partial(_named, name, load, footer, load is loads[-1]), float32)
-        for load in loads
-    ]
+    float32 = frozenset(column for column, dtype in types.items() if dtype == pl.Float32)
+    below = [step for step in path.parts[:-1] if step not in Path(source or path).parts]
+    keys = dict(unquote(step).split("=", 1) for step in below if "=" in step[1:])
+    finish = partial(_finished, name, keys, reading.footer)
+    return [Part(name, partial(finish, load, load is loads[-1]), float32) for load in loads]
 
 
-def _named(
-    name: str, load: Callable[[bool], Table], footer: int | None, is_last: bool, spelled: bool
+def _finished(
+    name: str, keys: dict[str, str], footer: int | None, load: Callable[[], Table], is_last: bool
 ) -> Table:
-    with _read.blame(name):
-        return _read.without_footer(replace(load(spelled), name=name), footer, is_last)
+    with blame(name):
+        table = load().less_footer(footer, is_last)
+    # Some writers keep the keys in the files too.
+    keys = {key: value for key, value in keys.items() if key not in table.columns}
+    added = [pl.lit(value).replace(_NULL_KEY, None).alias(key) for key, value in keys.items()]
+    parsed, spell = table.parsed.with_columns(added), lambda: table.cells.with_columns(added)
+    return replace(table, name=name, parsed=parsed, spell=spell, partitions=tuple(keys))
 
 
 def _runs(n_rows: int, width: int) -> list[slice]:
@@ -123,61 +122,41 @@ def _runs(n_rows: int, width: int) -> list[slice]:
     return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
 
 
-def _text_pieces(file: BinaryIO) -> Iterator[tuple[slice, int]]:
+def _text_pieces(path: Path) -> Iterator[tuple[slice, int]]:
     """The bytes and the first line of each piece. No cut falls inside a quoted cell."""
-    size, line = os.fstat(file.fileno()).st_size, 1
-    file.seek(0)
-    while (start := file.tell()) < size:
-        if size - start < 2 * PART_BYTES:
-            yield slice(start, size), line
-            return
-        data = file.read(PART_BYTES) + file.readline()
-        data += _rest_of_quoted_cell(file) if data.count(b'"') % 2 else b""
-        yield slice(start, start + len(data)), line
-        line += data.count(b"\n")
+    size, line = path.stat().st_size, 1
+    with path.open("rb") as file:
+        while size - (start := file.tell()) >= 2 * PART_BYTES:
+            data = bytearray(file.read(PART_BYTES) + file.readline())
+            # A quote that is not closed soon, as in 5" nails, opened nothing.
+            for text in islice(file, _MOST_QUOTED_LINES * (data.count(b'"') % 2)):
+                data += text
+                if text.count(b'"') % 2:
+                    break
+            yield slice(start, file.tell()), line
+            line += data.count(b"\n")
+    yield slice(start, size), line
 
 
-def _rest_of_quoted_cell(file: BinaryIO) -> bytes:
-    """A quote that is never closed, as in 5" nails, opened nothing."""
-    rest = b""
-    for _ in range(_MOST_QUOTED_LINES):
-        rest += (line := file.readline())
-        if line.count(b'"') % 2:
-            break
-    return rest
-
-
-def _whole_file(path: Path, options: _read.Options, _: bool) -> Table:
-    return _read.read_file(path, options)
-
-
-def _scan_parquet(path: Path) -> pl.LazyFrame:
+def _open(path: Path, kind: str) -> pl.LazyFrame | np.ndarray:
+    if kind == "npy":
+        return np.load(path, mmap_mode="r")
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
-def _parquet_rows(path: Path, rows: slice, _: bool) -> Table:
-    cells = _scan_parquet(path).slice(rows.start, rows.stop - rows.start).collect()
-    return Table(cells, first_row=rows.start)
-
-
-def _array_rows(path: Path, rows: slice, _: bool) -> Table:
-    return replace(_read.array_table(np.load(path, mmap_mode="r")[rows]), first_row=rows.start)
+def _typed_rows(path: Path, kind: str, run: slice) -> Table:
+    rows = _open(path, kind)[run]
+    return typed_table(rows.collect() if isinstance(rows, pl.LazyFrame) else rows, run.start)
 
 
 def _text_rows(
-    path: Path,
-    layout: Layout,
-    encoding: str | None,
-    extent: slice,
-    line: int,
-    is_last: bool,
-    spelled: bool,
+    path: Path, layout: Layout, options: Options, extent: slice, line: int, is_last: bool
 ) -> Table:
     with path.open("rb") as file:
         file.seek(extent.start)
-        data = to_utf8(file.read(extent.stop - extent.start), encoding)
-    layout = layout if line == 1 else replace(layout, title_lines=[])
+        data, notes = to_utf8(file.read(extent.stop - extent.start), options.encoding)
+    layout = replace(layout, notes=notes + layout.notes)
     tidied = partial(tidy, layout=layout, is_whole=False, is_last=is_last)
-    if spelled or (clean := parse_clean_body(data, layout, line)) is None:
+    if (clean := parse_clean_body(data, layout, line)) is None:
         return tidied(*parse_body(data, layout, line))
     return replace(tidied(*clean), spell=lambda: tidied(*parse_body(data, layout, line)).parsed)

@@ -1,10 +1,9 @@
 """A table's cells, and the choice of features among its columns."""
 
-import math
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from numpy.typing import NDArray
 
 from gaussmix.io._errors import TableError
 from gaussmix.io._identifiers import is_identifier
-from gaussmix.io._numbers import blank_mask, doubtful_thousands, to_floats
+from gaussmix.io._numbers import Reading, doubtful_thousands, exact_numbers, settled, to_floats
 from gaussmix.io._totals import LAST_ROWS, find_total
 
 
@@ -27,18 +26,7 @@ class Features(NamedTuple):
     left_out: dict[str, str]
 
 
-class _Reading(NamedTuple):
-    """A column read as numbers: its values, and the rows that are neither numbers nor blanks."""
-
-    values: pl.Series
-    strays: pl.Series
-
-    @property
-    def is_numeric(self) -> bool:
-        return self.values.count() >= max(len(self.strays), 1)
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """What `read_table` found in a file. Rows count from 0.
 
@@ -54,18 +42,20 @@ class Table:
         What was skipped or chosen, to tell the user.
     """
 
-    parsed: pl.DataFrame = field(repr=False)
+    parsed: pl.DataFrame
     name: str = "table"
     path: Path | None = None
     has_header: bool = True
     notes: list[str] = field(default_factory=list)
-    lines: pl.Series | None = field(default=None, repr=False)
+    lines: pl.Series | None = None  # None for a format with types
+    first_row: int = 0  # in such a file, if this is only a part of it
+    separator: str | None = None
     decimal: str | None = "."
     decimal_is_given: bool = False
-    check_totals: bool = True
-    warn_of_totals: bool = False
-    spell: Callable[[], pl.DataFrame] | None = field(default=None, repr=False)
-    first_row: int = field(default=0, repr=False)  # in the file, if this is only a part of it
+    footer: int | None = None
+    spell: Callable[[], pl.DataFrame] | None = None
+    stored: Mapping[str, pl.Series] = field(default_factory=dict)  # a worksheet's own values
+    partitions: tuple[str, ...] = ()  # columns that come from the names of folders
 
     def __len__(self) -> int:
         return len(self.parsed)
@@ -75,8 +65,8 @@ class Table:
         return self.parsed.columns
 
     @cached_property
-    def _column_set(self) -> frozenset[str]:
-        return frozenset(self.columns)
+    def _by_name(self) -> dict[str, pl.Series]:
+        return self.parsed.to_dict()
 
     @cached_property
     def cells(self) -> pl.DataFrame:
@@ -86,7 +76,24 @@ class Table:
     @cached_property
     def frame(self) -> pd.DataFrame:
         """All columns in order: numbers where nothing is lost by that, else as spelled."""
-        return pd.DataFrame({cells.name: cells.to_numpy() for cells in self.typed_cells()})
+        typed = [settled(self.values_of(cells), cells) for cells in self.cells]
+        return pd.DataFrame(
+            {c.name: list(c) if c.dtype.is_nested() else c.to_numpy() for c in typed}
+        )
+
+    def values_of(self, cells: pl.Series) -> pl.Series:
+        """What a column of `cells` stands for, where that is certain; null for its other cells."""
+        if cells.name in self.stored:
+            return self.stored[cells.name].head(len(self))
+        is_untyped = self.lines is not None or cells.name in self.partitions
+        return (
+            exact_numbers(cells, self.decimal) if is_untyped and cells.dtype == pl.String else cells
+        )
+
+    def less_footer(self, footer: int | None, is_last: bool = True) -> "Table":
+        """Only a file's last part loses rows, but `footer` sets how all of them treat totals."""
+        parsed = self.parsed.head(max(0, len(self) - (footer or 0) * is_last))
+        return replace(self, parsed=parsed, footer=footer)
 
     def line(self, row: int) -> int:
         """The line of the file, or row of the sheet, on which a row starts."""
@@ -117,8 +124,9 @@ class Table:
 
     def spelled(self, column: str) -> NDArray[np.object_]:
         """A column's cells as strings, less outer spaces. Only an empty cell gives ``""``."""
-        cells = self.cells[self.find(column)]
-        return cells.cast(pl.String).str.strip_chars().fill_null("").to_numpy()
+        cells = self._by_name[self.find(column)]
+        cells = self.cells[cells.name] if cells.dtype.is_float() else cells
+        return as_text(cells).str.strip_chars().fill_null("").to_numpy()
 
     def features(
         self, columns: Iterable[str] | None = None, exclude: Iterable[str] = ()
@@ -130,7 +138,7 @@ class Table:
         TableError
             For a stray cell in one of them, for a totals row, or if no column remains.
         """
-        excluded = self.find_all(exclude)
+        excluded = set(self.find_all(exclude))
         names = self.columns if columns is None else self.find_all(columns)
         readings = {name: self._read(name) for name in names if name not in excluded}
         left_out = {
@@ -144,105 +152,84 @@ class Table:
             detail = "; ".join(reasons[:5]) or "all are excluded"
             raise TableError(f"{self.name} has no numeric columns to use ({detail})")
         values = pl.DataFrame([reading.values for reading in chosen.values()])
-        self._reject_totals(values, [name for name in chosen if not len(chosen[name].strays)])
-        for name, reading in chosen.items():
-            self._reject_strays(name, reading.strays, optional=columns is None)
+        self._reject_totals(values, {name for name in chosen if not len(chosen[name].strays)})
+        for name, (_, strays) in chosen.items():
+            if len(strays):
+                more = f" (the first of {len(strays)} such cells)" * (len(strays) > 1)
+                raise TableError(
+                    f"{self._cell(strays[0], name)} is not a finite number{more}; correct or "
+                    f"empty the cell{', or exclude the column' * (columns is None)}",
+                    ("exclude",) * (columns is None),
+                )
         frame = pd.DataFrame(values.to_numpy(writable=True), columns=values.columns, copy=False)
         return Features(frame, left_out)
 
-    def typed_cells(self) -> pl.DataFrame:
-        """`cells`, with each column of text turned into numbers if that loses nothing."""
-        return pl.DataFrame([self._typed(cells) for cells in self.cells])
-
-    def _typed(self, cells: pl.Series) -> pl.Series:
-        # Codes such as 007, and those too long for a float, would not survive as numbers.
-        if cells.dtype != pl.String or cells.str.contains(r"^\s*(0\d|-?\d{16,}\s*$)").any():
-            return cells
-        try:
-            values, strays = self._read(cells.name)
-        except TableError:
-            return cells
-        if len(strays) or not values.count():
-            return cells
-        whole = cells.cast(pl.Int64, strict=False)
-        return whole if (whole.cast(pl.Float64).eq_missing(values)).all() else values
-
     def _matches(self, column: str, by_place: bool) -> list[str]:
-        if column in self._column_set:
+        if column in self._by_name:
             return [column]
         wanted = folded(column)
         ends = {"first": self.columns[:1], "last": self.columns[-1:]} if by_place else {}
         return [name for name in self.columns if folded(name) == wanted] or ends.get(wanted, [])
 
-    def _read(self, name: str) -> _Reading:
-        cells = self.parsed[name]
-        if cells.dtype.is_numeric():
-            values = cells.cast(pl.Float64)
-            if math.isfinite(values.sum()):
-                return _Reading(values, pl.Series(dtype=pl.UInt32))
-            return _Reading(values.fill_nan(None), values.is_infinite().arg_true())
-        if cells.dtype not in (pl.String, pl.Null):
-            nothing = pl.Series(name, dtype=pl.Float64).extend_constant(None, len(cells))
-            return _Reading(nothing, cells.is_not_null().arg_true())
-        cells = cells.cast(pl.String)
+    def _read(self, name: str) -> Reading:
+        cells = self._by_name[name]
         mark, other_mark = (",", ".") if self.decimal == "," else (".", ",")
-        reading = _read_text(cells, mark)
-        if not self.decimal or len(reading.strays):
-            # The file's decimal mark is unknown, or does not suit this column.
-            other = _read_text(cells, other_mark)
-            if not (len(reading.strays) or len(other.strays)):
-                self._reject_ambiguity(name, (reading.values != other.values).arg_true())
+        reading = Reading.of(cells, mark)
+        if cells.dtype != pl.String:
+            return reading
+        doubtful: Iterable[int] = ()
+        if not self.decimal or len(reading.strays):  # The mark is unknown, or does not suit.
+            other = Reading.of(cells, other_mark)
             if len(other.strays) < len(reading.strays):
                 reading, mark = other, other_mark
+            elif not (len(reading.strays) or len(other.strays)):
+                doubtful = (reading.values != other.values).arg_true()
         if not (self.decimal_is_given or len(reading.strays)):
-            self._reject_ambiguity(name, doubtful_thousands(cells, reading.values, mark))
-        return reading
-
-    def _reason_to_leave_out(self, name: str, reading: _Reading) -> str | None:
-        if not (reading.is_numeric or len(reading.strays)):
-            return "empty"
-        if not reading.is_numeric:
-            return f"text, such as {_quote(self.parsed[reading.strays[0], name])}"
-        leads = not self.has_header and name == self.columns[0] and len(self.columns) > 1
-        if is_identifier(name, reading.values, leads_headless_table=leads):
-            return "a row identifier"
-        return None
-
-    def _cell(self, row: int, column: str) -> str:
-        return _quote(self.cells[row, column])
-
-    def _reject_ambiguity(self, name: str, rows: pl.Series) -> None:
-        if len(rows):
-            row = rows[0]
-            by_point, by_comma = (to_floats(self.parsed[name][row : row + 1], m)[0] for m in ".,")
+            doubtful = [*doubtful, *doubtful_thousands(cells, reading.values, mark, self.separator)]
+        for row in doubtful:
+            by_point, by_comma = (to_floats(cells[row : row + 1], mark)[0] for mark in ".,")
             raise TableError(
-                f"{self.locate(row, name)}: {self._cell(row, name)} could be {by_point:.15g} "
-                f"or {by_comma:.15g}; correct the cell, or give the decimal mark, '.' or ','",
+                f"{self._cell(row, name)} could be {by_point:.15g} or {by_comma:.15g}; "
+                "correct the cell, or give the decimal mark, '.' or ','",
                 ("decimal",),
             )
+        return reading
 
-    def _reject_strays(self, name: str, rows: pl.Series, optional: bool) -> None:
-        if len(rows):
-            more = f" (the first of {len(rows)} such cells)" if len(rows) > 1 else ""
-            raise TableError(
-                f"{self.locate(rows[0], name)}: {self._cell(rows[0], name)} is not a finite "
-                f"number{more}; correct or empty the cell{', or exclude the column' * optional}",
-                ("exclude",) * optional,
+    def _reason_to_leave_out(self, name: str, reading: Reading) -> str | None:
+        values, strays = reading
+        if values.count() < max(len(strays), 1):
+            return (
+                f"text, such as {_quote(self._by_name[name][strays[0]])}"
+                if len(strays)
+                else "empty"
             )
+        if name in self.partitions:
+            return "a partition key"
+        leads = not self.has_header and name == self.columns[0] and len(self.columns) > 1
+        return "a row identifier" if is_identifier(name, values, leads) else None
 
-    def _reject_totals(self, values: pl.DataFrame, clean: list[str]) -> None:
-        if not (self.check_totals or self.warn_of_totals):
+    def _cell(self, row: int, column: str) -> str:
+        return f"{self.locate(row, column)}: {_quote(self.cells[row, column])}"
+
+    def _reject_totals(self, values: pl.DataFrame, clean: set[str]) -> None:
+        text = [c for c in self.parsed if c.dtype == pl.String and c.name not in clean]
+        if self.footer == 0 or not (total := find_total(text, values)):
             return
-        text = self.parsed.drop(clean).select(pl.col(pl.String))
-        if total := find_total(text, values):
-            found = f"{self.locate(*total)}: {self._cell(*total)} looks like part of a totals row"
-            if not self.check_totals:
-                warnings.warn(f"{found}, but is read as data", stacklevel=3)
-                return
-            fix = "give the number of footer rows to drop (0 keeps them all)"
-            if total[0] < len(self) - LAST_ROWS:
-                fix = "give a footer of 0 if it is data"
-            raise TableError(f"{found}; delete the row, or {fix}", ("footer",))
+        found = f"{self._cell(*total)} looks like part of a totals row"
+        if self.footer:
+            warnings.warn(f"{found}, but is read as data", stacklevel=3)
+            return
+        fix = "give the number of footer rows to drop (0 keeps them all)"
+        if total[0] < len(self) - LAST_ROWS:
+            fix = "give a footer of 0 if it is data"
+        raise TableError(f"{found}; delete the row, or {fix}", ("footer",))
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype.is_nested() or cells.dtype == pl.Binary:
+        kind = cells.dtype.base_type()
+        raise TableError(f"the column {cells.name!r} is of type {kind}, which only .parquet holds")
+    return cells.dt.to_string("iso") if cells.dtype == pl.Duration else cells.cast(pl.String)
 
 
 def folded(text: str) -> str:
@@ -253,9 +240,3 @@ def folded(text: str) -> str:
 def _quote(cell: object) -> str:
     text = str(cell)
     return repr(text if len(text) <= 40 else text[:37] + "...")
-
-
-def _read_text(cells: pl.Series, mark: str) -> _Reading:
-    values = to_floats(cells, mark)
-    unread = (values.is_null() & cells.is_not_null()).arg_true()
-    return _Reading(values, unread.filter(~blank_mask(cells.gather(unread))))

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from gaussmix.io._errors import TableError
 from gaussmix.io._layout import Layout
 from gaussmix.io._numbers import is_text
 from gaussmix.io._table import Table
@@ -18,8 +19,9 @@ def tidy(
 
     One part of a file cannot tell a margin from a gap, and only the last has remarks below it.
     """
+    _reject_ditto_marks(cells, lines, layout)
     is_first = layout.first_line in lines[:1]
-    skipped, empty = layout.title_lines, layout.empty_lines * is_first
+    skipped, empty = layout.title_lines * is_first, layout.empty_lines * is_first
     # A number in every row shows at no cost that there is nothing to drop.
     if not any(column.dtype.is_float() and not column.has_nulls() for column in cells):
         marks = [pl.col(pl.Float64).is_not_null(), pl.col(pl.String).str.contains(r"\S")]
@@ -30,24 +32,15 @@ def tidy(
         empty = empty + lines.filter(filled == 0).to_list()
         keep = (filled > 0) & ~aside
         cells, lines = cells.filter(keep), lines.filter(keep)
-    cells = pl.DataFrame(
-        column
-        for column, heading in zip(cells, layout.header or [""] * layout.width, strict=True)
-        if heading.strip() or column.count() or not is_whole
-    )
+    headed = zip(cells, layout.header or [""] * layout.width, strict=True)
+    cells = pl.DataFrame([c for c, name in headed if name.strip() or c.count() or not is_whole])
     if layout.header is None:
         cells.columns = layout.names[: cells.width]
-    notes = []
+    notes = layout.notes.copy()
     if skipped:
         notes.append(f"skipped as titles or remarks: {_listed(skipped)}")
     if empty:
         notes.append(f"skipped {len(empty):,} empty row{'s' * (len(empty) > 1)}: {_listed(empty)}")
-    if layout.may_have_header and is_first:
-        line = layout.first_line
-        notes.append(
-            f"line {line} is read as data, but its numbers could be column names; "
-            f"if they are, give --header {line} (header={line} in Python)"
-        )
     return Table(
         cells,
         lines=lines,
@@ -55,7 +48,24 @@ def tidy(
         decimal_is_given=layout.decimal_is_given,
         has_header=layout.header is not None,
         notes=notes,
+        separator=layout.separator,
     )
+
+
+def _reject_ditto_marks(cells: pl.DataFrame, lines: pl.Series, layout: Layout) -> None:
+    """Two lone quotes make one cell of all between them: rows of numbers, or one separator."""
+    worded = set(range(cells.width)).difference(layout.numeric)
+    if not (worded and (separator := layout.separator)):
+        return
+    text, edge = pl.nth(*worded), rf"[\x{ord(separator):02x}\n]"
+    rows = text.str.contains(rf"(?s)^{edge}.*\d.*{edge}$") & text.str.contains("\n")
+    rows &= text.str.count_matches(separator, literal=True) >= cells.width - 1
+    neighbours = (text == separator) & pl.last().is_null()
+    for line in lines.filter(cells.select(pl.any_horizontal(rows | neighbours)).to_series()):
+        raise TableError(
+            f"line {line} has a quote that swallows the cells up to the next one; "
+            'if it is a ditto mark, write the value in place of each "'
+        )
 
 
 def _listed(lines: list[int]) -> str:

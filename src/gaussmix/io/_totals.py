@@ -14,12 +14,12 @@ _TOLERANCE = 1e-4  # relative, since a total is often rounded
 _MOST_CHANCE = 1e-3
 
 
-def find_total(text: pl.DataFrame, features: pl.DataFrame) -> tuple[int, str] | None:
+def find_total(text: list[pl.Series], features: pl.DataFrame) -> tuple[int, str] | None:
     """The row and column of a cell that gives a totals row away."""
     return _find_label(text) or _find_sums(features)
 
 
-def _find_label(text: pl.DataFrame) -> tuple[int, str] | None:
+def _find_label(text: list[pl.Series]) -> tuple[int, str] | None:
     for cells in text:
         if len(totals := cells.str.contains(_TOTAL).arg_true()):
             return totals[0], cells.name
@@ -32,7 +32,7 @@ def _find_label(text: pl.DataFrame) -> tuple[int, str] | None:
 
 
 def _find_sums(features: pl.DataFrame) -> tuple[int, str] | None:
-    sums = features.sum().row(0, named=True)
+    sums = {values.name: values.sum() for values in features}
 
     def is_sum(values: pl.Series, row: int) -> bool:
         cell = values[row]
