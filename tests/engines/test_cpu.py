@@ -5,7 +5,9 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from gaussmix import GaussianMixture
 from gaussmix.engines.base import Output, UnusableCell
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.model.components.gaussian.mixture import Mixture
@@ -52,6 +54,28 @@ def test_both_layouts_of_the_sums_can_share_a_tile(d, covariance_type, spread, b
     assert_matches_oracle(*case(700, d, 5, covariance_type, spread=spread, blank=blank))
 
 
+@pytest.mark.parametrize("hard", [False, True])
+@pytest.mark.parametrize("likeness", [0.0, 0.9, 0.999])
+@pytest.mark.parametrize("shape", [(3, 192, 3), (150, 203, 4)])
+def test_wide_statistics_match_the_oracle_however_many_components_are_ruled_out(
+    shape, likeness, hard
+):
+    X, (weights, *rest), _ = case(*shape, "full")
+    parameters = weights, *(likeness * field[0] + (1 - likeness) * field for field in rest)
+    X = draw(np.random.default_rng(0), len(X), *parameters)[0]
+    assert_matches_oracle(X, parameters, Mixture.of(*parameters), hard=hard, tolerance=1e-10)
+
+
+def test_a_wide_fit_has_the_same_bits_on_any_threads_and_restores_their_limits():
+    X, before = case(900, 200, 3, "full")[0], threadpool_info()
+    options = {"init_params": "kmeans", "random_state": 0}
+    expected = GaussianMixture(3, n_jobs=3, **options).fit(X)
+    assert threadpool_info() == before
+    with threadpool_limits(1):
+        found = GaussianMixture(3, n_jobs=1, **options).fit(X)
+    assert_array_equal(found.covariances_, expected.covariances_)
+
+
 @pytest.mark.parametrize("placement", [{"offset": 1.7e9}, {"spread": 1e6}])
 @pytest.mark.parametrize("covariance_type", TYPES)
 @pytest.mark.parametrize("d", [2, 9])
@@ -82,10 +106,10 @@ def test_remoteness_uses_the_limit_for_the_observed_cells():
     assert_allclose(CpuEngine(X).evaluate(mixture, Output.REMOTENESS, limits), [5, 1, 0])
 
 
-@pytest.mark.parametrize("covariance_type", TYPES)
+@pytest.mark.parametrize("shape", [*((20_000, 33, 5, t) for t in TYPES), (2000, 200, 3, "full")])
 @pytest.mark.parametrize("offset", [0.0, 50.0, 1e6])
-def test_float32_rows_give_float64_statistics(covariance_type, offset):
-    X, _, mixture = case(20_000, 33, 5, covariance_type, offset=offset)
+def test_float32_rows_give_float64_statistics(shape, offset):
+    X, _, mixture = case(*shape, offset=offset)
     X = X.astype(np.float32)
     narrow, wide = CpuEngine(X).e_step(mixture), CpuEngine(X.astype(float)).e_step(mixture)
     assert_allclose(narrow.log_likelihood, wide.log_likelihood, rtol=1e-7)

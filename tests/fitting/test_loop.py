@@ -53,6 +53,8 @@ class Uncharted(Poissons):
 
 
 class Counts(EStep):
+    n_columns = 1
+
     def __init__(self, events):
         self.features = np.column_stack([np.ones(len(events)), events])
 

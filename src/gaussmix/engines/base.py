@@ -75,6 +75,8 @@ class Stack(Protocol):
 class EStep(ABC):
     """All that the loop of EM asks of the rows."""
 
+    n_columns: int
+
     @abstractmethod
     def e_step(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
         """One pass. With `hard`, each row goes wholly to its most probable component."""
@@ -101,7 +103,6 @@ class Engine(EStep):
 
     values: Any  # (n, d), in the engine's own kind of array
     n_rows: int
-    n_columns: int
     dtype: np.dtype[Any]  # float32 or float64: the precision in which the rows were given
     n_jobs: int | None
 

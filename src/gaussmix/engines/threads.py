@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 import joblib
 import numpy as np
-from threadpoolctl import ThreadpoolController
+
+from gaussmix._blas import thread_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_native_pools = functools.cache(ThreadpoolController)
 _usable_cores = functools.cache(joblib.cpu_count)
 _local = threading.local()
 
@@ -55,11 +55,11 @@ def thread_count(n_jobs: int | None) -> int:
     """None obeys the limits set for native libraries; -1 is all cores, -2 all but one."""
     if n_jobs is not None:
         return n_jobs if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs)
-    limits = [pool.num_threads for pool in _native_pools().lib_controllers if pool.num_threads]
+    limits = [_usable_cores(), *thread_limits()]
     requested = os.environ.get("OMP_NUM_THREADS", "")
     if requested.isdigit():
         limits.append(int(requested))
-    return max(1, min([_usable_cores(), *limits]))
+    return max(1, min(limits))
 
 
 def threads_for(n_items: int, n_jobs: int | None) -> int:

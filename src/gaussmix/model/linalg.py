@@ -1,17 +1,27 @@
-"""Compiled algebra on the small matrices of one component, (d, d) or diagonal (1, d).
+"""Compiled algebra on the matrices of one component, (d, d) or diagonal (1, d).
 
-LAPACK's call overhead exceeds the work at these sizes, and its threads would fight the engine's.
+LAPACK's call overhead exceeds the work on small ones, so it takes only those that are `WIDE`.
 """
 
+import contextlib
 import math
 
 import numpy as np
 
+from gaussmix._blas import one_thread
+from gaussmix._numba import lapack
 from gaussmix._numba.jit import leaf, reduction
 from gaussmix.model.statistics import Array
 
 # Unsigned indices spare Numba its test for negative ones, which keeps loops from vectorising.
 unsigned = np.uint64
+
+WIDE = 96
+
+
+def serial_lapack(d: int) -> contextlib.AbstractContextManager[None]:
+    """To hold around any work on matrices of this size."""
+    return one_thread() if d >= WIDE else contextlib.nullcontext()
 
 
 @reduction
@@ -44,6 +54,12 @@ def cholesky(matrix: Array, lower: Array) -> float:
     """
     height, d = matrix.shape
     half_log_determinant, product = 0.0, 1.0
+    if height >= WIDE:
+        _copy_lower(matrix, lower)
+        failed = lapack.potrf(lower)
+        for j in range(d):
+            half_log_determinant += np.log(lower[j, j])
+        return np.nan if failed or not np.isfinite(half_log_determinant) else half_log_determinant
     for j in range(d):
         row = j if height > 1 else 0
         pivot = matrix[row, j] - (dot(lower[j], lower[j], j) if height > 1 else 0.0)
@@ -68,6 +84,11 @@ def invert_lower(lower: Array, inverse: Array) -> None:
     for i in range(d):
         for j in range(d):
             inverse[i, j] = 0.0
+    if d >= WIDE:
+        _copy_lower(lower, inverse)
+        lapack.trtri(inverse)
+        return
+    for i in range(d):
         inverse[i, i] = reciprocal = 1 / lower[i, i]
         out, factors = inverse[i], lower[i]
         for j in range(i % 4):
@@ -87,11 +108,22 @@ def precision_of(whitener: Array, precision: Array) -> None:
         for j in range(d):
             precision[0, j] = whitener[0, j] ** 2
         return
+    if d >= WIDE:
+        _copy_lower(whitener, precision)
+        lapack.lauum(precision)
+        return
     for i in range(d):
         for j in range(i + 1):
             precision[i, j] = 0.0
         for row in range(i, d):
             add_multiple(precision[i], whitener[row, i], whitener[row], i + 1)
+
+
+@leaf
+def _copy_lower(source: Array, target: Array) -> None:
+    for i in range(len(source)):
+        for j in range(unsigned(i + 1)):
+            target[i, j] = source[i, j]
 
 
 @leaf

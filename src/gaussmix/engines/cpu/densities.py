@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaussmix._numba import simd
-from gaussmix._numba.jit import helper, leaf, variable
+from gaussmix._numba.jit import compiled_trifle, helper, leaf, variable
 from gaussmix._numba.simd import STRIP_BYTES, if_greater, load_strip, store
 from gaussmix.engines.cpu.tiles import scratch, tile_length
 from gaussmix.model.components.gaussian.mixture import Mixture
@@ -176,6 +176,20 @@ def _spherical_distances(
             store(out, (k1, t), s1 * precisions[k1])
             store(out, (k2, t), s2 * precisions[k2])
             store(out, (k3, t), s3 * precisions[k3])
+
+
+@compiled_trifle
+def negligible(itemsize: int) -> float:
+    """Responsibilities under e to this power of a row's largest cannot change a sum."""
+    return -38.0 if itemsize == 8 else -18.0
+
+
+@leaf
+def assign(table: Array, count: int, constants: Array, hard: bool, per_row: Array) -> float:
+    """Turn distances into the weights of the sums, and return the log-likelihood."""
+    if hard:
+        return harden(table, count, constants, per_row)
+    return soften(table, count, constants, negligible(table.itemsize), per_row)
 
 
 @leaf

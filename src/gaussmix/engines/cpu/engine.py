@@ -11,7 +11,7 @@ from gaussmix._numba.jit import Specialised
 from gaussmix._numba.stacks import stacked
 from gaussmix.engines import picking, threads
 from gaussmix.engines.base import LARGEST_VALUE, Engine, Extent, Output, Picked, Stack, UnusableCell
-from gaussmix.engines.cpu import driver, passes, reused
+from gaussmix.engines.cpu import driver, passes, reused, wide
 from gaussmix.engines.cpu.tiles import Block
 from gaussmix.engines.precision import (
     float32_resolution,
@@ -28,6 +28,7 @@ Result = TypeVar("Result")
 _SMALLEST_BLOCK = 4e6  # below this, waking a thread costs more than it saves
 _LARGEST_BLOCK = 2e9  # keeps Ctrl-C prompt
 _MOST_BLOCK_CELLS = 2**20  # bounds the copy of a block that needs converting
+_SLAB_CELLS = 2**22
 _EQUAL_WEIGHTS = np.empty(0)
 _NO_LIMITS = np.empty((0, 0))
 
@@ -70,17 +71,29 @@ class CpuEngine(Engine):
         )
         self._used_float32 |= narrow
         given = rounded_to_float32(mixture) if narrow else mixture
-        kernel = _statistics_kernel(given.means.dtype, has_missing)
+        if wide.pays(mixture) and not has_missing:
+            slabs = (
+                Block(np.require(self.values[s], given.means.dtype, ["C", "A"]), self.weights[s])
+                for s in _slices(self.n_rows, _SLAB_CELLS // self.n_columns)
+            )
+            parts = (wide.e_step(slab, given, hard, self.n_jobs) for slab in slabs)
+            total = functools.reduce(Statistics.absorb, parts)
+        else:
+            total = self._in_blocks(given, hard, has_missing)
+        return undo_rounding(total, given, mixture) if narrow else total
+
+    def _in_blocks(self, mixture: Mixture, hard: bool, has_missing: bool | None) -> Statistics:
+        kernel = _statistics_kernel(dtype := mixture.means.dtype, has_missing)
 
         def block_statistics(block: slice) -> Statistics:
             statistics = mixture.new_statistics()
-            kernel(self._rows(block, given.means.dtype), given, hard, statistics, has_missing)
+            kernel(self._rows(block, dtype), mixture, hard, statistics, has_missing)
             return statistics
 
         total = mixture.new_statistics()
         blocks = self._blocks(_work_per_row(mixture.shape))
         threads.for_each(block_statistics, blocks, self.n_jobs, total.absorb)
-        return undo_rounding(total, given, mixture) if narrow else total
+        return total
 
     def evaluate(self, mixture: Mixture, output: Output, limits: Array | None = None) -> Array:
         widths = {Output.RESPONSIBILITIES: len(mixture.weights), Output.COMPLETED: self.n_columns}
@@ -91,8 +104,8 @@ class CpuEngine(Engine):
             if dtype == np.float64:
                 self._evaluate(block, mixture, output, limits, result[block])
             else:
-                wide = np.empty(result[block].shape)
-                result[block] = self._evaluate(block, mixture, output, limits, wide)
+                exact = np.empty(result[block].shape)
+                result[block] = self._evaluate(block, mixture, output, limits, exact)
 
         self._map(fill, _work_per_row(mixture.shape) / 2)
         return result if output in widths else result[:, 0]
@@ -179,8 +192,7 @@ class CpuEngine(Engine):
         count = 1
         while count < n and (2 * count <= worthwhile or count < needed):
             count *= 2
-        length = -(-n // count)
-        return [slice(start, min(start + length, n)) for start in range(0, n, length)]
+        return _slices(n, -(-n // count))
 
     def _map(self, work: Callable[[slice], Result], work_per_row: float) -> list[Result]:
         return threads.map_in_threads(work, self._blocks(work_per_row), self.n_jobs)
@@ -217,6 +229,10 @@ class CpuEngine(Engine):
         values = self._rows(block).values
         row, column = np.argwhere(np.abs(values) > LARGEST_VALUE)[0]
         return UnusableCell(int(block.start + row), int(column), float(values[row, column]))
+
+
+def _slices(n: int, length: int) -> list[slice]:
+    return [slice(start, min(start + length, n)) for start in range(0, n, length)]
 
 
 def _work_per_row(shape: tuple[int, ...]) -> float:

@@ -17,8 +17,6 @@ from gaussmix.engines.cpu.tiles import Block, scratch
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, Statistics
 
-# Responsibilities under e^cutoff of a row's largest cannot change a sum at that precision.
-_NEGLIGIBLE_64, _NEGLIGIBLE_32 = -38.0, -18.0
 _SMALLEST_NORMAL = -700.0
 
 
@@ -32,7 +30,6 @@ def e_step(rows: Block, mixture: Mixture, hard: bool, out: Statistics, has_missi
     gathering = sums.gathering_pays(n_components, height, d)
     gather = sums.new_gather(tile.length if gathering else 0, d, means)
     totals = sums.new_totals(n_components, height, d)
-    cutoff = _NEGLIGIBLE_64 if means.itemsize == 8 else _NEGLIGIBLE_32
     if has_missing is not None:
         blanks = blank_cells.new_blanks(mixture, tile.length)
 
@@ -48,10 +45,7 @@ def e_step(rows: Block, mixture: Mixture, hard: bool, out: Statistics, has_missi
         else:
             n_incomplete = blank_cells.measure(tile, count, mixture.whiteners, blanks)
             blank_cells.add_terms(blanks, n_incomplete, table)
-        if hard:
-            out.log_likelihood[0] += densities.harden(table, count, constants, per_row)
-        else:
-            out.log_likelihood[0] += densities.soften(table, count, constants, cutoff, per_row)
+        out.log_likelihood[0] += densities.assign(table, count, constants, hard, per_row)
         for k in range(n_components):
             choosing = gathering and sums.choosing_pays(table[k], count, height)
             if has_missing is not None:

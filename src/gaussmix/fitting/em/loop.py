@@ -16,6 +16,7 @@ from gaussmix.engines import threads
 from gaussmix.engines.base import EStep
 from gaussmix.fitting.em.step import TRACE_LENGTH, RunState, Status, Stop, advance, new_states
 from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.linalg import serial_lapack
 from gaussmix.model.statistics import Moments
 
 Watch = Callable[[list[float], bool], None]  # sees a run's trace, and whether it has ended
@@ -54,6 +55,17 @@ def run(
     hard: bool = False,
 ) -> list[RunResult]:
     """Take every run to its end, each on the rows of its engine."""
+    with serial_lapack(max((engine.n_columns for engine in engines), default=0)):
+        return _run(engines, starts, stop, watch, hard)
+
+
+def _run(
+    engines: Sequence[EStep],
+    starts: Sequence[RunStart],
+    stop: Stop,
+    watch: Watch | None,
+    hard: bool,
+) -> list[RunResult]:
     if groups := _stackable(engines, starts):
         stacks = [_Stack([starts[i] for i in group], stop, watch) for group in groups]
         engines[0].run_stacks(stacks, [[engines[i] for i in group] for group in groups], hard)
@@ -64,13 +76,14 @@ def run(
     if len(set(engines)) == 1:
         return _run_in_step(engines[0], [_Stack([start], stop, watch) for start in starts], hard)
     pairs = zip(engines, starts, strict=True)
-    return [run([engine], [start], stop, watch, hard)[0] for engine, start in pairs]
+    return [_run([engine], [start], stop, watch, hard)[0] for engine, start in pairs]
 
 
 def updated(start: RunStart) -> RunResult:
     """The first M-step alone, which needs no rows."""
     stack = _Stack([start], Stop(0, accelerate=False), None)
-    stack.advance(stack.m_step, stack.first(), start.mixture.new_statistics(), False)
+    with serial_lapack(start.mixture.shape[-1]):
+        stack.advance(stack.m_step, stack.first(), start.mixture.new_statistics(), False)
     return stack.results()[0]
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gaussmix._numba.jit import leaf, method
-from gaussmix.model.linalg import precision_of
+from gaussmix.model.linalg import add_multiple, dot, precision_of, unsigned
 from gaussmix.model.statistics import Array, Moments, row_of
 
 
@@ -38,64 +38,57 @@ class Chart(NamedTuple):
 
     @method
     def flatten(self, point: Moments, image: Moments, mixture: Any, flat: Array) -> None:
-        _flatten(point, self.anchors, flat[0])
-        _flatten(image, self.anchors, flat[1])
-        _natural_parameters(mixture, self.anchors, self.work, flat[2])
+        for k in range(len(self.counts)):
+            at, anchor = self.counts[k], self.anchors[k]
+            _flatten(point, k, anchor, self.work[-1], flat[0, at:])
+            _flatten(image, k, anchor, self.work[-1], flat[1, at:])
+            _natural_parameters(mixture, k, anchor, self.work, flat[2, at:])
 
     @method
     def unflatten(self, flat: Array, moments: Moments) -> None:
         n_components, height, d = moments.scatters.shape
-        at = 0
         for k in range(n_components):
-            mean, anchor, scatter = moments.means[k], self.anchors[k], moments.scatters[k]
-            moments.counts[k] = count = flat[at]
-            for i in range(d):
-                at += 1
-                first = flat[at]
-                mean[i] = anchor[i] + (first / count if count > 0 else 0.0)
-                for j in range(i - row_of(i, height), i + 1):
-                    at += 1
-                    value = flat[at] - first * (mean[j] - anchor[j])
-                    scatter[row_of(i, height), j] = scatter[row_of(j, height), i] = value
-            at += 1
+            own, gaps, scatter = flat[self.counts[k] :], self.work[-1], moments.scatters[k]
+            moments.counts[k] = count = own[0]
+            for j in range(d):
+                gaps[j] = own[1 + j] / count if count > 0 else 0.0
+                moments.means[k, j] = self.anchors[k, j] + gaps[j]
+            for i in range(height):
+                squares = own[1 + d + i * (i + 1) // 2 :]
+                for j in range(unsigned(i + 1 if height > 1 else d)):
+                    scatter[i, j] = squares[j] - count * gaps[j] * (
+                        gaps[i] if height > 1 else gaps[j]
+                    )
+                for j in range(unsigned(i)):
+                    scatter[j, i] = scatter[i, j]
 
 
 @leaf
-def _flatten(moments: Moments, anchors: Array, flat: Array) -> None:
-    n_components, height, d = moments.scatters.shape
-    at = 0
-    for k in range(n_components):
-        count, mean, anchor = moments.counts[k], moments.means[k], anchors[k]
-        flat[at] = count
-        for i in range(d):
-            flat[at + 1] = first = count * (mean[i] - anchor[i])
-            at += 1
-            for j in range(i - row_of(i, height), i + 1):
-                at += 1
-                flat[at] = moments.scatters[k, row_of(i, height), j] + first * (mean[j] - anchor[j])
-        at += 1
+def _flatten(moments: Moments, k: int, anchor: Array, gaps: Array, flat: Array) -> None:
+    scatter, count = moments.scatters[k], moments.counts[k]
+    (height, d), flat[0] = scatter.shape, count
+    for j in range(d):
+        gaps[j] = moments.means[k, j] - anchor[j]
+        flat[1 + j] = count * gaps[j]
+    for i in range(height):
+        squares = flat[1 + d + i * (i + 1) // 2 :]
+        for j in range(unsigned(i + 1 if height > 1 else d)):
+            squares[j] = scatter[i, j] + count * gaps[j] * (gaps[i] if height > 1 else gaps[j])
 
 
 @leaf
-def _natural_parameters(mixture: Any, anchors: Array, work: Array, flat: Array) -> None:
-    """The coefficients of the flat statistics in each component's log-density."""
-    n_components, height, d = mixture.whiteners.shape
-    precision, pull = work[:height], work[height]
-    at = 0
-    for k in range(n_components):
-        mean, anchor = mixture.means[k], anchors[k]
-        precision_of(mixture.whiteners[k], precision)
-        for i in range(d):
-            pull[i] = precision[row_of(i, height), i] * (mean[i] - anchor[i])
-            for j in range(row_of(i, height)):
-                pull[i] += precision[i, j] * (mean[j] - anchor[j])
-                pull[j] += precision[i, j] * (mean[i] - anchor[i])
-        constant, flat[at] = at, mixture.constants[k]
-        for i in range(d):
-            flat[constant] -= pull[i] * (mean[i] - anchor[i]) / 2
-            at += 1
-            flat[at] = pull[i]
-            for j in range(i - row_of(i, height), i + 1):
-                at += 1
-                flat[at] = -precision[row_of(i, height), j] / (2 if i == j else 1)
-        at += 1
+def _natural_parameters(mixture: Any, k: int, anchor: Array, work: Array, flat: Array) -> None:
+    """The coefficients of the flat statistics in the component's log-density."""
+    _, height, d = mixture.whiteners.shape
+    precision, gaps, pull = work[:height], work[height], flat[1:]
+    precision_of(mixture.whiteners[k], precision)
+    for i in range(d):
+        gaps[i] = mixture.means[k, i] - anchor[i]
+        row = row_of(i, height)
+        squares = flat[1 + d + (i * (i + 1) // 2 if height > 1 else i) :]
+        pull[i] = dot(precision[row], gaps, row) + precision[row, i] * gaps[i]
+        add_multiple(pull, gaps[i], precision[row], row)
+        for j in range(unsigned(row)):
+            squares[j] = -precision[row, j]
+        squares[row] = -precision[row, i] / 2
+    flat[0] = mixture.constants[k] - dot(pull, gaps, d) / 2

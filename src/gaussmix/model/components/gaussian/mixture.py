@@ -8,7 +8,7 @@ import numpy as np
 from gaussmix._numba.jit import compiled, method
 from gaussmix.model.components.gaussian.arrays import Gaussians
 from gaussmix.model.components.gaussian.chart import Chart
-from gaussmix.model.linalg import assign, cholesky, invert_lower, same
+from gaussmix.model.linalg import assign, cholesky, invert_lower, same, serial_lapack
 from gaussmix.model.statistics import Array, Moments, Statistics, centre, dense, diagonals
 
 LOG_2PI = math.log(2 * math.pi)
@@ -36,8 +36,9 @@ class Mixture(NamedTuple):
         """Raises LinAlgError unless every covariance is positive definite."""
         mixture = cls.zeros(covariances.shape)
         mixture.weights[:], mixture.means[:], mixture.covariances[:] = weights, means, covariances
-        if not factorise(mixture):
-            raise np.linalg.LinAlgError("A covariance is not positive definite.")
+        with serial_lapack(covariances.shape[1]):
+            if not factorise(mixture):
+                raise np.linalg.LinAlgError("A covariance is not positive definite.")
         return mixture
 
     @classmethod
