@@ -163,3 +163,17 @@ def test_a_marker_among_text_labels_is_no_class_and_is_not_scored(marker, contai
     model = GaussianMixtureClassifier(1, covariance_type="full", unlabelled=marker).fit(X, labels)
     assert model.classes_.tolist() == ["a", "b"]
     assert model.score(X, labels) == 1
+
+
+@pytest.mark.parametrize("types", [("diag", "diag"), ("diag", "full")])
+def test_learning_from_unlabelled_rows_ends_at_a_fixed_point_of_em(types):
+    X, y = groups(0, [[0, 0, 0], [2, 1, 0]], [700, 300])
+    known = np.arange(len(y)) % 20 == 0
+    model = classifier(1, covariance_type=dict(enumerate(types)), unlabelled=-1)
+    shares = model.fit(X, np.where(known, y, -1)).predict_proba(X)
+    shares[known] = np.eye(2)[y[known]]
+    assert_allclose(model.priors_, shares.mean(axis=0), atol=1e-3)
+    for mixture, own in zip(model.estimators_, shares.T, strict=True):
+        assert_allclose(mixture.means_[0], np.average(X, 0, own), atol=2e-3)
+        assert np.diff(mixture.lower_bounds_).min() > -1e-9
+    assert model.estimators_[0].covariances_.shape == (1, 3)

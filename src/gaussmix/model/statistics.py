@@ -35,6 +35,13 @@ class Statistics(NamedTuple):
             mine += theirs
         return self
 
+    def absorb_components(self, other: "Statistics", first: int) -> None:
+        """Add the sums that these components had in a larger mixture, which may be dense."""
+        part = other.take(slice(first, first + len(self.counts)))
+        if self.squares.shape[1] == 1:
+            part = part._replace(squares=diagonals(part.squares)[:, None])
+        self.absorb(part)
+
     def take(self, components: slice) -> "Statistics":
         """The log-likelihood belongs to no component, so theirs is zero."""
         counts, sums, squares, _ = self

@@ -11,13 +11,14 @@ from scipy.optimize import linear_sum_assignment
 from gaussmix.engines.base import Engine
 from gaussmix.engines.queries import log_joint, log_posteriors
 from gaussmix.fitting.em.em import EM, Fit
-from gaussmix.fitting.em.step import Status, Stop
+from gaussmix.fitting.em.step import Stop
 from gaussmix.fitting.fit import Settings
 from gaussmix.fitting.models import as_model
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.progress import progress_bar
 from gaussmix.fitting.selection.choice import fit_or_search
 from gaussmix.fitting.selection.search import DEFAULT_SIZES
+from gaussmix.fitting.tasks import unlabelled
 from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.fitted import FittedMixture
@@ -177,46 +178,19 @@ def fit_with_unlabelled(
     unknown: Engine,
     fixed_priors: Array | None,
 ) -> SemiSupervised:
-    """EM in which a labelled row is shared within its class, and any other among all classes."""
+    """Each class's share of the objective goes by its weight."""
+    whole, stop = profile.extent.total_weight, Stop(_MOST_ROUNDS, gap=profile.tolerable_gap)
+    begun = [em.outset(start, whole) for em, start in zip(learners, starts, strict=True)]
+    rows = unlabelled.PartlyLabelled(parts, unknown)
+    runs, priors, log_likelihood = unlabelled.run(begun, rows, fixed_priors, stop)
+    totals = np.array([run.moments.counts.sum() for run in runs])
     fits = [
-        em.fit(profile.engine, start, Stop(0)) for em, start in zip(learners, starts, strict=True)
+        em.outcome(run._replace(trace=[share * t for t in run.trace]), whole)
+        for em, run, share in zip(learners, runs, totals / totals.sum(), strict=True)
     ]
-    totals = np.array([start.counts.sum() for start in starts])
-    labelled = np.array([part.extent.total_weight for part in parts])
-    trace: list[float] = []
-    tolerance = 1e-3 * profile.tolerable_gap
-    status = Status.OUT_OF_PASSES
-    while status != Status.CONVERGED and len(trace) < _MOST_ROUNDS:
-        priors = totals / totals.sum() if fixed_priors is None else fixed_priors
-        scaled = [
-            fit.mixture.dense().reweighted(fit.mixture.weights * p)
-            for fit, p in zip(fits, priors, strict=True)
-        ]
-        shared = unknown.e_step(Mixture.joined(*scaled))
-        ends = np.cumsum([len(mixture.weights) for mixture in scaled])
-        objective = shared.log_likelihood[0] + labelled @ np.log(np.maximum(priors, 1e-300))
-        for code, (em, part) in enumerate(zip(learners, parts, strict=True)):
-            mixture = fits[code].mixture
-            own = part.e_step(mixture.dense())
-            objective += own.log_likelihood[0]
-            own.absorb(shared.take(slice(ends[code] - len(mixture.weights), ends[code])))
-            moments = own.moments(mixture.means)
-            totals[code] = moments.counts.sum()
-            fits[code] = em.update(
-                moments.diagonal() if em.family.is_diagonal else moments, mixture
-            )
-            if fits[code].is_singular:
-                return SemiSupervised(fits, priors, totals, np.inf)
-        if trace and abs(objective - trace[-1]) < tolerance:
-            status = Status.CONVERGED
-        trace.append(float(objective))
-    priors = totals / totals.sum() if fixed_priors is None else fixed_priors
-    shares = totals / totals.sum()
-    pairs = zip(fits, shares, strict=True)
-    fits = [fit._replace(status=status, trace=[share * t for t in trace]) for fit, share in pairs]
     n_parameters = sum(
         em.n_parameters(fit.n_components, unknown.n_columns)
         for em, fit in zip(learners, fits, strict=True)
     )
-    evidence = profile.evidence(trace[-1], profile.extent.total_weight, n_parameters)
+    evidence = profile.evidence(log_likelihood, whole, n_parameters)
     return SemiSupervised(fits, priors, totals, evidence.bic)

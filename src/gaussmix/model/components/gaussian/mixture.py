@@ -56,6 +56,9 @@ class Mixture(NamedTuple):
 
     @classmethod
     def joined(cls, *parts: "Mixture") -> Self:
+        """Diagonal if they all are."""
+        if len({part.shape[1] for part in parts}) > 1:
+            parts = tuple(part.dense() for part in parts)
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
@@ -83,7 +86,7 @@ class Mixture(NamedTuple):
     def with_component(self, diagonal: "Mixture") -> "Mixture":
         """This mixture and one diagonal component, which keeps its weight."""
         rest = self.reweighted(self.weights * (1 - diagonal.weights))
-        return self.joined(rest, diagonal if self.shape[1] == 1 else diagonal.dense())
+        return self.joined(rest, diagonal)
 
     def sharpness(self) -> Array:
         """(K, d): the reciprocal of each column's variance given all the other columns."""
