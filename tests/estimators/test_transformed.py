@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -115,3 +116,9 @@ def test_scikit_learns_estimator_checks():
     model = TransformedMixture(GaussianMixture(random_state=0), scale="standard", pca=1)
     results = check_estimator(model, on_fail=None)
     assert [each["check_name"] for each in results if each["status"] == "failed"] == []
+
+
+def test_fit_predict_takes_weights():
+    model, weights = fit(scale="standard", pca=2), 1 + np.arange(len(X)) % 3
+    labels = clone(model).fit_predict(X, sample_weight=weights)
+    assert_array_equal(labels, model.fit(X, sample_weight=weights).predict(X))

@@ -71,6 +71,7 @@ def test_foreign_truncated_and_newer_files(tmp_path, content, message):
         ("gaussian", "stream.floor_order", [0, 7], "'floor_order' is not an order.*stream"),
         ("gaussian", "parameters.covariance_type", "round", "'covariance_type' parameter"),
         ("gaussian", "parameters.colour", "red", "'colour'"),
+        ("gaussian", "parameters.random_state", {"generator": 1}, "'random_state' cannot be read"),
         ("bayesian", "posterior.mean_precision", [0], "'posterior.mean_precision' should have"),
         ("search", "best.n_samplings", "many", "got `str` - at `..best.n_samplings`"),
         ("classifier", "classes", ["only"], "'classes' is not as long"),

@@ -1,4 +1,5 @@
 import json
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -101,6 +102,15 @@ def test_warm_starts_and_streams_carry_on_the_same(reload, kind, noise):
 )
 def test_estimators_that_hold_others(reload, model):
     assert_same_behaviour(reload(model.fit(X, GROUPS)), model)
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "spherical"])
+def test_the_plain_value_outlives_edits_to_its_estimator(kind):
+    model = GaussianMixture(2, covariance_type=kind, noise=True, random_state=0).fit(X)
+    value, before = model.model_, deepcopy(model)
+    for name in ("weights_", "means_", "covariances_", "precisions_cholesky_"):
+        getattr(model, name)[...] /= 2
+    assert_same_behaviour(GaussianMixture.from_model(value), before)
 
 
 def test_a_regressor_keeps_the_shape_of_its_targets(reload):

@@ -1,6 +1,5 @@
 """What every estimator shares: it holds a fitted value, and turns users' data into an engine."""
 
-import inspect
 import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -23,22 +22,18 @@ _INHERITED = "tol", "reg_covar", "max_iter", "noise", "random_state", "n_jobs", 
 
 
 class Adapter(HoldsModel, BaseEstimator):
-    """`model_` is made from the public attributes on each call, so editing them edits the model."""
+    """`model_` is made from the public attributes on each call, so editing them edits the model.
+
+    Each estimator is a dataclass of its parameters.
+    """
 
     n_features_in_: int
-    _option_names: ClassVar[tuple[str, ...]]
-
-    def __init_subclass__(cls, **keywords: Any) -> None:
-        """As `get_params` finds them, but once. An inner estimator has a model of its own."""
-        super().__init_subclass__(**keywords)
-        cls._option_names = tuple(
-            name for name in inspect.signature(cls).parameters if name != "estimator"
-        )
+    __dataclass_fields__: ClassVar[dict[str, Any]]
 
     @classmethod
     def from_model(cls, model: Any, **defaults: Any) -> Self:
         """A fitted estimator around a `model_`. The model's own options override `defaults`."""
-        taken = {name: defaults[name] for name in defaults.keys() & cls._option_names}
+        taken = {name: defaults[name] for name in defaults.keys() & cls.__dataclass_fields__}
         estimator = cls(**taken | dict(model.options))
         estimator.n_features_in_ = model.n_columns
         if model.columns is not None:
@@ -73,8 +68,8 @@ class Adapter(HoldsModel, BaseEstimator):
         """The fields that every `Model` has. Raises `NotFittedError`."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        own = vars(self)
-        options = {name: own[name] for name in self._option_names if name in own}
+        options = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        options.pop("estimator", None)  # It has a model of its own.
         return {"columns": self._columns, "options": options}
 
     @property
@@ -118,6 +113,12 @@ class Scorer(Adapter):
             At most this share of new rows from the clusters or classes are flagged.
         """
         return self._ask(queries.is_outlier, X, rate=rate)
+
+
+class Clusterer(Adapter):
+    def fit_predict(self, X: Any, y: Any = None, **fit_arguments: Any) -> Any:
+        """`fit`, then `predict` on the same rows."""
+        return self.fit(X, y, **fit_arguments).predict(X)
 
 
 def warn_if_unconverged(*mixtures: FittedMixture) -> None:

@@ -8,7 +8,7 @@ from sklearn.base import DensityMixin
 
 from gaussmix.engines import queries
 from gaussmix.engines.cpu import draws
-from gaussmix.estimators.adapter import Scorer
+from gaussmix.estimators.adapter import Clusterer, Scorer
 from gaussmix.estimators.validation import parameters
 from gaussmix.estimators.validation.checks import check_fittable
 from gaussmix.estimators.validation.inputs import open_engine
@@ -17,21 +17,22 @@ from gaussmix.model import distribution
 from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.fitted import FittedMixture
-from gaussmix.model.statistics import Array
+from gaussmix.model.components.gaussian.variational import Priors
+from gaussmix.model.fitted import FittedMixture, Posterior, Stream
+from gaussmix.model.statistics import Array, Moments
 
 
-class BaseMixture(DensityMixin, Scorer):
+class BaseMixture(DensityMixin, Clusterer, Scorer):
     """As in scikit-learn, scoring reads `precisions_cholesky_` and sampling `covariances_`."""
 
     n_components: int
     covariance_type: str
-    random_state: Any
-    n_jobs: int | None
-    device: str | None
 
     noise_weight_ = 0.0
     _noise: Mixture | None = None
+    _stream: Stream | None = None
+    _prior: Priors | None = None
+    _moments: Moments | None = None
     _n_rows = np.inf
     _n_samplings = 0
     _fitted_type: str | None = None
@@ -39,7 +40,8 @@ class BaseMixture(DensityMixin, Scorer):
     @classmethod
     def from_model(cls, model: FittedMixture, **defaults: Any) -> Self:
         """A fitted estimator around a `model_`. The model's own options override `defaults`."""
-        estimator = super().from_model(model, **defaults)
+        own = {"n_components": model.n_components, "covariance_type": model.covariance_type}
+        estimator = super().from_model(model.with_options(**own), **defaults)
         parameters.check_parameters(estimator)
         return estimator
 
@@ -60,13 +62,12 @@ class BaseMixture(DensityMixin, Scorer):
             converged=bool(own.get("converged_", True)),
             lower_bounds=tuple(own.get("lower_bounds_", ())),
             n_samplings=self._n_samplings,
+            stream=self._stream,
+            prior=self._prior,
+            posterior=self._posterior(),
+            moments=self._moments,
             **shared,
-            **self._own_fields(),
         )
-
-    def fit_predict(self, X: Any, y: Any = None, **fit_arguments: Any) -> Any:
-        """`fit`, then `predict` on the same rows."""
-        return self.fit(X, y, **fit_arguments).predict(X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows."""
@@ -115,12 +116,10 @@ class BaseMixture(DensityMixin, Scorer):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "means_")
 
-    def _own_fields(self) -> dict[str, Any]:
-        """Those of `model_` that only one kind of mixture has."""
-        raise NotImplementedError
+    def _posterior(self) -> Posterior | None:
+        return None
 
     def _adopt(self, model: FittedMixture) -> None:
-        self.n_components, self.covariance_type = model.n_components, model.covariance_type
         arrays = layouts.attributes(model.components, model.covariance_type).values()
         self.weights_, self.means_, self.covariances_, self.precisions_cholesky_ = arrays
         factors = self.precisions_cholesky_
@@ -129,6 +128,7 @@ class BaseMixture(DensityMixin, Scorer):
         self.converged_, self.lower_bounds_ = model.converged, list(model.lower_bounds)
         self.n_iter_, self.lower_bound_ = len(self.lower_bounds_), model.lower_bound
         self._n_rows, self._n_samplings = model.n_rows, model.n_samplings
+        self._stream, self._prior, self._moments = model.stream, model.prior, model.moments
         self._fitted_type = model.covariance_type
 
     def _resumable(self) -> FittedMixture:

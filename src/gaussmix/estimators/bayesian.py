@@ -1,5 +1,6 @@
 """The variational mixture, which finds its own number of clusters."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,9 +18,9 @@ from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.components.gaussian.families import ALIASES
 from gaussmix.model.components.gaussian.variational import Priors
 from gaussmix.model.fitted import FittedMixture, Posterior
-from gaussmix.model.statistics import Moments
 
 
+@dataclass(eq=False, repr=False)
 class BayesianGaussianMixture(ConditionableMixture):
     """A Gaussian mixture by variational inference. It stands in for scikit-learn's class.
 
@@ -64,53 +65,27 @@ class BayesianGaussianMixture(ConditionableMixture):
         The prior used.
     """
 
-    _prior: Priors | None = None
-    _moments: Moments | None = None
-
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        covariance_type: str = "full",
-        tol: float | None = None,
-        reg_covar: float | Literal["auto"] = "auto",
-        max_iter: int = 1000,
-        n_init: int = 1,
-        init_params: str = "auto",
-        weight_concentration_prior_type: str = "dirichlet_process",
-        weight_concentration_prior: float | None = None,
-        mean_precision_prior: float | None = None,
-        mean_prior: Any = None,
-        degrees_of_freedom_prior: float | None = None,
-        covariance_prior: Any = None,
-        random_state: Any = None,
-        warm_start: bool = False,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-        accelerate: bool = True,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weight_concentration_prior_type = weight_concentration_prior_type
-        self.weight_concentration_prior = weight_concentration_prior
-        self.mean_precision_prior = mean_precision_prior
-        self.mean_prior = mean_prior
-        self.degrees_of_freedom_prior = degrees_of_freedom_prior
-        self.covariance_prior = covariance_prior
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
-        self.accelerate = accelerate
-        self.n_jobs = n_jobs
-        self.device = device
+    n_components: int = 1
+    _: KW_ONLY
+    covariance_type: str = "full"
+    tol: float | None = None
+    reg_covar: float | Literal["auto"] = "auto"
+    max_iter: int = 1000
+    n_init: int = 1
+    init_params: str = "auto"
+    weight_concentration_prior_type: str = "dirichlet_process"
+    weight_concentration_prior: float | None = None
+    mean_precision_prior: float | None = None
+    mean_prior: Any = None
+    degrees_of_freedom_prior: float | None = None
+    covariance_prior: Any = None
+    random_state: Any = None
+    warm_start: bool = False
+    verbose: int = 0
+    verbose_interval: int = 10
+    accelerate: bool = True
+    n_jobs: int | None = None
+    device: str | None = None
 
     def fit(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, init_labels: Any = None
@@ -148,11 +123,7 @@ class BayesianGaussianMixture(ConditionableMixture):
 
     def _chosen_priors(self) -> ChosenPriors:
         d, kind = self.n_features_in_, self.covariance_type
-        freedom, mean, scatter = (
-            self.degrees_of_freedom_prior,
-            self.mean_prior,
-            self.covariance_prior,
-        )
+        freedom, mean = self.degrees_of_freedom_prior, self.mean_prior
         if freedom is not None and freedom <= d - 1:
             raise ValueError(
                 "The parameter 'degrees_of_freedom_prior' should be greater than "
@@ -160,12 +131,11 @@ class BayesianGaussianMixture(ConditionableMixture):
             )
         if mean is not None:
             mean = float_array(mean, (d,), "means")
-        if scatter is not None:
+        if (scatter := self.covariance_prior) is not None:
             shape = layouts.public_shape(kind, 1, d)
             one = float_array(scatter, shape[kind != "tied" :], f"{kind} covariance_prior")
-            scatter = layouts.definite_matrices(one.reshape(shape), kind, 1, d, "precision")[
-                0
-            ].copy()
+            matrices = layouts.definite_matrices(one.reshape(shape), kind, 1, d, "precision")
+            scatter = matrices[0].copy()
         concentration, precision, freedom = (
             None if number is None else float(number)
             for number in (self.weight_concentration_prior, self.mean_precision_prior, freedom)
@@ -173,19 +143,16 @@ class BayesianGaussianMixture(ConditionableMixture):
         stick_breaking = self.weight_concentration_prior_type == "dirichlet_process"
         return ChosenPriors(stick_breaking, concentration, mean, precision, freedom, scatter)
 
-    def _own_fields(self) -> dict[str, Any]:
+    def _posterior(self) -> Posterior | None:
         if "mean_precision_" not in vars(self):  # Only the components were set, by hand.
-            return {}
+            return None
         arrays = self.weight_concentration_, self.mean_precision_, self.degrees_of_freedom_
-        posterior = Posterior(*(np.array(each, float) for each in arrays))
-        return {"prior": self._prior, "posterior": posterior, "moments": self._moments}
+        return Posterior(*(np.array(each, float) for each in arrays))
 
     def _adopt(self, model: FittedMixture) -> None:
-        if model.prior is None or model.posterior is None:
+        if (prior := model.prior) is None or model.posterior is None:
             raise ValueError("This model is not variational: GaussianMixture takes it.")
         super()._adopt(model)
-        self._prior = prior = model.prior
-        self._moments = model.moments
         concentration, self.mean_precision_, freedom = map(np.array, model.posterior)
         self.weight_concentration_ = tuple(concentration) if prior.stick_breaking else concentration
         self.degrees_of_freedom_ = freedom[()]  # a scalar if tied

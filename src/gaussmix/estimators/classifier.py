@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -19,7 +19,11 @@ from gaussmix.engines.dask import is_lazy
 from gaussmix.estimators.adapter import Scorer, warn_if_unconverged
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.validation import parameters
-from gaussmix.estimators.validation.checks import check_fittable, unchanged_on_failure
+from gaussmix.estimators.validation.checks import (
+    check_fittable,
+    check_target_given,
+    unchanged_on_failure,
+)
 from gaussmix.estimators.validation.host import host_array, is_labelled, row_weights
 from gaussmix.estimators.validation.inputs import lazy, open_engine, row_labels
 from gaussmix.fitting.tasks.classes import ClassPlan, fit_classifier, naming_class
@@ -47,6 +51,7 @@ def _or_by_class(allowed: Allowed) -> Allowed:
     )
 
 
+@dataclass(eq=False, repr=False)
 class GaussianMixtureClassifier(ClassifierMixin, Scorer):
     """A classifier that models each class's density as a Gaussian mixture.
 
@@ -75,30 +80,17 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
         All three as one plain value.
     """
 
-    def __init__(
-        self,
-        n_components: int | Iterable[int] | Literal["auto"] | Mapping[Any, Any] = "auto",
-        *,
-        covariance_type: str | Mapping[Any, str] = "auto",
-        priors: Any = None,
-        unlabelled: Any = None,
-        reg_covar: float | Literal["auto"] = "auto",
-        noise: bool | Literal["auto"] = "auto",
-        random_state: Any = None,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.priors = priors
-        self.unlabelled = unlabelled
-        self.reg_covar = reg_covar
-        self.noise = noise
-        self.random_state = random_state
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.device = device
+    n_components: int | Iterable[int] | Literal["auto"] | Mapping[Any, Any] = "auto"
+    _: KW_ONLY
+    covariance_type: str | Mapping[Any, str] = "auto"
+    priors: Any = None
+    unlabelled: Any = None
+    reg_covar: float | Literal["auto"] = "auto"
+    noise: bool | Literal["auto"] = "auto"
+    random_state: Any = None
+    verbose: int = 0
+    n_jobs: int | None = None
+    device: str | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X, of shape (n, d), and their labels y. Weights are frequencies."""
@@ -145,10 +137,7 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
 
     def _encode(self, y: Any, engine: Engine) -> Any:
         """Set `classes_`, and return each row's position in it, or -1 if it is unlabelled."""
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
+        check_target_given(self, y)
         y, rows, spread = row_labels(engine, y, "y", _label_vector)
         if len(y) != len(rows):
             raise ValueError(f"X has {engine.n_rows} rows, but y has {len(y)} labels.")

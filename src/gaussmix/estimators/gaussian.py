@@ -1,6 +1,7 @@
 """The maximum-likelihood mixture."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from gaussmix.fitting.starts.given import Given
 from gaussmix.model.arguments import COVARIANCE_TYPE, check, float_array, proportions
 from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.fitted import FittedMixture, Stream
+from gaussmix.model.fitted import FittedMixture
 from gaussmix.model.fixed import FIXABLE
 from gaussmix.model.statistics import Array
 
@@ -52,6 +53,7 @@ class ConditionableMixture(BaseMixture):
         return GaussianMixture.from_model(model, random_state=seed, **machine)
 
 
+@dataclass(eq=False, repr=False)
 class GaussianMixture(ConditionableMixture):
     """A Gaussian mixture fitted by EM. It stands in for scikit-learn's class of the same name.
 
@@ -125,52 +127,27 @@ class GaussianMixture(ConditionableMixture):
         Only if X had column names.
     """
 
-    _stream: Stream | None = None
-
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        covariance_type: str = "full",
-        tol: float | None = None,
-        reg_covar: float | Literal["auto"] = "auto",
-        max_iter: int = 1000,
-        n_init: int = 1,
-        init_params: str = "auto",
-        weights_init: Any = None,
-        means_init: Any = None,
-        precisions_init: Any = None,
-        random_state: Any = None,
-        warm_start: bool = False,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-        accelerate: bool = True,
-        noise: bool | Literal["auto"] = "auto",
-        weight_prior: float = 0.0,
-        fixed: str | Collection[str] | Mapping[str, Any] | None = None,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.n_init = n_init
-        self.init_params = init_params
-        self.weights_init = weights_init
-        self.means_init = means_init
-        self.precisions_init = precisions_init
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.verbose_interval = verbose_interval
-        self.accelerate = accelerate
-        self.noise = noise
-        self.weight_prior = weight_prior
-        self.fixed = fixed
-        self.n_jobs = n_jobs
-        self.device = device
+    n_components: int = 1
+    _: KW_ONLY
+    covariance_type: str = "full"
+    tol: float | None = None
+    reg_covar: float | Literal["auto"] = "auto"
+    max_iter: int = 1000
+    n_init: int = 1
+    init_params: str = "auto"
+    weights_init: Any = None
+    means_init: Any = None
+    precisions_init: Any = None
+    random_state: Any = None
+    warm_start: bool = False
+    verbose: int = 0
+    verbose_interval: int = 10
+    accelerate: bool = True
+    noise: bool | Literal["auto"] = "auto"
+    weight_prior: float = 0.0
+    fixed: str | Collection[str] | Mapping[str, Any] | None = None
+    n_jobs: int | None = None
+    device: str | None = None
 
     @classmethod
     def from_parameters(
@@ -264,13 +241,6 @@ class GaussianMixture(ConditionableMixture):
     def _n_parameters(self) -> int:
         """Private in scikit-learn, but its users call it for want of `n_parameters_`."""
         return self.n_parameters_
-
-    def _own_fields(self) -> dict[str, Any]:
-        return {"stream": self._stream}
-
-    def _adopt(self, model: FittedMixture) -> None:
-        super()._adopt(model)
-        self._stream = model.stream
 
     def _given(self, engine: Engine, init_labels: Any) -> Given:
         count, d = self.n_components, engine.n_columns

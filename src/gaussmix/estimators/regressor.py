@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
@@ -17,6 +17,7 @@ from gaussmix.estimators.validation import parameters
 from gaussmix.estimators.validation.checks import (
     SearchLimitWarning,
     check_fittable,
+    check_target_given,
     unchanged_on_failure,
 )
 from gaussmix.estimators.validation.columns import target_names
@@ -28,6 +29,7 @@ from gaussmix.model.fitted import FittedRegressor
 from gaussmix.model.summary import limit_note
 
 
+@dataclass(eq=False, repr=False)
 class GaussianMixtureRegressor(MultiOutputMixin, RegressorMixin, Adapter):
     """Predict targets as their mean given the inputs, under a mixture fitted to both.
 
@@ -52,26 +54,15 @@ class GaussianMixtureRegressor(MultiOutputMixin, RegressorMixin, Adapter):
         All three as one plain value.
     """
 
-    def __init__(
-        self,
-        n_components: int | Iterable[int] | Literal["auto"] = "auto",
-        *,
-        covariance_type: str = "full",
-        reg_covar: float | Literal["auto"] = "auto",
-        noise: bool | Literal["auto"] = "auto",
-        random_state: Any = None,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_type = covariance_type
-        self.reg_covar = reg_covar
-        self.noise = noise
-        self.random_state = random_state
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.device = device
+    n_components: int | Iterable[int] | Literal["auto"] = "auto"
+    _: KW_ONLY
+    covariance_type: str = "full"
+    reg_covar: float | Literal["auto"] = "auto"
+    noise: bool | Literal["auto"] = "auto"
+    random_state: Any = None
+    verbose: int = 0
+    n_jobs: int | None = None
+    device: str | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X, of shape (n, d), and targets y, of shape (n,) or (n, t)."""
@@ -80,10 +71,7 @@ class GaussianMixtureRegressor(MultiOutputMixin, RegressorMixin, Adapter):
             n_components=one_or_several(integer(1)) | AUTO,
             covariance_type=COVARIANCE_TYPE | AUTO,
         )
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
+        check_target_given(self, y)
         targets = y if is_lazy(y) else float_targets(y)
         sizes = None if AUTO.accepts(self.n_components) else listed(self.n_components)
         with unchanged_on_failure(self):

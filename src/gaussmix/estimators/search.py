@@ -3,14 +3,14 @@
 import functools
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
 import pandas as pd
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.estimators.adapter import Adapter, warn_if_unconverged
+from gaussmix.estimators.adapter import Clusterer, warn_if_unconverged
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.validation import parameters
 from gaussmix.estimators.validation.checks import (
@@ -38,7 +38,8 @@ def _of_the_best(name: str) -> Callable[..., Any]:
     return functools.wraps(getattr(GaussianMixture, name))(method)
 
 
-class GaussianMixtureSearch(DensityMixin, Adapter):
+@dataclass(eq=False, repr=False)
+class GaussianMixtureSearch(DensityMixin, Clusterer):
     """Fit a grid of sizes and covariance families, and then act as the best model.
 
     Parameters
@@ -63,32 +64,18 @@ class GaussianMixtureSearch(DensityMixin, Adapter):
         Both as one plain value.
     """
 
-    def __init__(
-        self,
-        n_components: int | Iterable[int] = DEFAULT_SIZES,
-        covariance_types: str | Iterable[str] = "all",
-        criterion: str = "bic",
-        *,
-        tol: float | None = None,
-        reg_covar: float | Literal["auto"] = "auto",
-        max_iter: int = 1000,
-        noise: bool | Literal["auto"] = "auto",
-        random_state: Any = None,
-        verbose: int = 0,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.covariance_types = covariance_types
-        self.criterion = criterion
-        self.tol = tol
-        self.reg_covar = reg_covar
-        self.max_iter = max_iter
-        self.noise = noise
-        self.random_state = random_state
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-        self.device = device
+    n_components: int | Iterable[int] = DEFAULT_SIZES
+    covariance_types: str | Iterable[str] = "all"
+    criterion: str = "bic"
+    _: KW_ONLY
+    tol: float | None = None
+    reg_covar: float | Literal["auto"] = "auto"
+    max_iter: int = 1000
+    noise: bool | Literal["auto"] = "auto"
+    random_state: Any = None
+    verbose: int = 0
+    n_jobs: int | None = None
+    device: str | None = None
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Search on the rows of X, of shape (n, d). y is ignored; weights are frequencies."""
@@ -117,10 +104,6 @@ class GaussianMixtureSearch(DensityMixin, Adapter):
             warnings.warn(limit_note(sizes[-1]), SearchLimitWarning, stacklevel=2)
         warn_if_unconverged(model.best)
         return self
-
-    def fit_predict(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Any:
-        """`fit`, then `predict` on the same rows."""
-        return self.fit(X, sample_weight=sample_weight).predict(X)
 
     @property
     def model_(self) -> FittedSearch:

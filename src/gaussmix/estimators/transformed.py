@@ -1,6 +1,7 @@
 """A mixture fitted after scaling or PCA, which takes and reports the original columns."""
 
 import copy
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from gaussmix.engines import queries
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.dask import is_lazy
-from gaussmix.estimators.adapter import Adapter, Scorer
+from gaussmix.estimators.adapter import Adapter, Clusterer, Scorer
 from gaussmix.estimators.bayesian import BayesianGaussianMixture
 from gaussmix.estimators.classifier import GaussianMixtureClassifier, accuracy
 from gaussmix.estimators.gaussian import GaussianMixture
@@ -50,11 +51,13 @@ def _if_inner_has(method: str) -> Any:
     return available_if(lambda self: hasattr(self._template, method))
 
 
-class TransformedMixture(Scorer):
+@dataclass(eq=False, repr=False)
+class TransformedMixture(Clusterer, Scorer):
     """Fit an estimator after scaling, PCA or both, and use it in the original units.
 
     Unlike a `Pipeline`, it keeps blanks, can be saved, and gives the density of the original rows.
     After PCA that has one more variance, for all the directions that are left out.
+    `aic`, `bic` and `icl` do not count the map's own parameters.
 
     Parameters
     ----------
@@ -76,15 +79,13 @@ class TransformedMixture(Scorer):
         The map and the estimator's model as one plain value.
     """
 
+    estimator: Any = None
+    _: KW_ONLY
+    scale: str | None = None
+    pca: int | None = None
+
     covariance_type = "full"
     device = "cpu"  # for the map, wherever the estimator works
-
-    def __init__(
-        self, estimator: Any = None, *, scale: str | None = None, pca: int | None = None
-    ) -> None:
-        self.estimator = estimator
-        self.scale = scale
-        self.pca = pca
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Learn the map from the rows of X, and then fit the estimator to the mapped rows."""
@@ -101,10 +102,6 @@ class TransformedMixture(Scorer):
                 rows = named_like(self, rows)  # so that messages can use the names
             self.estimator_ = clone(inner).fit(rows, y, sample_weight=sample_weight)
         return self
-
-    def fit_predict(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Any:
-        """`fit`, then `predict` on the same rows."""
-        return self.fit(X, y, sample_weight=sample_weight).predict(X)
 
     @classmethod
     def from_model(cls, model: FittedTransform, **defaults: Any) -> Self:
@@ -130,20 +127,9 @@ class TransformedMixture(Scorer):
             return accuracy(self, X, y, sample_weight, self.estimator.unlabelled)
         return self._ask(queries.score, X, sample_weight)
 
-    @_if_inner_has("aic")
-    def aic(self, X: Any, sample_weight: Any = None) -> float:
-        """As `GaussianMixture.aic`. The map's own parameters are not counted."""
-        return self._ask(queries.criteria, X, sample_weight).aic
-
-    @_if_inner_has("bic")
-    def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """As `GaussianMixture.bic`. The map's own parameters are not counted."""
-        return self._ask(queries.criteria, X, sample_weight).bic
-
-    @_if_inner_has("icl")
-    def icl(self, X: Any, sample_weight: Any = None) -> float:
-        """As `GaussianMixture.icl`. The map's own parameters are not counted."""
-        return self._ask(queries.criteria, X, sample_weight, classified=True).icl
+    aic = _if_inner_has("aic")(GaussianMixture.aic)
+    bic = _if_inner_has("bic")(GaussianMixture.bic)
+    icl = _if_inner_has("icl")(GaussianMixture.icl)
 
     @_if_inner_has("sample")
     def sample(self, n_samples: int = 1, component: int | None = None) -> tuple[Array, Array]:

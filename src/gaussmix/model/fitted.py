@@ -66,7 +66,7 @@ class Ranking(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
-    """What any fitted model can be asked."""
+    """What any fitted model can be asked. A kind may make a field of any `cached_property`."""
 
     columns: tuple[str, ...] | None = None  # if the table had names
     options: Mapping[str, Any] = field(default_factory=dict)  # the estimator's parameters

@@ -19,7 +19,7 @@ MIGRATIONS: list[Callable[[dict[str, Any]], dict[str, Any]]] = []
 
 
 def save(model: Model, path: StrPath) -> None:
-    """The file appears whole or not at all, and only if it can be read back."""
+    """The file appears whole or not at all. Its arrays get the checks that `read` makes."""
     header = {"format": FORMAT, "version": 1 + len(MIGRATIONS)}
     text = _as_json(header | schema.record_of(model).fields())
     with atomic_write(path) as file:

@@ -8,15 +8,30 @@ import numpy as np
 _BIT_GENERATORS = {
     name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 }
+_NOT_SAVED = "n_jobs", "device", "verbose"  # They belong to one run, not to the model.
 
 
-def encode(value: Any) -> Any:
+def written(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _encode(options[name]) for name in sorted(options.keys() - _NOT_SAVED)}
+
+
+def read(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    options = {}
+    for name in parameters.keys() - _NOT_SAVED:
+        try:
+            options[name] = _decode(parameters[name])
+        except (ValueError, TypeError, LookupError) as error:
+            raise ValueError(f"the parameter {name!r} cannot be read ({error})") from error
+    return options
+
+
+def _encode(value: Any) -> Any:
     if isinstance(value, np.random.Generator):
         return {"generator": value.bit_generator.state}
     if isinstance(value, np.random.RandomState):
         return {"random_state": value.get_state(legacy=False)}
     if isinstance(value, Mapping):  # Keys are class labels, and need not be text.
-        return {"pairs": [[key, encode(item)] for key, item in value.items()]}
+        return {"pairs": [[key, _encode(item)] for key, item in value.items()]}
     if isinstance(value, np.generic | str):
         return {"float": "nan"} if value != value else value
     if hasattr(value, "__array__"):
@@ -26,7 +41,7 @@ def encode(value: Any) -> Any:
     return value if (value == value) is True else {"float": "nan"}  # pandas' NA is neither.
 
 
-def decode(value: Any) -> Any:
+def _decode(value: Any) -> Any:
     match value:
         case {"generator": state}:
             generator = np.random.Generator(_BIT_GENERATORS[state["bit_generator"]]())
@@ -37,7 +52,7 @@ def decode(value: Any) -> Any:
             random_state.set_state(state)
             return random_state
         case {"pairs": pairs}:
-            return {key: decode(item) for key, item in pairs}
+            return {key: _decode(item) for key, item in pairs}
         case {"array": values}:
             return np.array(values)
         case {"float": "nan"}:

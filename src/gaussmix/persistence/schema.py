@@ -30,7 +30,6 @@ NotNegative = Annotated[float, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=0)]
 
 _TINY = math.ulp(0)
-_NOT_SAVED = "n_jobs", "device", "verbose"  # They belong to one run, not to the model.
 
 
 class Shape(NamedTuple):
@@ -190,13 +189,11 @@ class Estimator(Record, tag_field="estimator"):
 
     @classmethod
     def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
-        saved = sorted({**value.options, **parameters}.items())
-        encoded = {name: options.encode(item) for name, item in saved if name not in _NOT_SAVED}
-        return super().of(value, parameters=encoded, **given)
+        written = options.written({**value.options, **parameters})
+        return super().of(value, parameters=written, **given)
 
     def value(self, **given: Any) -> Any:
-        decoded = {name: options.decode(item) for name, item in self.parameters.items()}
-        return super().value(options=decoded, **given)
+        return super().value(options=options.read(self.parameters), **given)
 
 
 class AnyMixture(Estimator, kw_only=True):
@@ -297,7 +294,7 @@ class GaussianMixtureSearch(Estimator, kw_only=True):
 
 class GaussianMixtureClassifier(Estimator, kw_only=True):
     holds = fitted.FittedClassifier
-    classes: list[Any]
+    classes: list[str | bool | int | float]
     class_dtype: str
     priors: Array
     mixtures: Annotated[list[GaussianMixture], Meta(min_length=1)]
@@ -305,7 +302,7 @@ class GaussianMixtureClassifier(Estimator, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         proportions(self.priors, count := len(self.mixtures), "priors")
-        _require(np.shape(self.classes) == (count,), "classes", "not as long as 'mixtures'")
+        _require(len(self.classes) == count, "classes", "not as long as 'mixtures'")
         for code, mixture in enumerate(self.mixtures):
             _require_width(mixture, f"mixtures[{code}]", self.n_columns)
 

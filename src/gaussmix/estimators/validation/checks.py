@@ -34,6 +34,12 @@ def unchanged_on_failure(estimator: Any) -> Iterator[None]:
         raise
 
 
+def check_target_given(estimator: Any, y: Any) -> None:
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None")
+
+
 def check_fittable(
     estimator: Any, engine: Engine, n_components: int = 1, covariance_type: str = "diag"
 ) -> None:

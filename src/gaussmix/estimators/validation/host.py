@@ -74,7 +74,11 @@ def host_values(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Ar
             if place := _first_text_cell(X):
                 raise type(error)(f"{error}. {place}") from None
             raise
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    # scikit-learn's search for names would take a third of a small prediction.
+    own = vars(estimator)
+    is_alike = ready and "feature_names_in_" not in own and own.get("n_features_in_") == X.shape[1]
+    if not is_alike:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
     return values
 
 

@@ -34,12 +34,7 @@ def open_lazy(
         X = partitions.of_whole_rows(X)
     plain = type(X._meta) is np.ndarray and X.dtype.kind in "biuf"
     values = X if plain else _converted(X, _numeric)
-    validate_data(
-        estimator,
-        _without_rows(X),
-        reset=reset,
-        skip_check_array=True,
-    )
+    validate_data(estimator, _without_rows(X), reset=reset, skip_check_array=True)
     columns = SimpleNamespace()
     share_columns(estimator, columns)
     explaining = functools.partial(host.naming_cells, columns)

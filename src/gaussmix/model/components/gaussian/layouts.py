@@ -59,7 +59,7 @@ def from_attributes(
         raise ValueError("weights_ and means_ do not describe the same components.")
     covariances = from_public(covariances, covariance_type, *means.shape)
     factors = from_public(precisions_cholesky, covariance_type, *means.shape)
-    if factors.shape[1] > 1 and factors[:, _below_diagonal(means.shape[1])].any():
+    if factors.shape[1] > 1 and np.logical_and(factors, _below_diagonal(means.shape[1])).any():
         # Assigned by hand as a lower factor, which scikit-learn accepts too.
         return Mixture.of(weights, means, inverses(factors @ factors.mT))
     return Mixture.of_whiteners(weights, means, covariances.copy(), _transposes(factors).copy())
