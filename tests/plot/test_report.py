@@ -8,6 +8,7 @@ import pytest
 import gaussmix
 from gaussmix import plot
 from tests.generators import clusters
+from tests.plot.reading import dots, words
 
 
 class Page(HTMLParser):
@@ -135,3 +136,46 @@ def test_a_failure_leaves_the_old_file(model, table, tmp_path):
     with pytest.raises(ValueError, match=re.escape("300 rows, but there are 1 row_labels")):
         plot.report(model, table[0], path, row_labels=["one"])
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        gaussmix.GaussianMixture(2, random_state=0),
+        gaussmix.GaussianMixtureClassifier(1, covariance_type="diag"),
+    ],
+    ids=["clusters", "classes"],
+)
+def test_of_many_labels_the_commonest_are_drawn_and_all_are_scored(tmp_path, model):
+    rng = np.random.default_rng(0)
+    y = np.repeat(np.arange(100), [6] * 70 + [20] * 30)
+    X = 8 * rng.normal(size=(100, 2))[y] + rng.normal(size=(len(y), 2))
+    right = f"{np.mean(gaussmix.match_labels(y, model.fit(X, y).predict(X)) == y):.1%}"
+    ax = plot.clusters(model, X, y)
+    assert {"70 rarer labels", f"{right} right"} <= set(words(ax))
+    assert len(dots(ax)) == 31
+    plot.report(model, X, tmp_path / "page.html", y=y)
+    page = Page(tmp_path / "page.html")
+    assert "count the 70 rarer labels as one" in page.text
+    assert f"All rows: {right} right" in page.text
+    lines = {row[0]: sum(map(int, row[1:])) for row in page.rows["Agreement with the labels"][1:]}
+    assert lines == {"70 rarer labels": 420} | {str(label): 20 for label in range(70, 100)}
+
+
+def test_a_plain_value_gives_the_estimators_page(tmp_path, model, table):
+    for name, each in [("estimator", model), ("value", model.model_)]:
+        plot.report(each, table[0], tmp_path / name, y=table[1])
+    assert (tmp_path / "value").read_bytes() == (tmp_path / "estimator").read_bytes()
+
+
+def test_rows_that_are_not_the_models_are_refused(model, table):
+    X, _ = table
+    for rows, message in [
+        (X[["b", "a", "c"]], "the model has .'a', 'b', 'c'."),
+        (X.to_numpy()[:, :2], "rows of 3 features"),
+        (X.assign(b=np.inf), "row 0, column 'b' is inf"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            plot.clusters(model, rows)
+    with pytest.raises(ValueError, match="not this DataFrame"):
+        plot.clusters(X, X)

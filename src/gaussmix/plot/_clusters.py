@@ -77,7 +77,7 @@ def scatter3d(
     strays = layers.draw_rows(ax, scene, shown, layers.frame(ax, scene, shown, reach))
     around, down = np.meshgrid(np.linspace(0, 2 * np.pi, 49), np.linspace(0, np.pi, 25))
     sphere = np.dstack([np.sin(down) * np.cos(around), np.sin(down) * np.sin(around), np.cos(down)])
-    for group, centre, sds, directions in scene.components.principal_axes(shown):
+    for group, centre, sds, directions in scene.principal_axes(shown):
         surface = centre + reach * (sphere * sds) @ directions.T
         mesh = {"rstride": 4, "cstride": 6, "linewidth": 0.6, "alpha": 0.5}
         ax.plot_wireframe(*np.moveaxis(surface, 2, 0), color=scene.colour(group), **mesh)

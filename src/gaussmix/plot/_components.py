@@ -1,7 +1,7 @@
 """Any model's Gaussians as one flat list, in the original units."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -38,12 +38,6 @@ class Components(NamedTuple):
         """The covariances of some columns, as whole matrices."""
         rows = columns if self.covariances.shape[1] > 1 else [0]
         return dense(self.covariances[:, :, list(columns)][:, list(rows)])
-
-    def principal_axes(self, columns: Sequence[int]) -> Iterator[tuple[int, Any, Array, Array]]:
-        """In some columns, each one's group, centre, sds along its axes, and those axes."""
-        variances, directions = np.linalg.eigh(self.blocks(columns))
-        centres, sds = self.means[:, list(columns)], np.sqrt(variances.clip(0))
-        return zip(self.groups, centres, sds, directions, strict=True)
 
     def marginal(self, columns: Sequence[int]) -> FittedMixture:
         weights = self.weights / self.weights.sum()

@@ -47,7 +47,8 @@ def draw_histogram(ax: Axes, scene: Scene, column: int, limits: Array, sample_we
     x = np.union1d(np.linspace(limits[0], limits[1], 400), means + sds * np.linspace(-4, 4, 41))
     curves = weights[:, None] * np.exp(-(((x - means) / sds) ** 2) / 2) / (sds * np.sqrt(2 * np.pi))
     for group, curve in zip(owners, curves, strict=True):
-        ax.plot(x, curve, color=scene.colour(group), linewidth=1.6)
+        if group not in scene.rare:
+            ax.plot(x, curve, color=scene.colour(group), linewidth=1.6)
     [total] = ax.plot(x, curves.sum(axis=0), color=INK, linewidth=1, linestyle="--")
     peak = curves.sum(axis=0).max()
     ax.set_ylim(0, 1.05 * np.clip(peak, tallest, 2 * tallest or peak))  # A spike may leave the top.

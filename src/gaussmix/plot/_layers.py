@@ -89,7 +89,7 @@ def draw_ellipses(
     numbered = (
         numbered and not scene.model.is_classifier and len(components.groups) <= _MOST_NUMBERED
     )
-    for group, centre, sds, directions in components.principal_axes(columns):
+    for group, centre, sds, directions in scene.principal_axes(columns):
         width, height = 2 * reach * sds
         angle = np.degrees(np.arctan2(directions[1, 0], directions[0, 0]))
         shade = scene.colour(group)
@@ -105,10 +105,10 @@ def draw_ellipses(
 
 def group_keys(scene: Scene) -> list[Entry]:
     seen = [part.groups[part.drawn] for part in scene.parts]
-    groups = np.unique(np.concatenate([scene.components.groups, *seen]))
+    groups = np.setdiff1d(np.concatenate([scene.components.groups, *seen]), scene.rare)
     entries = [
         key(scene.group_name(group), color=scene.colour(group), marker=scene.marker(group))
-        for group in groups[:_MOST_KEYS]
+        for group in [*scene.rare[:1], *groups[:_MOST_KEYS]]
     ]
     return entries + [key(f"and {len(groups) - _MOST_KEYS} more")] * (len(groups) > _MOST_KEYS)
 

@@ -1,5 +1,6 @@
 """What a model says at every point of a plane."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -37,15 +38,14 @@ def decision_regions(
     parameters are those of `clusters`.
     """
     scene = Scene(model, X, y, test, names)
-    shown = scene.columns(columns, 2)
-    ax = axes(ax)
-    limits = layers.frame(ax, scene, shown)
-    plane = _Plane(scene, shown, limits)
-    posteriors = plane.posteriors()
-    for group in np.unique(posteriors.argmax(axis=0)):
+    shown, ax = scene.columns(columns, 2), axes(ax)
+    plane = _Plane(ax, scene, shown)
+    groups, posteriors = plane.posteriors()
+    for i in np.unique(posteriors.argmax(axis=0)).tolist():
         # The lead over the best rival changes sign smoothly, so the borders have no steps.
-        lead = posteriors[group] - np.delete(posteriors, group, axis=0).max(axis=0, initial=0)
-        ax.contourf(*plane.mesh, lead, [0, 2], colors=[tint(scene.colour(group), 0.16)], zorder=0)
+        lead = posteriors[i] - np.delete(posteriors, i, axis=0).max(axis=0, initial=0)
+        shade = tint(scene.colour(groups[i]), 0.16)
+        ax.contourf(*plane.mesh, lead, [0, 2], colors=[shade], zorder=0)
         if lead.min() < 0:
             ax.contour(*plane.mesh, lead, [0], colors=INK, linewidths=0.9, zorder=1)
     keys, best = [key("boundary", linestyle="-", linewidth=0.9)], posteriors.max(axis=0)
@@ -55,7 +55,7 @@ def decision_regions(
                 ax.contour(*plane.mesh, posterior, [level], linestyles=dashes, **_CONTOUR)
         if best.max() > level:
             keys.append(key(f"posterior {level}", linestyle=dashes, linewidth=0.6))
-    strays = layers.draw_rows(ax, scene, shown, limits)
+    strays = layers.draw_rows(ax, scene, shown, plane.limits)
     legend(ax, [*layers.group_keys(scene), *keys, *strays, *layers.row_keys(scene, shown)])
     return ax
 
@@ -75,10 +75,8 @@ def density(
     are those of `clusters`; only a regressor needs y.
     """
     scene = Scene(model, X, y, None, names)
-    shown = scene.columns(columns, 2)
-    ax = axes(ax)
-    limits = layers.frame(ax, scene, shown)
-    plane = _Plane(scene, shown, limits)
+    shown, ax = scene.columns(columns, 2), axes(ax)
+    plane = _Plane(ax, scene, shown)
     heights = plane.log_density()
     marginal = scene.components.marginal(shown)
     peaks = queries.ask(queries.score_samples, marginal, marginal.components.means)
@@ -90,29 +88,36 @@ def density(
     ax.figure.colorbar(filled, ax=ax, label="log-density")
     rows = scene.parts[0]
     ax.plot(*rows.sample(shown)[0].T, marker="o", color=INK, **layers.dot_style(rows, scale=0.55))
-    layers.draw_outliers(ax, layers.outliers(scene, shown), limits)
+    layers.draw_outliers(ax, layers.outliers(scene, shown), plane.limits)
     return ax
 
 
 class _Plane:
     """A grid over two columns, and the model that applies on it."""
 
-    def __init__(self, scene: Scene, columns: list[int], limits: Array) -> None:
-        self.mesh = np.meshgrid(*(np.linspace(low, high, _GRID) for low, high in limits))
+    def __init__(self, ax: Axes, scene: Scene, columns: list[int]) -> None:
+        self.limits = layers.frame(ax, scene, columns)
+        self.mesh = np.meshgrid(*(np.linspace(low, high, _GRID) for low, high in self.limits))
         points = np.dstack(self.mesh).reshape(-1, 2)
         if len(scene.names) == 2:
             self._model, self._points = scene.model, points[:, columns]
-            self._groups = None
+            count = len(scene.model.classes) or scene.model.mixtures[0].n_components
+            self._groups = scene.lumped(np.arange(count))
         else:
             self._model, self._points = scene.components.marginal(columns), points
             self._groups = scene.components.groups
 
     def log_density(self) -> Array:
-        return queries.ask(queries.score_samples, self._model, self._points).reshape(_GRID, _GRID)
+        return self._image(queries.score_samples, lambda scores: scores)
 
-    def posteriors(self) -> Array:
-        """An image for each group."""
-        shares = queries.ask(queries.predict_proba, self._model, self._points).T
-        if self._groups is not None:
-            shares = (np.arange(self._groups.max() + 1)[:, None] == self._groups) @ shares
-        return shares.reshape(-1, _GRID, _GRID)
+    def posteriors(self) -> tuple[Array, Array]:
+        """The groups, and an image for each."""
+        groups = np.unique(self._groups)
+        members = 1.0 * (groups[:, None] == self._groups)
+        return groups, self._image(queries.predict_proba, lambda shares: members @ shares.T)
+
+    def _image(self, query: Callable[..., Array], reduce: Callable[[Array], Array]) -> Array:
+        """In strips, so that hundreds of classes need little memory."""
+        strips = np.array_split(self._points, 1 + len(self._groups) // 30)
+        found = np.hstack([reduce(queries.ask(query, self._model, strip)) for strip in strips])
+        return found.reshape(*found.shape[:-1], _GRID, _GRID)

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jinja2
-import numpy as np
 import pandas as pd
 
 from gaussmix._files import StrPath, atomic_write
@@ -69,7 +68,7 @@ def report(
         notes=[notes] if isinstance(notes, str) else notes,
         scene=scene,
         noun="class" if model.is_classifier else "cluster",
-        n_groups=len(np.unique(scene.components.groups)),
+        n_groups=len(model.classes) or len(scene.components.groups),
         mixture=None if model.is_classifier else model.mixtures[0],
         ranking=model.ranking,
         pictures=[_picture(panel) for panel in panels(model, X, y, test, None, sample_weight)],

@@ -1,6 +1,6 @@
 """A model and its rows, in the terms that every plot needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Number
@@ -23,6 +23,7 @@ Names = Sequence[str] | None
 
 MOST_DRAWN = 20_000
 _FEWEST_PER_GROUP = 200
+MOST_LABELS = 30  # The rest are drawn as one group.
 NO_LABEL = -1
 
 
@@ -35,6 +36,7 @@ class Rows:
     predicted: Array
     outlying: Array
     truth: Array | None = None
+    accuracy: float | None = None
 
     @property
     def groups(self) -> Array:
@@ -43,12 +45,6 @@ class Rows:
     @property
     def n_outliers(self) -> int:
         return int(self.outlying.sum())
-
-    @property
-    def accuracy(self) -> float | None:
-        if self.truth is None or not (labelled := self.truth != NO_LABEL).any():
-            return None
-        return float(np.mean(self.truth[labelled] == self.predicted[labelled]))
 
     @cached_property
     def drawn(self) -> Array:
@@ -79,10 +75,20 @@ class Scene:
         self.model, self.components = model, Components.of(model)
         self.label_name = getattr(y, "name", None)
         self.labels: dict[int, Any] = dict(enumerate(model.classes))  # by group
+        self.rare = np.empty(0, int)  # The first of these groups stands for them all.
+        self._find_rare([mixture.n_rows for mixture in model.mixtures])
+        self.components = self.components._replace(groups=self.lumped(self.components.groups))
         named = zip(("train", "test"), tables, strict=False)
         self.parts = [self._rows(name, *table) for name, table in named]
 
+    def lumped(self, groups: Array) -> Array:
+        return (
+            np.where(np.isin(groups, self.rare), self.rare[0], groups) if len(self.rare) else groups
+        )
+
     def group_name(self, group: int) -> str:
+        if group in self.rare:
+            return f"{len(self.rare):,} rarer labels"
         if group not in self.labels:
             return "no label" if group == NO_LABEL else f"cluster {group}"
         name = str(label := self.labels[group])
@@ -110,6 +116,13 @@ class Scene:
             )
         return positions
 
+    def principal_axes(self, columns: Sequence[int]) -> Iterator[tuple[int, Any, Array, Array]]:
+        """In some columns, each drawn component's group, centre, sds along its axes, and axes."""
+        variances, directions = np.linalg.eigh(self.components.blocks(columns))
+        centres, sds = self.components.means[:, list(columns)], np.sqrt(variances.clip(0))
+        found = zip(self.components.groups, centres, sds, directions, strict=True)
+        return (each for each in found if each[0] not in self.rare)
+
     def limits(self, column: int, reach: float = 2.5) -> tuple[float, float]:
         """Room for the rows and for `reach` sds of each component, but not for far outliers."""
         means, sds = self.components.means[:, column], self.components.sds[:, column]
@@ -127,7 +140,8 @@ class Scene:
     def _looks(self) -> dict[int, int]:
         """Labels go first, in their own order, so that each looks the same under any model."""
         clusters = range(self.components.groups.max() + 1)
-        return {group: i for i, group in enumerate(dict.fromkeys([*self.labels, *clusters]))}
+        groups = [group for group in [*self.labels, *clusters] if group not in self.rare]
+        return {group: i for i, group in enumerate(dict.fromkeys(groups))}
 
     def _rows(self, name: str, X: Array | None, y: Any) -> Rows:
         if X is None:
@@ -135,14 +149,23 @@ class Scene:
         predicted = queries.ask(queries.predict, self.model, X)
         if self.model.is_classifier:
             predicted = self._groups_of(predicted)
-        rows = Rows(name, X, predicted, queries.ask(queries.is_outlier, self.model, X))
+        rows = Rows(name, X, self.lumped(predicted), queries.ask(queries.is_outlier, self.model, X))
         if y is not None:
             if np.shape(y) != predicted.shape:
                 raise ValueError(f"X has {len(predicted)} rows, but y has the shape {np.shape(y)}.")
             if not self.labels:
                 self._match_clusters(pd.Series(y), predicted)
-            rows.truth = self._groups_of(y)
+            truth = self._groups_of(y)
+            rows.truth = self.lumped(truth)
+            if (labelled := truth != NO_LABEL).any():
+                rows.accuracy = float(np.mean(truth[labelled] == predicted[labelled]))
         return rows
+
+    def _find_rare(self, sizes: Any, clusters: Any = ()) -> None:
+        """From the size of each of `labels`. One that is matched to a cluster is never rare."""
+        if len(sizes) > MOST_LABELS + 1:
+            by_size = np.array(list(self.labels))[np.argsort(np.negative(sizes), kind="stable")]
+            self.rare = np.setdiff1d(by_size[MOST_LABELS:], clusters)[::-1]
 
     def _groups_of(self, labels: Any) -> Array:
         positions = pd.Index(list(self.labels.values())).get_indexer(pd.Index(labels))
@@ -159,6 +182,7 @@ class Scene:
         spare = iter(self.model.mixtures[0].n_components + np.arange(len(labels)))
         for code, label in enumerate(labels):
             self.labels[int(partners[code] if code in partners else next(spare))] = label
+        self._find_rare(np.bincount(codes), np.arange(self.model.mixtures[0].n_components))
 
 
 def as_floats(table: Any) -> Array:

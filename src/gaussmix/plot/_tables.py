@@ -61,8 +61,10 @@ def profiles(scene: Scene) -> Table:
         ["rows assigned", *(f"{count:,}" for count in counts)],
     ]
     if scene.model.is_classifier:
-        fits = [scene.model.mixtures[group] for group in groups]
-        rows.append(["components", *(f"{m.n_components}, {m.covariance_type}" for m in fits)])
+        fits = [f"{each.n_components}, {each.covariance_type}" for each in scene.model.mixtures]
+        rows.append(
+            ["components", *("" if group in scene.rare else fits[group] for group in groups)]
+        )
     for j, name in enumerate(scene.names):
         figures = zip(means[:, j], pooled.sds[:, j], scores[:, j], strict=True)
         rows.append([name, *(Cell(mean_and_sd(m, sd), _heat(z)) for m, sd, z in figures)])
@@ -74,10 +76,11 @@ def confusion(scene: Scene, rows: Rows) -> Table:
     groups = scene.components.pooled().groups
     labelled = rows.groups != NO_LABEL
     counts = pd.crosstab(rows.groups[labelled], rows.predicted[labelled])
+    right = {(group, group): _MARKED for group in groups if group not in scene.rare}
     body = [
         [
-            scene.labels[truth],
-            *(Cell(f"{n:,}", _MARKED if group == truth else None) for group, n in found.items()),
+            scene.group_name(truth) if truth in scene.rare else scene.labels[truth],
+            *(Cell(f"{n:,}", right.get((truth, group))) for group, n in found.items()),
         ]
         for truth, found in counts.reindex(columns=groups, fill_value=0).iterrows()
     ]
