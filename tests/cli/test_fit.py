@@ -228,3 +228,18 @@ def test_help_has_examples_and_imports_nothing_slow():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numpy", "pandas", "polars", "sklearn", "numba", "matplotlib"}
+
+
+def test_only_running_the_command_changes_the_process():
+    script = """
+import gc, signal
+def state():
+    return gc.get_threshold(), gc.isenabled(), signal.getsignal(signal.SIGTERM)
+before = state()
+import gaussmix.cli.classifying, gaussmix.cli.clustering, gaussmix.cli.saved
+assert state() == before
+gaussmix.cli.app = lambda **options: print(options["windows_expand_args"])
+gaussmix.cli.main()
+"""
+    source = Path(__file__).parents[2] / "src"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=source).strip() == b"False"

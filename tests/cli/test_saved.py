@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from io import StringIO
 from pathlib import Path
 
@@ -87,3 +90,27 @@ def test_predict_names_the_empty_rows_that_it_skips(gaussmix):
     result = gaussmix("predict m.json -", "Height(cm),Weight(kg)\n170,60\n,\nNA,NA\n160,50\n")
     assert "skipped 1 empty row: line 3" in result.stderr
     assert [row[:3] for row in result.stdout.splitlines()[1:]] == ["170", "NA,", "160"]
+
+
+def test_a_row_that_the_noise_takes_is_not_certain_of_a_cluster(gaussmix, groups):
+    groups.loc[7, "pay"] = 900_000
+    groups.to_csv("typo.csv", index=False)
+    fit = "fit typo.csv -k 3 --label kind --model m.json"
+    assert "noise_weight" not in gaussmix.json(f"{fit} --no-noise")
+    for scaling in ("", "--scale standard"):
+        assert gaussmix.json(f"{fit} {scaling}")["noise_weight"] > 0
+        probability = table(gaussmix("predict m.json typo.csv"))["probability"]
+        assert probability[7] < 1e-6
+        assert probability.drop(7).min() > 0.99
+
+
+@pytest.mark.parametrize("line", ["predict m.json groups.csv", "show m.json", "sample m.json"])
+def test_a_saved_model_needs_neither_scikit_learn_nor_pandas(gaussmix, groups, line):
+    gaussmix("fit groups.csv -k 2-4 --label kind --pca 2 --model m.json")
+    command = [sys.executable, "-X", "importtime", "-m", "gaussmix", *line.split()]
+    places = {"PYTHONPATH": str(Path(__file__).parents[2] / "src")}
+    done = subprocess.run(command, env=os.environ | places, capture_output=True, check=True)
+    assert done.stdout == gaussmix(line).stdout_bytes
+    imported = {each.split("|")[-1].strip() for each in done.stderr.decode().splitlines()}
+    assert "msgspec" in imported
+    assert not imported & {"sklearn", "pandas", "matplotlib"}

@@ -8,8 +8,8 @@ from gaussmix.cli.dataset import NO_LABEL, Dataset
 from gaussmix.cli.options import STANDARD, Modelling, Outputs, Reading, Selection
 from gaussmix.cli.results import Confusion, Section
 from gaussmix.cli.source import Source, open_source
-from gaussmix.cli.stores import connected
 from gaussmix.cli.terminal import listed
+from gaussmix.cli.workers import connected
 from gaussmix.model.fitted import Model
 from gaussmix.model.summary import summarise
 

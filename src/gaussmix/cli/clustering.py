@@ -10,8 +10,9 @@ from gaussmix.cli.dataset import Dataset, read_training
 from gaussmix.cli.options import STANDARD, Modelling, Outputs, Reading, Selection
 from gaussmix.cli.results import Confusion, Section
 from gaussmix.cli.source import open_source
-from gaussmix.cli.stores import Block, connected
+from gaussmix.cli.stores import Block
 from gaussmix.cli.terminal import note, verbosity
+from gaussmix.cli.workers import connected
 from gaussmix.engines import queries
 from gaussmix.estimators.uncertainty import TooFewRows
 from gaussmix.model.components.gaussian import layouts

@@ -13,15 +13,16 @@ import pandas as pd
 from gaussmix.cli import columns
 from gaussmix.cli.options import Selection
 from gaussmix.cli.source import Places, Source, remarks_on
-from gaussmix.cli.stores import Block, Result, Stage
+from gaussmix.cli.stores import Block, Stage, store_for
 from gaussmix.cli.terminal import counted, listed
+from gaussmix.cli.workers import Result, mapped
 from gaussmix.io import Table, TableError
 from gaussmix.io._parts import Part
 from gaussmix.io._table import folded
 
 NO_LABEL = ""
 _LACKS: dict[str, Callable[[Block], Any]] = {  # why a row may be left out
-    "no values": lambda block: columns.is_empty(block.X),
+    "no values": lambda block: columns.is_empty(block.X.to_numpy()),
     "a weight of 0": lambda block: block.weights is not None and block.weights == 0,
     "no label": lambda block: block.labels == NO_LABEL,
 }
@@ -63,7 +64,7 @@ class Dataset:
     """Rows in a store. An estimator takes them as one table; all else goes block by block."""
 
     def __init__(self, source: Source, label: str | None, stage: Stage[Tally], *items: Any) -> None:
-        self.source, self.label, self.store, self.total = source, label, source.new_store(), Tally()
+        self.source, self.label, self.store, self.total = source, label, store_for(source), Tally()
         self._strata = []
         for tally in self.store.fill(stage, *items):
             self.total.absorb(tally)
@@ -79,7 +80,7 @@ class Dataset:
 
     def each(self, work: Callable[..., Result], *first: Any) -> Iterator[Result]:
         """`work(*first, block)` for every block."""
-        return self.store.map(partial(work, *first), self.store.blocks())
+        return mapped(self.source.client, partial(work, *first), self.store.blocks())
 
     def find(self, test: Callable[..., Any], *first: Any) -> Places:
         """The rows for which `test(*first, block)` holds."""
@@ -97,19 +98,19 @@ class Dataset:
             raise ValueError(f"--holdout {share:g} of {rows} leaves none to test")
         return train, test
 
-    def in_memory(self, seed: int) -> Block:
-        """All the rows if they are there already, or few; else some drawn at random."""
+    def drawable(self, seed: int) -> Block:
+        """All the rows if they are in memory, or few; else a random draw. Labels are a Series."""
         rows, size = self, min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.columns))
-        if self.n_rows > size and not self.store.is_in_memory:
+        if self.n_rows > size and not self.source.is_whole:
             self.source.remark(f"figures use {size:,} of {self.n_rows:,} rows, drawn at random")
             rows = self._drawn(size / self.n_rows, seed, False, True)
         _, frames, labels, weights = zip(*rows.each(_same), strict=True)
-        return Block(
-            0,
-            pd.concat(frames).astype(np.float64),
-            None if labels[0] is None else np.concatenate(labels),
-            None if weights[0] is None else np.concatenate(weights),
-        )
+        X, y = pd.concat(frames).astype(np.float64), None
+        if self.label is not None:
+            name = self.label if self.source.first.has_header else None
+            y = pd.Series(np.concatenate(labels), X.index, object, name)
+            y = y.mask(y == NO_LABEL)
+        return Block(0, X, y, None if weights[0] is None else np.concatenate(weights))
 
     def too_many_labels(self) -> ValueError:
         count, rows = len(self.total.strata), self.total.strata.total()
@@ -149,23 +150,26 @@ def read_training(
 ) -> Dataset:
     """The rows that have something to teach a model, in the columns that were asked for."""
     first, special = source.first, [name for name in (label, selection.weights) if name is not None]
-    X, left_out = columns.features(
+    values, names, left_out = columns.cells(
         first,
         columns.split_names(first, selection.columns) if selection.columns else None,
         special + columns.split_names(first, selection.exclude),
     )
     if left_out:
         source.remark(f"left out {listed([f'{name} ({why})' for name, why in left_out.items()])}")
-    is_float32 = all(part.float32_columns.issuperset(X.columns) for part in source.parts)
-    again = partial(_features, list(X.columns), np.float32 if is_float32 else np.float64)
-    features = (lambda _: X) if source.new_store().is_in_memory else again
+    is_float32 = all(part.float32_columns.issuperset(names) for part in source.parts)
+    features = partial(_features, names, names, np.float32 if is_float32 else np.float64)
+    if source.is_whole:  # It has been parsed already.
+        features = partial(_frame, values, names)
     return _read(source, _Roles(features, label, selection.weights, lacks))
 
 
 def read_like(source: Source, train: Dataset, label: str | None) -> Dataset:
     """Every row, in the columns of the training rows."""
     found = columns.matching(source.first, train.columns, len(train.columns))
-    return _read(source, _Roles(partial(columns.renamed, columns=found), label, None, ()))
+    return _read(
+        source, _Roles(partial(_features, found, train.columns, np.float64), label, None, ())
+    )
 
 
 def _read(source: Source, roles: _Roles) -> Dataset:
@@ -182,8 +186,16 @@ def _read(source: Source, roles: _Roles) -> Dataset:
     return rows
 
 
-def _features(names: list[str], dtype: type, table: Table) -> pd.DataFrame:
-    return columns.features(table, names).frame.astype(dtype)
+def _features(found: list[str], names: list[str], dtype: type, table: Table) -> pd.DataFrame:
+    return _frame(columns.cells(table, found).values.astype(dtype, copy=False), names, table)
+
+
+def _frame(values: Any, names: list[str], table: Table) -> pd.DataFrame:
+    """With each row's line in the file as the index."""
+    lines = pd.RangeIndex(table.line(0), table.line(len(values) - 1) + 1)  # which takes no room
+    if table.lines is not None and len(lines) > len(values):
+        lines = table.lines[: len(values)].to_numpy()
+    return pd.DataFrame(values, lines, names, copy=False)
 
 
 def _parse(roles: _Roles, number: int, part: Part) -> tuple[Block | None, Tally]:
@@ -199,7 +211,7 @@ def _parse(roles: _Roles, number: int, part: Part) -> tuple[Block | None, Tally]
     )
     for lack in roles.lacks:
         if np.any(unfit := _LACKS[lack](block)):
-            tally.left_out[lack] = Places.of(number, block.X.index[unfit])
+            tally.left_out[lack] = block.places(unfit)
             block = block.take(~unfit)
     return _tallied(block, tally)
 
@@ -242,7 +254,7 @@ def _take_drawn(
 
 
 def _found(test: Callable[[Block], Any], block: Block) -> Places:
-    return Places.of(block.part, block.X.index[test(block)])
+    return block.places(test(block))
 
 
 def _has_label(label: str, block: Block) -> Any:

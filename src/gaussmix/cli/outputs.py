@@ -3,25 +3,26 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from gaussmix import persistence
 from gaussmix.cli import columns
-from gaussmix.cli.dataset import NO_LABEL, Dataset
 from gaussmix.cli.options import STANDARD, Outputs
 from gaussmix.cli.source import Places, Source, remarks_on
-from gaussmix.cli.stores import Block
 from gaussmix.cli.terminal import counted, listed, note
+from gaussmix.cli.workers import mapped
 from gaussmix.engines import queries
 from gaussmix.engines.queries import ask
 from gaussmix.io import TableError, atomic_write, check_output, output_format
 from gaussmix.io._parts import Part, find_files, would_find
 from gaussmix.io._write import with_added, write_pieces
 from gaussmix.model.fitted import Model
+
+if TYPE_CHECKING:  # It imports pandas, which `predict` does without.
+    from gaussmix.cli.dataset import Dataset
 
 _SUFFIXES = {"plot": (".png", ".svg", ".pdf"), "report": (".html", ".htm")}
 
@@ -58,7 +59,12 @@ def check(paths: Mapping[str, str | None], inputs: Sequence[str | None]) -> None
 
 
 def write_all(
-    wanted: Outputs, model: Model, train: Dataset, test: Dataset | None, seed: int, **extras: Any
+    wanted: Outputs,
+    model: Model,
+    train: "Dataset",
+    test: "Dataset | None",
+    seed: int,
+    **extras: Any,
 ) -> None:
     """`extras` are for the report."""
     source = train.source
@@ -66,14 +72,15 @@ def write_all(
         persistence.save(model, wanted.model)
         wrote(wanted.model, "the model")
     if wanted.assign:
-        write_results(wanted.assign, model, source, {name: name for name in train.columns})
+        write_results(wanted.assign, model, source, train.columns)
     if not (wanted.plot or wanted.report):
         return
     from gaussmix import plot  # Matplotlib is slow to import.
 
-    shown = [(rows.in_memory(seed), rows) for rows in (train, test) if rows]
-    (X, y), *others = [_drawable(*pair) for pair in shown]
-    drawn = {"X": X, "y": y, "sample_weight": shown[0][0].weights, "test": next(iter(others), None)}
+    shown = [rows.drawable(seed) for rows in (train, test) if rows]
+    _, X, y, weights = shown[0]
+    held_out = (shown[1].X, shown[1].labels) if test else None
+    drawn = {"X": X, "y": y, "sample_weight": weights, "test": held_out}
     if wanted.plot:
         figure = plot.overview(model, **drawn)
         with atomic_write(wanted.plot) as file:
@@ -86,21 +93,21 @@ def write_all(
             path=wanted.report,
             title=f"{kind} in {Path(source.name).name}",
             notes=[*source.notes, f"Rows are numbered by their {source.unit} in the file."],
-            row_labels=np.concatenate([block.X.index for block, _ in shown]).tolist(),
+            row_labels=np.concatenate([block.X.index for block in shown]).tolist(),
             **drawn,
             **extras,
         )
         wrote(wanted.report, "the report")
 
 
-def write_results(path: str, model: Model, source: Source, found: dict[str, Any]) -> None:
+def write_results(path: str, model: Model, source: Source, found: list[str]) -> None:
     """Every row and column of the table, followed by what the model says of each row."""
     work = partial(_piece, path, model, found, source.first.columns)
     written: list[_Piece] = []
 
     def cells() -> Iterator[pl.DataFrame]:
         numbers = range(len(source.parts))
-        for run, piece in filter(None, source.new_store().map(work, numbers, source.parts)):
+        for run, piece in filter(None, mapped(source.client, work, numbers, source.parts)):
             written.append(piece)
             yield run
 
@@ -114,7 +121,7 @@ def write_results(path: str, model: Model, source: Source, found: dict[str, Any]
     wrote(path, counted(n_rows, "row") + f" ({counted(flagged, 'outlier')})" * bool(flagged))
 
 
-def write_labels(path: str, model: Model, rows: Dataset, title: str) -> None:
+def write_labels(path: str, model: Model, rows: "Dataset", title: str) -> None:
     labels = partial(ask, queries.predict, model)
     runs = rows.each(lambda block: with_added(path, {title: labels(block.X)}, None)[0])
     write_pieces(path, runs, False, header=rows.source.first.has_header)
@@ -137,19 +144,22 @@ class _Piece(NamedTuple):
 
 
 def _piece(
-    path: str, model: Model, found: dict[str, Any], order: list[str], number: int, part: Part
+    path: str, model: Model, found: list[str], order: list[str], number: int, part: Part
 ) -> tuple[pl.DataFrame, _Piece] | None:
     if not len(table := part.read()):
         return None
     if odd := sorted(set(table.columns) ^ set(order)):
         raise TableError(f"{part.name} and the first file differ in the columns {listed(odd)}")
-    X = columns.renamed(table, found)
+    X = columns.cells(table, found).values
     added = _row_results(model, X)
     cells, renamed = with_added(path, added, table)
     if table.columns != order:
         cells = cells[[*(renamed.get(name, name) for name in order), *added]]
-    flagged, empty = np.sum(added.get("outlier", 0)), X.index[columns.is_empty(X)]
-    return cells, _Piece(len(X), int(flagged), Places.of(number, empty), renamed, remarks_on(table))
+    flagged, empty = (
+        np.sum(added.get("outlier", 0)),
+        Places.of(number, columns.is_empty(X), table.line),
+    )
+    return cells, _Piece(len(X), int(flagged), empty, renamed, remarks_on(table))
 
 
 def _row_results(model: Model, X: Any) -> dict[str, Any]:
@@ -167,11 +177,3 @@ def _row_results(model: Model, X: Any) -> dict[str, Any]:
         "log_density": ask(queries.score_samples, model, X),
         "outlier": ask(queries.is_outlier, model, X),
     }
-
-
-def _drawable(block: Block, rows: Dataset) -> tuple[pd.DataFrame, pd.Series | None]:
-    if block.labels is None:
-        return block.X, None
-    name = rows.label if rows.source.first.has_header else None
-    labels = pd.Series(block.labels, block.X.index, object, name)
-    return block.X, labels.mask(labels == NO_LABEL)

@@ -6,8 +6,8 @@ from gaussmix import persistence
 from gaussmix.cli import columns, outputs, terminal
 from gaussmix.cli.options import Reading
 from gaussmix.cli.source import open_source
-from gaussmix.cli.stores import connected
 from gaussmix.cli.terminal import counted, listed
+from gaussmix.cli.workers import connected
 from gaussmix.engines import queries
 from gaussmix.io import write_table
 from gaussmix.io._layout import unused_name

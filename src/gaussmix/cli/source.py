@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
 from gaussmix.cli.options import STANDARD, Reading
-from gaussmix.cli.stores import ClusterStore, DiskStore, Store
 from gaussmix.cli.terminal import note
 from gaussmix.io import Table, TableError, read_table
 from gaussmix.io._parts import Part, find_files, find_parts
@@ -26,8 +24,9 @@ class Places:
     first: tuple[tuple[int, int], ...] = ()
 
     @classmethod
-    def of(cls, part: int, lines: pd.Index) -> "Places":
-        return cls(len(lines), tuple((part, line) for line in lines[:_MOST_NAMED].tolist()))
+    def of(cls, part: int, mask: Any, line_of: Callable[[int], int]) -> "Places":
+        rows = np.flatnonzero(mask)
+        return cls(len(rows), tuple((part, int(line_of(row))) for row in rows[:_MOST_NAMED]))
 
     def __add__(self, other: "Places") -> "Places":
         first = sorted(self.first + other.first)[:_MOST_NAMED]
@@ -39,8 +38,13 @@ class Source:
     name: str
     parts: list[Part]
     first: Table  # the first part with rows, which settles the columns
-    new_store: Callable[[], Store]
+    client: Any  # of a Dask cluster, whose workers read the parts; or None
     notes: list[str] = field(default_factory=list)  # all that the user has been told of it
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all of it is in this process's memory."""
+        return len(self.parts) == 1 and not self.client
 
     @property
     def unit(self) -> str:
@@ -74,7 +78,6 @@ def remarks_on(table: Table) -> list[tuple[str, str]]:
 
 
 def open_source(name: str, reading: Reading, client: Any) -> Source:
-    """With a Dask client, its workers will read the parts."""
     options = reading._asdict()
     if reading.separator in ("tab", r"\t"):  # A tab is hard to type in a shell.
         options["separator"] = "\t"
@@ -86,8 +89,7 @@ def open_source(name: str, reading: Reading, client: Any) -> Source:
         name, parts = whole.name, [Part(whole.name, lambda: whole)]
     if (first := next(filter(len, (part.read() for part in parts)), None)) is None:
         raise TableError(f"{name}: there are no rows of data")
-    store = partial(ClusterStore, client) if client else DiskStore if len(parts) > 1 else Store
-    source = Source(name, parts, first, store)
+    source = Source(name, parts, first, client)
     for remark in remarks_on(first):
         source.remark(*remark)
     return source

@@ -3,20 +3,17 @@
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from operator import attrgetter, itemgetter
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gaussmix.cli.options import STANDARD
-from gaussmix.engines.threads import serially
+from gaussmix.cli.source import Places, Source
+from gaussmix.cli.workers import Result
 
-Result = TypeVar("Result")
 Stage = Callable[..., tuple["Block | None", Result]]  # rows to keep, if any, and facts about them
-_SECONDS_TO_CONNECT = 10
 
 
 class Block(NamedTuple):
@@ -26,6 +23,9 @@ class Block(NamedTuple):
     X: pd.DataFrame
     labels: Any = None  # a Categorical
     weights: Any = None
+
+    def places(self, mask: Any) -> Places:
+        return Places.of(self.part, mask, self.X.index.__getitem__)
 
     def take(self, mask: Any) -> "Block":
         if mask.all():
@@ -38,14 +38,10 @@ class Store:
 
     X: Any = None
     weights: Any = None
-    is_in_memory = True
 
-    def __init__(self) -> None:
+    def __init__(self, client: Any) -> None:
+        self._client = client
         self._kept: list[Any] = []
-
-    def map(self, work: Callable[..., Result], *items: Iterable[Any]) -> Iterator[Result]:
-        """As the built-in, wherever the rows are."""
-        return map(work, *items)
 
     def fill(self, stage: Stage[Result], *items: Iterable[Any]) -> Iterator[Result]:
         """As `map`, but keep the blocks and yield only the facts."""
@@ -55,7 +51,7 @@ class Store:
             yield facts
 
     def blocks(self) -> Iterator[Any]:
-        """Items for `map` or `fill`, whose work gets each as a `Block`."""
+        """Items for `mapped` or `fill`, whose work gets each as a `Block`."""
         return iter(self._kept)
 
     def labels(self) -> Any:
@@ -64,8 +60,6 @@ class Store:
 
 class DiskStore(Store):
     """Memory maps of files without names, which no crash leaves behind."""
-
-    is_in_memory = False
 
     def fill(self, stage: Stage[Result], *items: Iterable[Any]) -> Iterator[Result]:
         n_rows = 0
@@ -108,24 +102,6 @@ def _append(files: list[Any], contents: list[Any]) -> None:
 class ClusterStore(Store):
     """Dask workers, which read the files themselves and keep the rows."""
 
-    is_in_memory = False
-
-    def __init__(self, client: Any) -> None:
-        super().__init__()
-        self._client = client
-
-    def map(self, work: Callable[..., Result], *items: Iterable[Any]) -> Iterator[Result]:
-        """Only a few results are under way at a time, so they need not fit in memory together."""
-        client = self._client
-        ahead, waiting = 2 * sum(client.nthreads().values()), []
-        shared = client.submit(itemgetter(0), [work], pure=False)
-        for arguments in zip(*items, strict=True):
-            waiting.append(client.submit(_call, shared, *arguments, pure=False))
-            if len(waiting) > ahead:
-                yield waiting.pop(0).result()
-        while waiting:
-            yield waiting.pop(0).result()
-
     def fill(self, stage: Stage[Result], *items: Iterable[Any]) -> Iterator[Result]:
         import dask.dataframe as dd
 
@@ -158,33 +134,10 @@ class ClusterStore(Store):
         return da.concatenate([da.from_delayed(x, (np.nan,), dtype) for x in self._lazily(field)])
 
 
-@contextmanager
-def connected(scheduler: str | None, inputs: Iterable[str | None]) -> Iterator[Any]:
-    """A Dask client for work on these inputs, or None without a scheduler."""
-    if scheduler is None:
-        yield None
-        return
-    if any(name == STANDARD or Path(name).is_fifo() for name in inputs if name):
-        raise ValueError("--scheduler needs files, which the workers read for themselves")
-    try:
-        import dask
-        from distributed import Client
-    except ImportError:
-        raise ValueError("--scheduler needs Dask. Install the extra gaussmix[dask].") from None
-    try:
-        # A default client that fails to connect would stay the default.
-        client = Client(scheduler, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ValueError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from error
-    # The workers hold the rows already, so the engine need not keep them as well.
-    with client, dask.config.set({"scheduler": client, "gaussmix.keep": 0}):
-        yield client
+def store_for(source: Source) -> Store:
+    kind = ClusterStore if source.client else Store if source.is_whole else DiskStore
+    return kind(source.client)
 
 
 def _emptied(block: Block) -> Block:
     return block.take(np.zeros(len(block.X), bool))
-
-
-def _call(work: Callable[..., Result], *arguments: Any) -> Result:
-    with serially():
-        return work(*arguments)

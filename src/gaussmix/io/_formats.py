@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import polars as pl
 
 from gaussmix.io._errors import TableError
@@ -33,9 +32,9 @@ _READERS: dict[str, Callable[[io.BytesIO], Any]] = {
     "Parquet": pl.read_parquet,
     "npy": np.load,
     "Feather": pl.read_ipc,
-    "Stata": pd.read_stata,
+    "Stata": lambda file: _through_pandas(lambda pd: pd.read_stata(file)),
     "JSON lines": lambda file: pl.read_ndjson(file, infer_schema_length=None),
-    "JSON": lambda file: pd.DataFrame(json.load(file), dtype=object),
+    "JSON": lambda file: _through_pandas(lambda pd: pd.DataFrame(json.load(file), dtype=object)),
 }
 _ARFF_CELL = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[^\s,]+""")
 
@@ -53,10 +52,16 @@ def read_typed(data: bytes, kind: str) -> Table:
         cells = _READERS[kind](file)
     except ValueError as error:
         raise ValueError(f"it is {kind}, but not a table of rows and columns ({error})") from error
-    if isinstance(cells, pd.DataFrame):  # `from_pandas` needs PyArrow.
-        objects = cells.astype(object).where(cells.notna(), None).rename(columns=str)
-        cells = pl.DataFrame(objects.to_dict("list"), strict=False)
     return typed_table(cells)
+
+
+def _through_pandas(read: Callable[[Any], Any]) -> pl.DataFrame:
+    """`from_pandas` would need PyArrow."""
+    import pandas as pd  # slow to import, and rarely needed
+
+    cells = read(pd)
+    objects = cells.astype(object).where(cells.notna(), None).rename(columns=str)
+    return pl.DataFrame(objects.to_dict("list"), strict=False)
 
 
 def typed_table(cells: pl.DataFrame | np.ndarray, first_row: int = 0) -> Table:

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pandas as pd
 import polars as pl
 from numpy.typing import NDArray
 
@@ -18,11 +17,14 @@ from gaussmix.io._identifiers import is_identifier
 from gaussmix.io._numbers import Reading, doubtful_thousands, exact_numbers, settled, to_floats
 from gaussmix.io._totals import LAST_ROWS, find_total
 
+if TYPE_CHECKING:  # It is slow to import, and `gaussmix predict` does without it.
+    import pandas as pd
+
 
 class Features(NamedTuple):
     """Float columns with NaN for blanks, and the reason for each column that was left out."""
 
-    frame: pd.DataFrame
+    frame: "pd.DataFrame"
     left_out: dict[str, str]
 
 
@@ -74,8 +76,10 @@ class Table:
         return self.parsed if self.spell is None else self.spell().head(len(self))
 
     @cached_property
-    def frame(self) -> pd.DataFrame:
+    def frame(self) -> "pd.DataFrame":
         """All columns in order: numbers where nothing is lost by that, else as spelled."""
+        import pandas as pd
+
         typed = [settled(self.values_of(cells), cells) for cells in self.cells]
         return pd.DataFrame(
             {c.name: list(c) if c.dtype.is_nested() else c.to_numpy() for c in typed}
@@ -138,6 +142,16 @@ class Table:
         TableError
             For a stray cell in one of them, for a totals row, or if no column remains.
         """
+        import pandas as pd
+
+        values, left_out = self.numbers(columns, exclude)
+        frame = pd.DataFrame(values.to_numpy(writable=True), columns=values.columns, copy=False)
+        return Features(frame, left_out)
+
+    def numbers(
+        self, columns: Iterable[str] | None = None, exclude: Iterable[str] = ()
+    ) -> tuple[pl.DataFrame, dict[str, str]]:
+        """`features` as a polars frame, with null for blanks."""
         excluded = set(self.find_all(exclude))
         names = self.columns if columns is None else self.find_all(columns)
         readings = {name: self._read(name) for name in names if name not in excluded}
@@ -161,8 +175,7 @@ class Table:
                     f"empty the cell{', or exclude the column' * (columns is None)}",
                     ("exclude",) * (columns is None),
                 )
-        frame = pd.DataFrame(values.to_numpy(writable=True), columns=values.columns, copy=False)
-        return Features(frame, left_out)
+        return values, left_out
 
     def _matches(self, column: str, by_place: bool) -> list[str]:
         if column in self._by_name:
