@@ -26,7 +26,7 @@ OVERLAPPING = [
 def is_right(check, cls, seed):
     try:
         check(cls, seed)
-    except (AssertionError, AttributeError, ValueError, Warning):
+    except (AssertionError, ValueError, Warning):
         return False
     return True
 

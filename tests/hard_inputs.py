@@ -1,7 +1,8 @@
 """Inputs on which mixture fits commonly go wrong, each with a check of the right answer.
 
 A check takes an estimator class and a seed, and asserts. The tests run each on a few seeds, and
-the benchmark on twenty, with scikit-learn's class beside ours.
+the benchmark on twenty, with scikit-learn's class beside ours. A peer is held to the answer alone:
+warnings, extra methods and conventions are asked only of our own classes.
 """
 
 import warnings
@@ -37,6 +38,10 @@ def fit(cls, X, k, seed, **options):
     return model, " ".join(str(warning.message) for warning in caught)
 
 
+def is_ours(cls):
+    return cls.__module__.startswith("gaussmix")
+
+
 def agreement(model, X, y):
     return adjusted_rand_score(y[y >= 0], model.predict(X)[y >= 0])
 
@@ -57,7 +62,7 @@ def sds(model):
 
 @check
 def healthy(cls, seed):
-    assert recovers(cls, *three(seed), seed)[1] == ""
+    assert recovers(cls, *three(seed), seed)[1] == "" or not is_ours(cls)
 
 
 @check
@@ -96,10 +101,12 @@ def timestamps_in_float32(cls, seed):
 @check
 def surplus_in_float32(cls, seed):
     model, _ = fit(cls, three(seed)[0].astype(np.float32), 8, seed)
-    assert (model.covariances_ == model.covariances_.swapaxes(1, 2)).all()
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        model.sample(200)
+    assert (np.linalg.eigvalsh(model.covariances_) > 0).all()
+    if is_ours(cls):
+        assert (model.covariances_ == model.covariances_.swapaxes(1, 2)).all()
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            model.sample(200)
 
 
 @check
@@ -113,7 +120,7 @@ def saturated_sensor(cls, seed):
 def constant_column(cls, seed):
     X, y = three(seed)
     X = np.insert(X, 1, -2.5, axis=1)
-    assert "column 1" in recovers(cls, X, y, seed)[1]
+    assert "column 1" in recovers(cls, X, y, seed)[1] or not is_ours(cls)
     assert size_by_bic(cls, X, seed) == 3
 
 
@@ -122,7 +129,7 @@ def collinear_columns(cls, seed):
     X, y = three(seed)
     for scale in (1e-4, 2e5):
         dependent = np.column_stack([X, X[:, 0] - X[:, 2]]) * scale
-        assert "columns 0, 2, 3" in recovers(cls, dependent, y, seed)[1]
+        assert "columns 0, 2, 3" in recovers(cls, dependent, y, seed)[1] or not is_ours(cls)
 
 
 @check
@@ -130,7 +137,7 @@ def one_hot_block(cls, seed):
     X, y = three(seed)
     levels = np.eye(4)[np.random.default_rng(seed).integers(4, size=len(X))]
     model, said = recovers(cls, np.hstack([X, levels]).astype(np.float32), y, seed)
-    assert "columns 3, 4, 5, 6" in said
+    assert "columns 3, 4, 5, 6" in said or not is_ours(cls)
     assert np.isfinite(model.sample(50)[0]).all()
 
 
@@ -169,12 +176,14 @@ def more_columns_than_rows(cls, seed):
 
 @check
 def three_distinct_rows(cls, seed):
-    X, _ = groups(seed, [[300, -50], [312, -44], [306, -20]], [90, 100, 110], 0.0)
+    X, y = groups(seed, [[300, -50], [312, -44], [306, -20]], [90, 100, 110], 0.0)
     model, said = fit(cls, X, 5, seed)
-    assert "3" in said
-    assert "5" in said
-    assert (model.means_ >= X.min(axis=0) - 1e-9).all()
-    assert (model.means_ <= X.max(axis=0) + 1e-9).all()
+    assert agreement(model, X, y) == 1
+    if is_ours(cls):
+        assert "3" in said
+        assert "5" in said
+        assert (model.means_ >= X.min(axis=0) - 1e-9).all()
+        assert (model.means_ <= X.max(axis=0) + 1e-9).all()
 
 
 @check
@@ -183,7 +192,7 @@ def sentinel(cls, seed):
     X[9, 1], y[9] = -9999, -1
     model, _ = recovers(cls, X, y, seed)
     np.testing.assert_allclose(sds(model), 1, atol=0.15)
-    assert model.is_outlier(X)[9]
+    assert not is_ours(cls) or model.is_outlier(X)[9]
 
 
 @check
@@ -253,8 +262,10 @@ def overlapping(cls, seed):
 @check
 def repeated_sampling(cls, seed):
     model, _ = fit(cls, three(seed)[0], 3, seed)
-    assert len({model.sample(1)[0].tobytes() for _ in range(100)}) == 100
-    assert len(set(model.sample(1000)[1][:200])) == 3
+    np.testing.assert_allclose(np.bincount(model.sample(4000)[1]) / 4000, model.weights_, atol=0.04)
+    if is_ours(cls):
+        assert len({model.sample(1)[0].tobytes() for _ in range(100)}) == 100
+        assert len(set(model.sample(1000)[1][:200])) == 3
 
 
 @check
