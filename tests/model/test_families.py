@@ -1,11 +1,31 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_iris
 
 from gaussmix import GaussianMixture
 from gaussmix.model.components.gaussian.families import ALIASES, NAMES
 from tests.generators import clusters, with_blanks
 from tests.reference import data_set, needs_reference, read_json
+
+# The log-likelihood and parameter count that mclust 6.0.0 reaches on iris by EM from the species,
+# without regularisation. Its VVE answer is no maximum, so that value is where BFGS goes from it.
+IRIS = {
+    "EII": (-401.8021758, 15),
+    "VII": (-384.3140951, 17),
+    "EEI": (-361.4255220, 18),
+    "VEI": (-339.4687273, 20),
+    "EVI": (-340.0855807, 24),
+    "VVI": (-306.8604605, 26),
+    "EEE": (-256.3540431, 24),
+    "VEE": (-237.5601628, 26),
+    "EVE": (-234.1402351, 30),
+    "VVE": (-214.0532078, 32),
+    "EEV": (-214.8503789, 36),
+    "VEV": (-186.0732834, 38),
+    "EVV": (-205.5358808, 42),
+    "VVV": (-180.1854771, 44),
+}
 
 
 def assert_in_family(covariances, name):
@@ -26,16 +46,25 @@ def assert_in_family(covariances, name):
         assert_allclose(covariances @ covariances[0], covariances[0] @ covariances, atol=1e-8)
 
 
+def exact_fit(X, labels, name):
+    options = {"reg_covar": 0, "accelerate": False, "tol": 1e-14, "max_iter": 20_000}
+    model = GaussianMixture(max(labels) + 1, covariance_type=name, **options)
+    return model.fit(X, init_labels=labels)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_family_reaches_the_known_maximum_on_iris(name):
+    X, species = load_iris(return_X_y=True)
+    model = exact_fit(X, species, name)
+    assert (model.score(X) * len(X), model.n_parameters_) == pytest.approx(IRIS[name], abs=1e-5)
+
+
 @needs_reference
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("data", ["iris", "faithful"])
 def test_each_family_matches_the_exact_oracle(data, name):
     X, exact = data_set(data)[0], read_json("mclust/exact.json")[data]
-    expected, labels = exact["families"][name], exact["start"]
-    options = {"reg_covar": 0, "accelerate": False, "tol": 1e-14, "max_iter": 20_000}
-    model = GaussianMixture(max(labels) + 1, covariance_type=name, **options).fit(
-        X, init_labels=labels
-    )
+    model, expected = exact_fit(X, exact["start"], name), exact["families"][name]
     assert model.score(X) * len(X) == pytest.approx(expected["log_likelihood"], abs=1e-5)
     assert model.n_parameters_ == expected["n_parameters"]
     if "covariances" in expected:
