@@ -45,7 +45,9 @@ def test_textbook_mode_equals_scikit_learn(kind, n, d, max_iter, tol):
     theirs = sklearn.mixture.GaussianMixture(**options).fit(X)
     assert_same_fit(ours, theirs)
     assert (ours.n_iter_, ours.converged_) == (theirs.n_iter_, theirs.converged_)
-    assert_allclose(ours.lower_bounds_, theirs.lower_bounds_, rtol=1e-9)
+    trace = getattr(theirs, "lower_bounds_", [theirs.lower_bound_])  # new in scikit-learn 1.7
+    assert len(ours.lower_bounds_) == ours.n_iter_
+    assert_allclose(ours.lower_bounds_[-len(trace) :], trace, rtol=1e-9)
     for method in ("predict", "predict_proba", "score_samples", "score", "aic", "bic"):
         assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), 1e-9, 1e-9)
 
