@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_info
 
 from gaussmix.engines.threads import thread_count
 
-ALL = ["iteration", "scoring", "footprint", "defaults", "search", "estimators", "uncertainty"]
-ALL += ["features", "peers", "tables", "cli", "plots", "large"]
+ALL = ["iteration", "scoring", "footprint", "defaults", "real", "search", "estimators"]
+ALL += ["uncertainty", "features", "peers", "tables", "cli", "plots", "large"]
 
 
 def main():
