@@ -170,6 +170,14 @@ def test_the_file_is_strict_json_and_does_not_grow_with_the_rows(tmp_path):
     assert sizes[1] < 2 * sizes[0]
 
 
+def test_a_variational_model_made_by_hand_is_not_saved_as_an_unreadable_file(reload):
+    fitted, model = GaussianMixture(2).fit(X), BayesianGaussianMixture(2)
+    for name in ("weights_", "means_", "covariances_", "precisions_cholesky_"):
+        setattr(model, name, getattr(fitted, name))
+    with pytest.raises(ValueError, match="set by hand"):
+        reload(model)
+
+
 def test_a_failed_save_leaves_the_old_file(tmp_path):
     path = tmp_path / "model.json"
     path.write_text("old")

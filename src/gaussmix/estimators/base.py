@@ -42,7 +42,8 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
         """A fitted estimator around a `model_`. The model's own options override `defaults`."""
         own = {"n_components": model.n_components, "covariance_type": model.covariance_type}
         estimator = super().from_model(model.with_options(**own), **defaults)
-        parameters.check_parameters(estimator)
+        if model.options:  # They may come from a file.
+            parameters.check_parameters(estimator)
         return estimator
 
     @property

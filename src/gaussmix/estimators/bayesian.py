@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from gaussmix._files import StrPath
 from gaussmix.estimators.adapter import warn_if_unconverged
 from gaussmix.estimators.gaussian import ConditionableMixture
 from gaussmix.estimators.validation import parameters
@@ -120,6 +121,12 @@ class BayesianGaussianMixture(ConditionableMixture):
             warn_about_data(self, profile, 1, model.family.is_diagonal)
         warn_if_unconverged(model)
         return self
+
+    def save(self, path: StrPath) -> None:
+        """As `GaussianMixture.save`."""
+        if self.model_.prior is None:
+            raise ValueError("Attributes that were set by hand have no prior to save with them.")
+        super().save(path)
 
     def _chosen_priors(self) -> ChosenPriors:
         d, kind = self.n_features_in_, self.covariance_type

@@ -41,7 +41,7 @@ def read(path: StrPath) -> Model:
         for migrate in MIGRATIONS[version - 1 :]:
             document = migrate(document)
         return schema.model_in(document)
-    except (ValueError, TypeError, LookupError, OverflowError) as error:
+    except (msgspec.DecodeError, ValueError, TypeError, LookupError, OverflowError) as error:
         raise damaged(path, error) from error
 
 
@@ -54,7 +54,7 @@ def _document(path: StrPath) -> dict[str, Any]:
         document = msgspec.json.decode(Path(path).read_text("utf-8-sig"))
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise FileError(
             f"{path} is not a gaussmix model file, or is damaged: it is not JSON ({error})"
         ) from error

@@ -74,10 +74,11 @@ def host_values(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Ar
             if place := _first_text_cell(X):
                 raise type(error)(f"{error}. {place}") from None
             raise
-    # scikit-learn's search for names would take a third of a small prediction.
     own = vars(estimator)
-    is_alike = ready and "feature_names_in_" not in own and own.get("n_features_in_") == X.shape[1]
-    if not is_alike:
+    is_nameless = ready and "feature_names_in_" not in own
+    if is_nameless and (reset or own.get("n_features_in_") == X.shape[1]):
+        estimator.n_features_in_ = X.shape[1]  # Looking for names would double a small prediction.
+    else:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     return values
 
