@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOURCE = ROOT / "src"
 # From the bottom up. A layer imports only from itself and from those on earlier lines.
 LAYERS = [
-    {"_numba", "_files"},
+    {"_numba", "_blas", "_files"},
     {"model"},
     {"engines"},
     {"fitting"},
