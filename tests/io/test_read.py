@@ -42,6 +42,7 @@ SPELLINGS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "units": CLEAN.replace("b\n", "b\ncm,kg\n"),
     "no units": CLEAN.replace("b\n", "b\n-,-\n"),
+    "no units beside text": "n,a,b\n,-,-\nx,1.5,1200.25\ny,-2.5,30\nz,3,4.5\n",
     "one unit": CLEAN.replace("b\n", "b\ncm,-\n"),
     "comments": "# made today\n" + CLEAN.replace("3,", "# checked\n3,"),
     "savetxt": "# " + CLEAN.replace(",", " "),

@@ -158,7 +158,8 @@ def _find_header(rows: Rows, sample: list[list[str]], numeric: list[int]) -> tup
         return 0, max(headings, default=0) if numeric else 0
     under = rows.get(header + 1, [""])
     has_units = header + 1 in headings and _are_units(under, numeric)
-    return header, header + (has_units or all(map(_DASHES.fullmatch, under)))
+    only_dashes = 0 < count_filled(under) == sum(bool(_DASHES.fullmatch(cell)) for cell in under)
+    return header, header + (has_units or only_dashes)
 
 
 def _are_units(row: list[str], numeric: list[int]) -> bool:

@@ -54,8 +54,10 @@ def tidy(
 
 def _reject_ditto_marks(cells: pl.DataFrame, lines: pl.Series, layout: Layout) -> None:
     """Two lone quotes make one cell of all between them: rows of numbers, or one separator."""
-    worded = set(range(cells.width)).difference(layout.numeric)
-    if not (worded and (separator := layout.separator)):
+    worded, separator = set(range(cells.width)).difference(layout.numeric), layout.separator
+    if not separator or not any(
+        cells.to_series(i).str.contains(separator, literal=True).any() for i in worded
+    ):
         return
     text, edge = pl.nth(*worded), rf"[\x{ord(separator):02x}\n]"
     rows = text.str.contains(rf"(?s)^{edge}.*\d.*{edge}$") & text.str.contains("\n")
