@@ -91,8 +91,7 @@ def test_the_default_regressor_takes_as_many_components_as_a_long_curve_needs():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 60, (3000, 1))
     y = np.sin(x[:, 0]) + rng.normal(0, 0.1, 3000)
-    with pytest.warns(SearchLimitWarning, match="tried, 32"):
-        assert GaussianMixtureRegressor(random_state=0).fit(x, y).score(x, y) > 0.9
+    assert GaussianMixtureRegressor(random_state=0).fit(x, y).score(x, y) > 0.95
     with pytest.warns(SearchLimitWarning, match="tried, 4"):
         GaussianMixtureRegressor(range(1, 5), random_state=0).fit(x[x[:, 0] < 20], y[x[:, 0] < 20])
 

@@ -143,7 +143,7 @@ def test_weights_that_sum_to_one_give_the_same_fit_as_counts():
     assert_allclose(shared.covariances_, counted.covariances_, atol=1e-8)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("sentinel", [False, True])
 def test_two_rare_clusters_are_told_apart(seed, sentinel):
     X, _ = groups(seed, [[0, 0, 0, 0], [12, 0, 0, 0], [0, 12, 0, 0]], [100_000, 20, 20])

@@ -96,7 +96,7 @@ class Selection(NamedTuple):
 class Modelling(NamedTuple):
     k: Annotated[
         str | None,
-        option(MODEL, "K", "Components: a number, or a range to search. Default: 1-9.", "-k"),
+        option(MODEL, "K", "Components: a number, or a range to search. Default: from 1 up.", "-k"),
     ] = None
     covariance: Annotated[
         str | None,

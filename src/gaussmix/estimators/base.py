@@ -33,6 +33,8 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
     _stream: Stream | None = None
     _prior: Priors | None = None
     _moments: Moments | None = None
+    _unfloored: Array | None = None
+    _floored: Array | None = None  # the `covariances_` that they go with
     _n_rows = np.inf
     _n_samplings = 0
     _fitted_type: str | None = None
@@ -55,10 +57,12 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
         # There is no count yet if the attributes were set by hand.
         if own.setdefault("n_features_in_", d := components.means.shape[1]) != d:
             raise ValueError(f"means_ should have {self.n_features_in_} columns.")
+        is_edited = self._floored is None or not np.array_equal(self._floored, self.covariances_)
         return FittedMixture(
             components,
             self.covariance_type,
             noise=self._noise,
+            unfloored=None if is_edited else self._unfloored,
             n_rows=self._n_rows,
             converged=bool(own.get("converged_", True)),
             lower_bounds=tuple(own.get("lower_bounds_", ())),
@@ -130,7 +134,8 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
         self.n_iter_, self.lower_bound_ = len(self.lower_bounds_), model.lower_bound
         self._n_rows, self._n_samplings = model.n_rows, model.n_samplings
         self._stream, self._prior, self._moments = model.stream, model.prior, model.moments
-        self._fitted_type = model.covariance_type
+        self._fitted_type, self._unfloored = model.covariance_type, model.unfloored
+        self._floored = None if model.unfloored is None else self.covariances_.copy()
 
     def _resumable(self) -> FittedMixture:
         changed = self._fitted_type not in (None, self.covariance_type)

@@ -13,7 +13,7 @@ from gaussmix.estimators.validation.checks import unchanged_on_failure, warn_abo
 from gaussmix.estimators.validation.inputs import start_labels
 from gaussmix.fitting.models import as_variational_model, rows_constant
 from gaussmix.fitting.progress import watching_runs
-from gaussmix.fitting.tasks.variational import ChosenPriors, VariationalProcedure
+from gaussmix.fitting.tasks.variational import ChosenPriors, VariationalFitter
 from gaussmix.model.arguments import NONE, POSITIVE, float_array, one_of
 from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.components.gaussian.families import ALIASES
@@ -108,7 +108,7 @@ class BayesianGaussianMixture(ConditionableMixture):
             settings = parameters.settings_of(self, self.n_components, self.covariance_type)
             chosen = self._chosen_priors()
             with watching_runs(self.verbose, self.verbose_interval) as watch:
-                procedure = VariationalProcedure(profile, settings, rng, watch)
+                procedure = VariationalFitter(profile, settings, rng, watch)
                 if resuming and self._prior and self._moments:
                     pairs = zip(chosen, self._prior, strict=True)
                     priors = Priors._make(old if new is None else new for new, old in pairs)

@@ -14,10 +14,11 @@ from gaussmix.estimators.validation import parameters
 from gaussmix.estimators.validation.checks import unchanged_on_failure, warn_about_data
 from gaussmix.estimators.validation.host import naming_cells
 from gaussmix.estimators.validation.inputs import open_engine, start_labels
-from gaussmix.fitting.fit import Procedure
-from gaussmix.fitting.models import as_fit, as_model, streamed
+from gaussmix.fitting.fit import Fitter
+from gaussmix.fitting.models import as_fit, as_model
 from gaussmix.fitting.progress import watching_runs
 from gaussmix.fitting.starts.given import Given
+from gaussmix.fitting.streaming import streamed
 from gaussmix.model.arguments import COVARIANCE_TYPE, check, float_array, proportions
 from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.components.gaussian.mixture import Mixture
@@ -194,13 +195,9 @@ class GaussianMixture(ConditionableMixture):
             if settings.fixed is not None and not resuming:
                 _check_has_values(settings.fixed, given)
             with watching_runs(self.verbose, self.verbose_interval) as watch:
-                procedure = Procedure(profile, settings, rng, watch)
-                fit = (
-                    procedure.resume(as_fit(self._resumable()))
-                    if resuming
-                    else procedure.fit(given)
-                )
-            self._adopt(model := as_model(fit, self.covariance_type, profile))
+                fitter = Fitter(profile, settings, rng, watch)
+                fit = fitter.resume(as_fit(self._resumable())) if resuming else fitter.fit(given)
+            self._adopt(model := as_model(fitter.em, fit, self.covariance_type, profile))
         if self.reg_covar == "auto":
             warn_about_data(self, profile, self.n_components, model.family.is_diagonal)
         warn_if_unconverged(model)

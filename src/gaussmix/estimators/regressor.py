@@ -36,7 +36,7 @@ class GaussianMixtureRegressor(MultiOutputMixin, RegressorMixin, Adapter):
     Parameters
     ----------
     n_components : int, list of int or "auto"
-        A list is searched by BIC. "auto" is 1..9, and then some sizes up to 32 if 9 wins.
+        A list is searched by BIC. "auto" is 1..9, and then more for as long as BIC improves.
     covariance_type : str or "auto"
         "auto" chooses among the 14 families by BIC.
     reg_covar, noise, random_state, verbose, n_jobs, device

@@ -22,8 +22,7 @@ from gaussmix.estimators.validation.checks import (
 from gaussmix.estimators.validation.inputs import open_engine
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.selection.choice import largest_shape, search
-from gaussmix.fitting.selection.search import DEFAULT_SIZES
-from gaussmix.model.arguments import COVARIANCE_TYPE, integer, listed, one_of, one_or_several
+from gaussmix.model.arguments import AUTO, COVARIANCE_TYPE, integer, listed, one_of, one_or_several
 from gaussmix.model.components.gaussian.families import NAMES
 from gaussmix.model.criteria import CRITERIA
 from gaussmix.model.fitted import FittedSearch, Ranking
@@ -44,7 +43,8 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
 
     Parameters
     ----------
-    n_components : int or list of int
+    n_components : int, list of int or "auto"
+        "auto" is 1..9, and then more for as long as the criterion improves, up to 128.
     covariance_types : "all", str or list of str
         "all" is the 14 three-letter families.
     criterion : {"bic", "aic", "icl"}
@@ -64,7 +64,7 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
         Both as one plain value.
     """
 
-    n_components: int | Iterable[int] = DEFAULT_SIZES
+    n_components: int | Iterable[int] | Literal["auto"] = "auto"
     covariance_types: str | Iterable[str] = "all"
     criterion: str = "bic"
     _: KW_ONLY
@@ -81,19 +81,17 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
         """Search on the rows of X, of shape (n, d). y is ignored; weights are frequencies."""
         parameters.check_parameters(
             self,
-            n_components=one_or_several(integer(1)),
+            n_components=one_or_several(integer(1)) | AUTO,
             covariance_types=one_of("all") | one_or_several(COVARIANCE_TYPE),
             criterion=one_of(*CRITERIA),
             max_iter=integer(1),
         )
-        sizes, types = (
-            sorted(set(map(int, listed(self.n_components)))),
-            listed(self.covariance_types),
-        )
+        is_open, types = AUTO.accepts(self.n_components), listed(self.covariance_types)
+        sizes = None if is_open else sorted(set(map(int, listed(self.n_components))))
         types = list(NAMES if types == ["all"] else dict.fromkeys(map(str, types)))
         with unchanged_on_failure(self):
             engine = open_engine(self, X, sample_weight, reset=True, min_rows=2)
-            check_fittable(self, engine, sizes[0])
+            check_fittable(self, engine, sizes[0] if sizes else 1)
             rng, settings = parameters.generator(self.random_state), parameters.settings_of(self)
             profile = DataProfile(engine, largest_shape(engine, sizes, types), rng)
             model = search(profile, sizes, types, self.criterion, settings, rng, self.verbose)
@@ -101,7 +99,7 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
         if self.reg_covar == "auto":
             warn_about_data(self, profile, 1, model.best.family.is_diagonal)
         if model.is_at_limit:
-            warnings.warn(limit_note(sizes[-1]), SearchLimitWarning, stacklevel=2)
+            warnings.warn(limit_note(model.best.n_components), SearchLimitWarning, stacklevel=2)
         warn_if_unconverged(model.best)
         return self
 

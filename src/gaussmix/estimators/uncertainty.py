@@ -200,7 +200,7 @@ def likelihood_ratio_test(
     profile, n_rows = test.profile, test.n_rows
     if test.em.fixed is not None:
         raise ValueError("The test adds a component, so it cannot hold parameters fixed.")
-    if not profile.has_rows_for(model.n_components + 1, test.em.family, None):
+    if not profile.has_rows_for(model.n_components + 1, test.em.kind, None):
         raise TooFewRows(
             f"The test needs more than {n_rows:,} rows to fit {model.n_components + 1} components "
             f"with {model.covariance_type} covariance; on so few it would reject too often."
@@ -239,9 +239,10 @@ def _prepare(
     profile = DataProfile(engine, family.matrix_shape(count + 1, engine.n_columns), rng)
     settings = parameters.settings_of(model, count, fitted.covariance_type)
     _check_same_rows(fitted, profile, settings.weight_prior)
-    em = em_of(fitted, settings, profile.regulariser(settings.reg_covar, family))
+    em = em_of(fitted, settings, profile.regulariser(settings.reg_covar, settings.kind))
     weights = row_weights(engine.on_host(sample_weight), engine.n_rows)
-    return model, kind(profile, em, fitted.components, weights), rng
+    counts = None if weights is None else weights / engine.weight_unit
+    return model, kind(profile, em, fitted.components, counts), rng
 
 
 def _check_same_rows(model: FittedMixture, profile: DataProfile, weight_prior: float) -> None:
@@ -249,13 +250,13 @@ def _check_same_rows(model: FittedMixture, profile: DataProfile, weight_prior: f
     if not (bounds := model.lower_bounds) or model.stream is not None:
         return
     refusal = "X and sample_weight must be what the model was fitted to, but"
-    n_rows = profile.counted_rows
+    n_rows = profile.total
     if abs(n_rows - model.n_rows) > 0.5:
         raise ValueError(f"{refusal} they count as {n_rows:,.0f} rows, not {model.n_rows:,.0f}.")
     if weight_prior or not model.converged:  # The bound is then no guide to the score.
         return
     total, weight = profile.engine.log_likelihood(model.density)
-    # The bound is one update behind the model, and includes the penalty of any imaginary rows.
+    # The bound is one update behind the model, and includes the penalty of any pseudo-counts.
     slack, penalty = 0.05 + 2 * np.ptp(bounds[-2:]), 4 * model.n_parameters / n_rows
     if not -slack < total / weight - bounds[-1] < slack + penalty:
         raise ValueError(

@@ -1,56 +1,117 @@
-"""What a sample's columns show by themselves: their scales, exact relations and repeated rows."""
+"""What a sample's columns show one by one: their scale, and how coarsely they were recorded.
 
-from typing import Any
+No density can exceed one per step between recorded values, so the least variance that a column
+can have, its floor, is step² / 2π. A repeated value is evidence of a probability, not of a
+density, so it has a step of its own: the reach that takes in as many other rows as it has
+copies, or half of them all. A component then gains no more from it than from a yes/no column.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from gaussmix._numba.jit import compiled, leaf
 from gaussmix.model.statistics import Array
+from gaussmix.model.tails import SMALLEST_CLUSTER
 
-_MANY_COPIES = 5
-
-
-def centre_and_scale(
-    values: Array, weights: Array, lowest: Array, highest: Array
-) -> tuple[Array, Array]:
-    """Each column's mean and sd, or a stand-in from its range where the rows give none."""
-    middle = (lowest + highest) / 2
-    gaps = values.T - middle[:, None]
-    seen = (gaps == gaps) * weights
-    np.copyto(gaps, 0.0, where=seen == 0)
-    seen /= np.maximum(seen.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-    shift = np.einsum("jn,jn->j", gaps, seen)
-    gaps -= shift[:, None]
-    scale = np.sqrt(np.einsum("jn,jn,jn->j", gaps, gaps, seen))
-    span = np.where(highest > lowest, highest - lowest, 1.0)
-    return middle + shift, np.where(scale > 1e-14 * span, scale, span)
+_MOST_POINT_MASSES = 16
+_ON_A_GRID = 0.8  # the share of rows on repeated values above which the others are typos
+_STANDS_OUT = 8  # times the copies of its two neighbours: more than the mode of a rounded cluster
+_ROUNDING = 4 * np.finfo(float).eps
 
 
-def null_directions(values: Array, centre: Array, scale: Array, dtype: Any) -> Array:
-    """(m, d): the exact linear relations among the standardised columns of complete rows."""
-    n, d = values.shape
-    varying = np.flatnonzero((values != values[:1]).any(axis=0))
-    if n <= 2 * d or len(varying) < 2:
-        return np.empty((0, d))
-    centre, scale = centre[varying], scale[varying]
-    standardised = (values[:, varying] - centre) / scale
-    standardised -= standardised.mean(axis=0)
-    if np.linalg.eigvalsh(standardised.T @ standardised)[0] > 1e-8 * n:
-        return np.empty((0, d))
-    # Clusters a million widths apart look collinear too, so only rounding error may remain.
-    _, spreads, directions = np.linalg.svd(standardised, full_matrices=False)
-    rounding = np.finfo(dtype).eps * (np.abs(centre) / scale + 1)
-    exact = spreads / np.sqrt(n) < 2 * np.abs(directions) @ rounding + 1e-14
-    return directions[exact] @ np.eye(d)[varying]
+class Columns(NamedTuple):
+    centre: Array  # (d,)
+    scale: Array  # the sd; 1 where the rows give none
+    floors: Array
+    point_masses: Array  # as in `Regulariser`
 
 
-def repeated_rows(
-    values: Array, weights: Array, scale: Array, row_weight: float
-) -> tuple[Array, Array] | None:
-    """The rows that occur far more often than most, and their shares of the weight."""
-    keys = np.einsum("nj,j->n", values, np.sqrt(np.arange(2, 2 + len(scale))) / scale)
-    _, first, groups = np.unique(keys, return_index=True, return_inverse=True, equal_nan=False)
-    totals = np.bincount(groups, weights)
-    if totals.max() < _MANY_COPIES * row_weight:
-        return None
-    often = totals >= _MANY_COPIES * max(row_weight, np.median(totals))
-    return (values[first[often]], totals[often] / totals.sum()) if often.any() else None
+def summarise(ordered: Array, weights: Array) -> Columns:
+    """From (d, rows) values, each column in order, and their weights: (d, rows) or (1, rows)."""
+    d = len(ordered)
+    figures, masses = np.zeros((3, d)), np.zeros((2, _MOST_POINT_MASSES, d))
+    n_masses = _summarise(ordered, weights, figures, masses)
+    masses[1] *= masses[1] / (2 * np.pi)
+    floors = np.maximum(figures[2] ** 2 / (2 * np.pi), 1e-280)
+    return Columns(figures[0], figures[1], floors, masses[:, :n_masses].copy())
+
+
+@compiled
+def _summarise(ordered: Array, weights: Array, figures: Array, masses: Array) -> int:
+    """Write each column's mean, sd and step, and its point masses with their steps."""
+    levels, copies = np.empty(ordered.shape[1]), np.empty(ordered.shape[1])
+    commonest, steps, most = np.empty(_MOST_POINT_MASSES, np.int64), masses[1, :, 0].copy(), 0
+    for j in range(len(ordered)):
+        count = _tally(ordered[j], weights[j % len(weights)], levels, copies)
+        total, shift, square, step = 1e-300, 0.0, 0.0, np.inf if count > 1 else 0.0
+        middle = levels[count // 2] if count else 0.0
+        for i in range(count):
+            gap = levels[i] - middle
+            total, shift = total + copies[i], shift + copies[i] * gap
+            square += copies[i] * gap * gap
+            step = min(step, levels[i] - levels[i - 1]) if i else step
+        variance = square / total - (shift / total) ** 2
+        figures[0, j], figures[1, j] = middle + shift / total, variance**0.5 if variance > 0 else 1
+
+        n_repeated = _find_commonest(copies, count, commonest)
+        for m in range(n_repeated):
+            own = copies[commonest[m]]
+            steps[m] = _reach(levels[:count], copies, commonest[m], min(own, (total - own) / 2))
+        # One typo would spoil the smallest gap. The commonest value says nothing of a grid.
+        for m in range(1, n_repeated):
+            covered = 0.0
+            for other in range(1, n_repeated):
+                covered += copies[commonest[other]] * (steps[other] >= steps[m])
+            if covered >= _ON_A_GRID * (total - copies[commonest[0]]):
+                step = max(step, steps[m])
+        figures[2, j], n_masses = step, 0
+        for m in range(n_repeated):
+            if steps[m] > 1.01 * step:
+                masses[0, n_masses, j], masses[1, n_masses, j] = levels[commonest[m]], steps[m]
+                n_masses += 1
+        most = max(most, n_masses)
+    return most
+
+
+@leaf
+def _tally(ordered: Array, weights: Array, levels: Array, copies: Array) -> int:
+    """Write the distinct values and the weight of each. Returns their number."""
+    count = 0
+    for i in range(len(ordered)):
+        value = ordered[i]
+        if count and value - levels[count - 1] <= _ROUNDING * abs(value):
+            copies[count - 1] += weights[i]
+        elif value == value:
+            levels[count], copies[count] = value, weights[i]
+            count += 1
+    return count
+
+
+@leaf
+def _find_commonest(copies: Array, count: int, commonest: Array) -> int:
+    """Write the positions of the values with many copies, the commonest first."""
+    found = 0
+    for i in range(count):
+        if copies[i] >= SMALLEST_CLUSTER:
+            place, found = found, min(found + 1, len(commonest))
+            while place and copies[commonest[place - 1]] < copies[i]:
+                commonest[min(place, found - 1)] = commonest[place - 1]
+                place -= 1
+            if place < found:
+                commonest[place] = i
+    return found
+
+
+@leaf
+def _reach(levels: Array, copies: Array, own: int, wanted: float) -> float:
+    """How far from one value so many other rows lie; or its neighbours, if it is like them."""
+    below, above, reach, found = own - 1, own + 1, 0.0, 0.0
+    while below >= 0 or above < len(levels):
+        down = levels[own] - levels[below] if below >= 0 else np.inf
+        up = levels[above] - levels[own] if above < len(levels) else np.inf
+        reach, found = min(down, up), found + copies[below if down < up else above]
+        below, above = below - (down < up), above + (down >= up)
+        if found >= (wanted / _STANDS_OUT if above - below <= 4 else wanted):
+            break
+    return reach

@@ -1,147 +1,107 @@
-"""A whole fit of K components: survey, start, a look at the remote rows, and the final climb."""
+"""A whole fit of K components: a start, a look at the far rows, and EM to the end."""
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from gaussmix.fitting.em.em import EM, Fit, Start
 from gaussmix.fitting.em.loop import Watch
-from gaussmix.fitting.em.step import Status, Stop
+from gaussmix.fitting.em.step import Status
+from gaussmix.fitting.far_rows import FarRows
 from gaussmix.fitting.profile import DataProfile
-from gaussmix.fitting.starts import given as starts
-from gaussmix.fitting.starts.given import Given
-from gaussmix.fitting.starts.initialiser import SHORT_PASSES, Initialiser
-from gaussmix.fitting.strays import start_allowing_for_strays
-from gaussmix.model.components.gaussian.families import Family
-from gaussmix.model.statistics import Array, Moments
+from gaussmix.fitting.settings import Settings
+from gaussmix.fitting.soundness import idle_components
+from gaussmix.fitting.starts.given import Given, begin, in_canonical_order
+from gaussmix.fitting.starts.initialiser import Initialiser
+from gaussmix.model.regularisation import PROXIMAL
 
-_FIRST_NOISE_SHARE = 0.01
-
-
-@dataclass(frozen=True)
-class Settings:
-    n_components: int
-    family: Family
-    tol: float | None = None
-    reg_covar: float | None = None  # None for ours
-    max_iter: int = 1000
-    n_init: int = 1
-    init_params: str = "auto"
-    accelerate: bool = True
-    noise: bool | Literal["auto"] = "auto"
-    weight_prior: float = 0.0
-    fixed: Array | None = None
-
-    @property
-    def is_plain(self) -> bool:
-        """With a complete start, this is textbook EM and nothing else."""
-        return self.reg_covar is not None and not self.accelerate
-
-    @property
-    def allows_a_search(self) -> bool:
-        """An iteration limit below the length of one short climb leaves no room for one."""
-        return self.max_iter >= SHORT_PASSES
-
-    @property
-    def start_method(self) -> str:
-        unsearched = self.init_params == "auto" and not self.allows_a_search
-        return starts.UNSEARCHED if unsearched else self.init_params
-
-    def stop(self, profile: DataProfile) -> Stop:
-        total = profile.extent.total_weight
-        if self.tol is not None:
-            return Stop(self.max_iter, change=self.tol * total, accelerate=self.accelerate)
-        return Stop(self.max_iter, gap=profile.tolerable_gap, accelerate=self.accelerate)
+MOVED = 0.5  # nats per row: rows that score so much worse than the last ones have moved
 
 
-class Procedure:
-    def __init__(
-        self,
-        profile: DataProfile,
-        settings: Settings,
-        rng: np.random.Generator,
-        watch: Watch | None = None,
-    ) -> None:
-        self.profile, self.settings, self.rng, self.watch = profile, settings, rng, watch
-        self.engine = profile.engine
-        self.stop = settings.stop(self.profile)
-        self.em = EM.on(
-            profile,
-            settings.family,
-            settings.reg_covar,
-            noise=profile.noise(_FIRST_NOISE_SHARE) if settings.noise is True else None,
-            weight_prior=settings.weight_prior,
-            fixed=settings.fixed,
-        )
+@dataclass
+class Fitter:
+    profile: DataProfile
+    settings: Settings
+    rng: np.random.Generator
+    watch: Watch | None = None
+
+    def __post_init__(self) -> None:
+        self.em, self.stop = self.settings.em(self.profile), self.settings.stop(self.profile)
 
     def fit(self, given: Given) -> Fit:
         """The best of `n_init` attempts."""
-        best = self._attempt(given)
-        for _ in range(0 if given.is_complete else self.settings.n_init - 1):
-            rival = self._attempt(given)
-            best = rival if rival.objective > best.objective + self.stop.gap else best
-        return starts.in_canonical_order(best) if given.is_empty else best
-
-    def resume(self, earlier: Fit) -> Fit:
-        """Carry on from an earlier fit, or start afresh if the data have moved away from it."""
-        em, start = self.em, earlier.clusters
-        if earlier.is_noisy and self.settings.noise is not False:
-            em = replace(em, noise=self.profile.noise(earlier.mixture.weights[-1]))
-        total = self.profile.extent.total_weight
-        fit = em.finish(self.engine, start, self.stop, self.watch, earlier.objective * total)
-        if self.settings.is_plain or self.settings.fixed is not None or not fit.trace:
-            return fit
-        starved = fit.moments.counts.min() < self.profile.row_weight / 2
-        if not (starved or fit.trace[0] / total < earlier.objective - 0.5):
-            return fit
-        fresh = self.fit(Given())
-        if not fresh.objective > fit.objective + self.stop.gap:
-            return fit
-        before, after = (
-            one.clusters.means / self.profile.centre_and_scale[1] for one in (earlier, fresh)
+        attempts = (
+            self._attempt(given) for _ in range(1 if given.is_complete else self.settings.n_init)
         )
-        overlaps = (before - before.mean(axis=0)) @ (after - after.mean(axis=0)).T
-        return fresh.reordered(linear_sum_assignment(overlaps, maximize=True)[1])
-
-    def choose_start(self, given: Given) -> tuple[EM, Start]:
-        """Where the final climb begins, and whether it has a noise component."""
-        settings, searching = self.settings, self._searches(given)
-        begin = functools.partial(self._begin, given)
-        may_add_noise = settings.noise is not False
-        wary = may_add_noise or (searching and self.profile.is_sampled)
-        if not (wary and settings.max_iter) or self._is_textbook(given):
-            return self.em, begin(self.profile, None)
-        liberties = {"may_add_noise": may_add_noise, "may_rearrange": searching}
-        return start_allowing_for_strays(self.profile, self.em, begin, **liberties)
+        best = functools.reduce(self._better, attempts)
+        return in_canonical_order(best) if given.is_empty else best
 
     def _attempt(self, given: Given) -> Fit:
         em, start = self.choose_start(given)
-        fit = em.finish(self.engine, start, self.stop, self.watch)
-        by_our_stop = fit.status == Status.CONVERGED and self.settings.tol is None
-        if self._searches(given) or not (by_our_stop and starts.has_twins(fit.clusters)):
+        fit = em.finish(self.profile.engine, start, self.stop, self.watch)
+        return self._without_idle(em, fit, self.settings.is_plain and given.is_complete)
+
+    def choose_start(self, given: Given) -> tuple[EM, Start]:
+        """Where the final run begins, and whether it has a noise component."""
+        settings, em = self.settings, self.em
+        if settings.is_plain and (mixture := given.mixture) is not None:
+            return em, mixture
+        searched = given.is_empty and settings.init_params == "auto" and not settings.is_stepping
+        if not settings.max_iter or (settings.is_plain and given.is_complete):
+            return em, begin(self._initialiser, em, settings, given)
+        own = begin(self._initialiser, em, settings, given) if given.is_complete else None
+        return FarRows(
+            self._initialiser,
+            em,
+            lambda rows: own or begin(rows, em, settings, given),
+            count=settings.n_components,
+            may_add_noise=settings.noise is not False,
+            may_rearrange=searched,
+        ).best_start()
+
+    def resume(self, earlier: Fit) -> Fit:
+        """Carry on from an earlier fit. Given time, start afresh if the rows have moved away."""
+        em, profile, settings = self.em, self.profile, self.settings
+        previous = earlier.objective * profile.total
+        if earlier.is_noisy and settings.noise is not False:
+            own = earlier.mixture.take([-1]).diagonal()
+            em = replace(em, noise=own if settings.is_stepping else profile.noise(own.weights[0]))
+        if settings.is_stepping:
+            plain = self.stop._replace(accelerate=False)
+            return em.finish(profile.engine, earlier, plain, self.watch, previous, PROXIMAL)
+        fit = em.finish(profile.engine, earlier.components, self.stop, self.watch, previous)
+        if settings.is_plain or settings.fixed is not None or not fit.trace:
             return fit
-        if self._is_textbook(given) or self.settings.fixed is not None:
-            return fit._replace(status=Status.OUT_OF_PASSES)
-        initialiser = Initialiser(self.profile, self.rng)
-        repaired = initialiser.repair(em, em.fit(initialiser.sample, fit, initialiser.short))
-        rival = em.finish(self.engine, repaired, self.stop, self.watch)
-        return rival if rival.objective > fit.objective else fit
+        if fit.trace[0] > previous - MOVED * profile.total and not idle_components(fit.moments):
+            return fit
+        if (fresh := self._better(fit, self.fit(Given()))) is fit:
+            return fit
+        before, after = (one.components.means / profile.columns.scale for one in (earlier, fresh))
+        overlaps = (before - before.mean(axis=0)) @ (after - after.mean(axis=0)).T
+        return fresh.reordered(linear_sum_assignment(overlaps, maximize=True)[1])
 
-    def _begin(self, given: Given, profile: DataProfile, keep: Array | None) -> Start:
-        if (mixture := given.mixture) is not None:
-            return mixture
-        initialiser, settings = Initialiser(profile, self.rng, keep), self.settings
-        free = replace(self.em, fixed=None)
-        start = starts.begin(initialiser, free, settings.n_components, settings.start_method, given)
-        if settings.fixed is not None and isinstance(start, Moments):
-            return free.fit(initialiser.sample, start, Stop(0))  # Values to hold must exist first.
-        return start
+    def _without_idle(self, em: EM, fit: Fit, is_textbook: bool) -> Fit:
+        """Give each component that is empty, or the twin of another, half of a busy one."""
+        for _ in range(0 if self.settings.is_stepping else fit.n_components):
+            if fit.status != Status.CONVERGED or not (idle := idle_components(fit.moments)):
+                break
+            if is_textbook or self.settings.fixed is not None:
+                stuck = self.settings.tol is None and fit.moments.counts[idle].min() >= 0.5
+                return fit._replace(status=Status.OUT_OF_PASSES) if stuck else fit
+            if (start := self._initialiser.splitter.refilled(em.kind, fit, idle)) is None:
+                break
+            rival = em.finish(self.profile.engine, start, self.stop, self.watch)
+            if rival.is_singular or len(idle_components(rival.moments)) >= len(idle):
+                break
+            fit = rival
+        return fit
 
-    def _searches(self, given: Given) -> bool:
-        return given.is_empty and self.settings.start_method == "auto"
+    def _better(self, first: Fit, second: Fit) -> Fit:
+        return second if second.objective > first.objective + self.stop.gap else first
 
-    def _is_textbook(self, given: Given) -> bool:
-        return self.settings.is_plain and given.is_complete
+    @cached_property
+    def _initialiser(self) -> Initialiser:
+        return Initialiser(self.profile, self.rng)

@@ -1,19 +1,17 @@
 """From a fit to the value that users hold, and from that value back to EM."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from gaussmix.engines.base import Engine
-from gaussmix.fitting.em import streaming
 from gaussmix.fitting.em.em import EM, Fit
 from gaussmix.fitting.em.loop import RunResult
 from gaussmix.fitting.em.step import Status
-from gaussmix.fitting.fit import Settings
 from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.settings import Settings
 from gaussmix.model.components.gaussian.mixture import LOG_2PI
+from gaussmix.model.components.kinds import kind_named
 from gaussmix.model.fitted import FittedMixture, Posterior
 from gaussmix.model.regularisation import Regulariser
+from gaussmix.model.statistics import Array
 
 SINGULAR_FIT = (
     "Fitting the mixture model failed because some components have ill-defined empirical "
@@ -24,21 +22,32 @@ SINGULAR_FIT = (
 
 
 def as_model(
-    fit: Fit, covariance_type: str, profile: DataProfile, weight: float | None = None
+    em: EM, fit: Fit, covariance_type: str, profile: DataProfile, weight: float | None = None
 ) -> FittedMixture:
     """`weight` is that of the rows behind the fit, if they are not all the profile's."""
     if fit.is_singular:
         raise ValueError(SINGULAR_FIT)
-    whole = profile.extent.total_weight
-    weight = whole if weight is None else weight
+    weight = profile.total if weight is None else weight
     return FittedMixture.of(
         fit.mixture,
         fit.n_components,
         covariance_type,
-        n_rows=profile.counted_rows * (weight / whole),
+        n_rows=weight,
         converged=fit.status == Status.CONVERGED,
         lower_bounds=[objective / weight for objective in fit.trace],
+        unfloored=_unfloored(em, fit),
     )
+
+
+def _unfloored(em: EM, fit: Fit) -> Array | None:
+    regulariser, components = em.regulariser, fit.components
+    floors = np.vstack([regulariser.floors, regulariser.point_masses[1]]).max(axis=0)
+    if em.fixed is not None or not fit.trace or (components.sharpness() * floors).max() < 0.99:
+        return None
+    sharp = EM(em.kind, regulariser.sharpened()).estimate(fit.moments)
+    if sharp.is_singular or np.allclose(sharp.mixture.covariances, components.covariances, atol=0):
+        return None
+    return sharp.mixture.covariances
 
 
 def as_variational_model(
@@ -51,7 +60,7 @@ def as_variational_model(
         run.mixture,
         len(freedom),
         covariance_type,
-        n_rows=profile.counted_rows,
+        n_rows=profile.total,
         converged=run.status == Status.CONVERGED,
         lower_bounds=[bound + rows_constant(profile) for bound in run.trace],
         prior=rule.priors,
@@ -66,27 +75,21 @@ def as_variational_model(
 
 def rows_constant(profile: DataProfile) -> float:
     """What scikit-learn leaves out of its variational bound for the rows, and so we do."""
-    return profile.extent.total_weight * profile.engine.n_columns * LOG_2PI / 2
+    return profile.total * profile.engine.n_columns * LOG_2PI / 2
 
 
 def as_fit(model: FittedMixture) -> Fit:
     """To resume from. Its objective is per row."""
     density, moments = model.density, model.components.moments(1.0)
-    return Fit(density, moments, model.lower_bound, Status.CONVERGED, [], 0 * density.weights)
+    return Fit(density, moments, model.lower_bound, Status.CONVERGED, [])
 
 
 def em_of(model: FittedMixture, settings: Settings, regulariser: Regulariser) -> EM:
     """EM that carries on from the model."""
-    return EM(model.family, regulariser, model.noise, settings.weight_prior, settings.fixed)
-
-
-def streamed(model: FittedMixture, batch: Engine, settings: Settings, learn: bool) -> FittedMixture:
-    """After one step of online EM. Without `learn`, the model has been fitted to this batch."""
-    density = model.density
-    profile = DataProfile(batch, density.shape, np.random.default_rng(0))
-    stream = streaming.resumed(model.stream, density, model.n_rows, profile, settings)
-    if not learn:
-        return replace(model, stream=stream)
-    stream, fit = streaming.step(em_of(model, settings, stream.regulariser), stream, density, batch)
-    n_rows = profile.counted_rows * (stream.moments.counts.sum() / batch.extent.total_weight)
-    return replace(as_model(fit, model.covariance_type, profile), stream=stream, n_rows=n_rows)
+    return EM(
+        kind_named(model.covariance_type),
+        regulariser,
+        model.noise,
+        settings.weight_prior,
+        settings.fixed,
+    )

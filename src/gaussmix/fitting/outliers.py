@@ -7,18 +7,17 @@ import numpy as np
 from gaussmix.engines.base import Output
 from gaussmix.fitting.em.em import Fit
 from gaussmix.fitting.profile import DataProfile
-from gaussmix.model.components.gaussian.families import Family
-from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.components.protocol import Kind
 from gaussmix.model.statistics import Array
-from gaussmix.model.tails import SMALLEST_CLUSTER, few_share, solid_clusters, tail_limits
+from gaussmix.model.tails import SMALLEST_CLUSTER, THICKEST_HAZE, few_share, solid_clusters
 
 # Distances are in units of the tail: what one row in a thousand such tables would reach by chance.
-_FAR = 2.0
+FAR = 2.0
 _WIDE_GAP = 3.0
 
 
 class Remote(NamedTuple):
-    """The rows that no well-sampled cluster accounts for, the remotest first."""
+    """The rows that no well-sampled component accounts for, the remotest first."""
 
     values: Array
     weights: Array
@@ -26,92 +25,110 @@ class Remote(NamedTuple):
 
     @property
     def far_weight(self) -> float:
-        return float(self.weights[self.distances > _FAR].sum())
+        return float(self.weights[self.distances > FAR].sum())
 
     @property
     def has_gap(self) -> bool:
         """Whether far rows stand apart from the rest, as the end of a heavy tail does not."""
         inner = np.append(self.distances[1:], 0.8)
-        return bool((self.distances > np.maximum(_FAR, _WIDE_GAP * inner)).any())
+        return bool((self.distances > np.maximum(FAR, _WIDE_GAP * inner)).any())
 
     @property
-    def share_a_value(self) -> bool:
-        """Whether most far rows repeat, in some column, the value of another."""
-        far = np.sort(self.values[self.distances > _FAR], axis=0)
-        return bool((far[1:] == far[:-1]).any(axis=1).sum() >= len(far) / 2)
+    def is_a_tail(self) -> bool:
+        """Whether the far rows are only the last of many that thin out with the distance."""
+        return 2 * self.far_weight < self.weights.sum()
+
+    def is_a_group(self, others: Fit, floors: Array) -> bool:
+        """Whether the far rows lie together, and not because they repeat a code such as 9999."""
+        sds = np.sqrt(np.maximum(others.moments.pooled_variances(), floors))
+        far = np.ma.masked_invalid(self.values[self.distances > FAR] / sds)
+        gaps = np.ma.filled(far.mean(axis=0) - others.components.means / sds, 0.0)
+        gap = gaps[(gaps**2).sum(axis=1).argmin()]
+        radius = np.sqrt(((far - far.mean(axis=0)) ** 2).sum(axis=1).max())
+        is_code = not np.ma.ptp(far[:, np.abs(gap).argmax()]) > 0
+        return not is_code and bool(_WIDE_GAP * radius < np.linalg.norm(gap))
 
 
-def suspects(profile: DataProfile, family: Family, fit: Fit) -> tuple[Array, Array]:
-    """Which sampled rows may have taken or stretched a component of this fit.
-
-    The second mask leaves out those that have a solid component of their own.
-    """
-    solid, rows = _solid_clusters(profile, fit)
-    tails = _tails(profile, family, rows)
+def suspects(profile: DataProfile, kind: Kind, fit: Fit) -> tuple[Array, bool]:
+    """Which sampled rows may have stretched a component of this fit, and whether some took one."""
+    solid, rows = solid_clusters(fit.components, fit.moments.counts.sum())
+    tails = tails_of(profile, kind, rows)
     # A few rows that stretch a component hide behind it: they cannot lie further out than √rows.
-    limits = np.clip(rows / 6, tails, _FAR**2 * tails)
+    limits = np.clip(rows / 6, tails, FAR**2 * tails)
     remote = np.asarray(profile.sample.evaluate(solid, Output.REMOTENESS, limits)) > 1
-    weights, isolated = profile.rows[1], _isolated(profile)
-    few = few_share(profile.extent.n_rows) * weights.sum()
-    masks = remote | isolated, isolated, np.zeros_like(remote)
-    found = next(mask for mask in masks if weights[mask].sum() <= few)
-    return found, found & remote
+    return _if_few(profile, remote), len(rows) < fit.n_components
 
 
-def remote_rows(profile: DataProfile, family: Family, fit: Fit) -> Remote:
+def lone_rows(profile: DataProfile, fit: Fit) -> Array:
+    """The sampled rows whose component is a handful or a haze, whatever their weights."""
+    if fit.is_singular:
+        return np.zeros(profile.sample.n_rows, bool)
+    labels = profile.sample.evaluate(fit.components, Output.LABELS)
+    shares = np.bincount(labels, minlength=fit.n_components) / len(labels)
+    solid, _ = solid_clusters(fit.components._replace(weights=shares), len(labels), THICKEST_HAZE)
+    return ~np.isin(shares, solid.weights)[labels]
+
+
+def remote_rows(profile: DataProfile, kind: Kind, fit: Fit) -> Remote:
     """One pass over all the rows."""
     engine, n_rows = profile.engine, profile.extent.n_rows
-    solid, rows = _solid_clusters(profile, fit)
+    solid, rows = solid_clusters(fit.components, fit.moments.counts.sum())
     # A component that the sample hardly saw may be straddling several rare clusters.
     known = rows >= min(max(30, 4 * solid.shape[1]), rows.mean() / 3) * profile.is_sampled
     most = min(int(few_share(n_rows) * n_rows) + 1, 2**21 // engine.n_columns)
-    limits = _tails(profile, family, rows, expected=1.0)[:, known]
+    limits = tails_of(profile, kind, rows, expected=1.0)[:, known]
     _, values, weights = engine.remote_rows(solid.take(known), limits, most)
     if not len(values):
         return Remote(values, weights, weights)
-    tails = _tails(profile, family, rows)
+    tails = tails_of(profile, kind, rows)
     remoteness = engine.holding(values, weights).evaluate(solid, Output.REMOTENESS, tails)
     order = np.argsort(-remoteness, kind="stable")
     return Remote(values[order], weights[order], np.sqrt(remoteness[order]))
 
 
-def enriched(profile: DataProfile, remote: Remote) -> DataProfile | None:
+def enriched(profile: DataProfile, remote: Remote, share: float = 0.0) -> DataProfile | None:
     """The sample with the remote rows added, if they could hold a cluster that it has missed.
 
-    They count as much as sampled rows do, so a search there sees a rare cluster at full strength.
+    They count as much as sampled rows do, or as this `share` of the sample if that is more.
     """
     if not profile.is_sampled or len(remote.weights) <= SMALLEST_CLUSTER:
         return None
     values, weights = profile.rows
     stride = 1 + 2 * len(remote.weights) // len(weights)
     values = np.concatenate([values, remote.values[::stride]])
-    weights = np.concatenate([weights, remote.weights[::stride].clip(max=weights.max())])
+    added = remote.weights[::stride].clip(max=weights.max())
+    weights = np.concatenate([weights, added * max(1, share * weights.sum() / added.sum())])
     return profile.of_table(values, weights)
 
 
-def _tails(profile: DataProfile, family: Family, rows: Array, expected: float = 1e-3) -> Array:
+def tails_of(profile: DataProfile, kind: Kind, rows: Array, expected: float = 1e-3) -> Array:
     """The limits that this many of the table's rows exceed by chance."""
     rate = expected / profile.extent.n_rows
-    return tail_limits(family, rows, profile.engine.n_columns, rate, profile.extent.any_blank)
+    return kind.tail_limits(rows, profile.engine.n_columns, rate, profile.extent.any_blank)
 
 
-def _solid_clusters(profile: DataProfile, fit: Fit) -> tuple[Mixture, Array]:
-    return solid_clusters(fit.clusters, fit.moments.counts.sum() / profile.row_weight)
-
-
-def _isolated(profile: DataProfile) -> Array:
+def isolated_rows(profile: DataProfile) -> Array:
     """Sampled rows that some column parts from the rest by a gap wider than all the rest span."""
     columns, values = profile.sorted_columns, profile.rows[0]
     isolated = np.zeros(len(values), bool)
-    counts = (columns == columns).sum(axis=1)
+    counts = (
+        (columns == columns).sum(axis=1)
+        if profile.extent.any_blank
+        else np.full(len(columns), len(values))
+    )
     few, every = (few_share(profile.extent.n_rows) * counts).astype(int), np.arange(len(columns))
     low, high = columns[every, few], columns[every, counts - 1 - few]
     reach = np.maximum(columns[every, counts - 1] - high, low - columns[:, 0])
-    for j in np.flatnonzero((reach > high - low) & (high > low)):
+    for j in np.flatnonzero((reach > high - low) & (high > low) & ~profile.dead_columns):
         for sign in (1, -1):
             ordered = sign * columns[j, : counts[j]][::sign]
             tail = ordered[-few[j] - 1 :]
             gaps = np.flatnonzero(np.diff(tail) > tail[:-1] - ordered[few[j]])
             if len(gaps):
                 isolated |= sign * values[:, j] > tail[gaps[0]]
-    return isolated
+    return _if_few(profile, isolated)
+
+
+def _if_few(profile: DataProfile, mask: Array) -> Array:
+    weights = profile.rows[1]
+    return mask & (weights[mask].sum() <= few_share(profile.extent.n_rows) * weights.sum())

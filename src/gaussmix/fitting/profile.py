@@ -1,18 +1,18 @@
-"""A first look at the data: a sample to search on, and what the columns themselves imply."""
+"""A first look at the data: a sample to search on, and the regulariser that it calls for."""
 
 from functools import cached_property
 
 import numpy as np
 
 from gaussmix.engines.base import Engine
-from gaussmix.fitting import columns, rounding
-from gaussmix.model.components.gaussian.families import Family
+from gaussmix.fitting.columns import Columns, summarise
+from gaussmix.fitting.relations import Relations, find_relations, pasted_rows
 from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.criteria import Criteria
+from gaussmix.model.components.protocol import Kind
 from gaussmix.model.regularisation import Regulariser
 from gaussmix.model.statistics import Array
 
-# The variance, relative to the columns', of a direction in which the rows do not vary at all.
+# Of a dead column, in any fit; and of an exact relation, relative to its columns' variances.
 _NULL_VARIANCE = 1e-6
 # Enough to keep a factorisation meaningful, and too little to move a healthy fit. Blanks are
 # filled through the precision, which costs more digits.
@@ -32,133 +32,138 @@ class DataProfile:
     """Everything is computed on first use, so a fit from a given start pays for none of it."""
 
     def __init__(
-        self, engine: Engine, shape: tuple[int, ...] | None, rng: np.random.Generator
+        self,
+        engine: Engine,
+        shape: tuple[int, ...] | None,
+        rng: np.random.Generator,
+        whole: "DataProfile | None" = None,
     ) -> None:
-        """The sample is sized for covariances of this shape. Without one, it is every row."""
-        self.engine, self.extent, self._rng = engine, engine.extent, rng
+        """The sample is sized for scatters of this shape. Without one, it is every row.
+
+        Some rows of a `whole` share its floors and ridges, so that their densities compare.
+        """
+        self.engine, self.extent, self._rng, self._whole = engine, engine.extent, rng, whole
         self._size = sample_size(self.extent.n_rows, shape) if shape else self.extent.n_rows
         self.is_sampled = self._size < self.extent.n_rows
-        # Weights that average under 1 cannot be counts of rows, so they are taken as proportions.
-        self.row_weight = min(1.0, self.extent.total_weight / self.extent.n_rows)
+        self.total = self.extent.total_weight  # how many rows the weights stand for
 
     @property
-    def counted_rows(self) -> float:
-        """How many rows the weights amount to."""
-        return self.extent.total_weight / self.row_weight
+    def whole(self) -> "DataProfile":
+        return self if self._whole is None else self._whole.whole
 
-    @property
-    def tolerable_gap(self) -> float:
-        """How far short of its optimum, in total nats, a fit may stop by default."""
-        return max(0.1 * self.row_weight, self.extent.total_weight / 1e6)
+    def of_table(self, values: Array, weights: Array) -> "DataProfile":
+        """For a small table of rows like these, all of which are then its sample."""
+        values = values.astype(self.engine.dtype, copy=False)
+        return DataProfile(self.engine.holding(values, weights), None, self._rng, self)
 
-    def has_rows_for(self, n_components: int, family: Family, reg_covar: float | None) -> bool:
-        """Whether such a model could rest on the rows, and not on its guards."""
-        d = self.engine.n_columns
-        needed = max(n_components * family.rows_needed(d), family.total_rows_needed(d))
+    def keeping(self, mask: Array) -> "DataProfile":
+        """For some of the sampled rows."""
+        return self.of_table(self.rows[0][mask], self.rows[1][mask])
+
+    def has_rows_for(self, n_components: int, kind: Kind, reg_covar: float | None) -> bool:
+        """Whether such a model could rest on the rows, and not on its regulariser."""
+        each, overall = kind.rows_needed(self.engine.n_columns)
+        needed = max(n_components * each, overall)
         needed = max(needed if reg_covar is None else needed // 2, 2 * n_components - 1)
-        return self.extent.n_rows >= n_components and self.counted_rows >= needed
-
-    def evidence(
-        self, total: float, weight: float, n_parameters: int, classified: float = np.nan
-    ) -> Criteria:
-        """Weights that sum to under two rows would make BIC reward parameters: count rows then."""
-        unit = self.row_weight if self.extent.total_weight < 2 else 1.0
-        return Criteria(total / unit, weight / unit, n_parameters, classified / unit)
+        return self.extent.n_rows >= n_components and self.total >= needed
 
     @cached_property
     def rows(self) -> tuple[Array, Array]:
         """The sample's values and weights. Sampled rows weigh one row each, on average."""
         _, values, weights = self.engine.sample(self._size, self._rng)
-        return values, weights * (self.row_weight / weights.mean() if self.is_sampled else 1.0)
+        return values, weights / weights.mean() if self.is_sampled else weights
 
     @cached_property
     def sample(self) -> Engine:
-        return self.engine.holding(*self.rows)
+        return self.engine.holding(self.rows[0].astype(self.engine.dtype, copy=False), self.rows[1])
 
     @cached_property
     def sorted_columns(self) -> Array:
         """(d, rows): each column of the sample in order, with its blanks last."""
-        return np.sort(self.rows[0].T, axis=1)
+        ordered = np.array(self.rows[0].T, self.engine.dtype, order="C")
+        ordered.sort(axis=1)
+        return ordered.astype(float, copy=False)
 
     @cached_property
-    def constant_columns(self) -> Array:
-        return self.extent.lowest == self.extent.highest
+    def columns(self) -> Columns:
+        values, weights = self.rows
+        alike = weights.min() == weights.max()
+        in_order = weights[None] if alike else weights[np.argsort(values.T, axis=1)]
+        return summarise(self.sorted_columns, np.array(in_order, float, order="C"))
+
+    @cached_property
+    def dead_columns(self) -> Array:
+        """Those that vary by rounding alone: of their own values, or of the table's."""
+        lowest, highest = self.whole.extent[:2]
+        sizes, eps = np.maximum(-lowest, highest).clip(0), np.finfo(self.engine.dtype).eps
+        return highest - lowest <= 4 * eps * np.maximum(sizes, min(1.0, sizes.max()))
 
     @cached_property
     def floors(self) -> Array:
         """The least variance of each column."""
-        floors = rounding.floors_of(self.sorted_columns, self.extent)
-        if self.constant_columns.any():
-            varying = self.centre_and_scale[1][~self.constant_columns]
-            floors[self.constant_columns] = _NULL_VARIANCE * min(varying, default=1.0) ** 2
-        return floors
+        return np.where(self.dead_columns, self._dead_variances / 2, self.whole.columns.floors)
 
     @cached_property
-    def centre_and_scale(self) -> tuple[Array, Array]:
-        return columns.centre_and_scale(*self.rows, self.extent.lowest, self.extent.highest)
-
-    @cached_property
-    def null_directions(self) -> Array:
-        """(m, d): the exact linear relations among the standardised columns, constants aside."""
-        values = self.rows[0]
+    def relations(self) -> Relations:
+        if self._whole is not None:
+            return self.whole.relations
+        values, eps = self.rows[0], float(np.finfo(self.engine.dtype).eps)
         if self.extent.any_blank:
             values = values[~np.isnan(values).any(axis=1)]
-        return columns.null_directions(values, *self.centre_and_scale, self.engine.dtype)
+        return find_relations(values, self.columns, ~self.dead_columns, eps)
 
-    @cached_property
-    def null_ridge(self) -> Array:
-        """One small variance, the same for every component, along each null direction."""
-        directions = self.null_directions * self.centre_and_scale[1]
-        return _NULL_VARIANCE * np.einsum("ni,nj->ij", directions, directions)
-
-    def regulariser(self, reg_covar: float | None, family: Family) -> Regulariser:
+    def regulariser(self, reg_covar: float | None, kind: Kind) -> Regulariser:
         """scikit-learn's plain ridge for a number, or ours for None."""
-        d = self.engine.n_columns
+        d, blanks = self.engine.n_columns, self.extent.any_blank
         if reg_covar is not None:
-            return Regulariser.textbook(family.matrix_shape(1, d)[1:], reg_covar)
-        ridge = np.zeros((1, d)) if family.is_diagonal else self.null_ridge
-        order = np.argsort(self.floors / self.centre_and_scale[1] ** 2, kind="stable")
+            return Regulariser.textbook((d if kind.has_correlations else 1, d), reg_covar)
+        _, scale, _, point_masses = self.whole.columns
+        floors, ridge = self.floors, self._dead_variances[None]
+        if kind.is_round and not self.dead_columns.all():  # The live columns lend their variance.
+            floors, ridge = np.where(self.dead_columns, floors.min(), floors), 0 * ridge
+        coarseness = floors / scale**2
+        if kind.has_correlations:
+            exact, of_totals = self.relations
+            ridge = np.diag(ridge[0]) + _NULL_VARIANCE * (exact * scale).T @ (exact * scale)
+            floors, coarseness = np.maximum(floors, of_totals), coarseness + (of_totals > 0) * 1e9
         # A row informs a covariance only where both of its cells are there.
-        observed = np.mean(~np.isnan(self.rows[0])) if self.extent.any_blank else 1.0
-        relative = _RELATIVE_RIDGE_WITH_BLANKS if self.extent.any_blank else _RELATIVE_RIDGE
-        row_weight = self.row_weight / max(float(observed), 0.1) ** (1 if family.is_diagonal else 2)
-        return Regulariser(ridge, relative, self.floors, order, row_weight)
-
-    def of_part(
-        self,
-        engine: Engine,
-        shape: tuple[int, ...],
-        rng: np.random.Generator,
-        floors: Array | float = 0.0,
-    ) -> "DataProfile":
-        """For some rows like these. Parts share the whole's guards, so their densities compare."""
-        part = DataProfile(engine, shape, rng)
-        part.floors, part.row_weight = np.maximum(self.floors, floors), self.row_weight
-        if shape[1] == shape[2]:
-            part.null_ridge = self.null_ridge
-        return part
-
-    def of_table(self, values: Array, weights: Array) -> "DataProfile":
-        """For a small table of rows like these, all of which are then its sample."""
-        table = DataProfile(self.engine.holding(values, weights), None, self._rng)
-        table.floors, table.row_weight = self.floors, self.row_weight
-        return table
+        observed = max(float(np.mean(~np.isnan(self.rows[0]))), 0.1) if blanks else 1.0
+        return Regulariser(
+            ridge,
+            _RELATIVE_RIDGE_WITH_BLANKS if blanks else _RELATIVE_RIDGE,
+            floors,
+            np.argsort(coarseness, kind="stable"),
+            observed ** (-2 if kind.has_correlations else -1),
+            point_masses,
+            self._pasted_rows,
+        )
 
     def noise(self, share: float) -> Mixture:
         """One broad, diagonal Gaussian over the range of the data."""
         lowest, highest = self.extent.lowest, self.extent.highest
-        variances = np.maximum(((highest - lowest) / 2) ** 2, self.floors)
+        variances = (
+            np.maximum(((highest - lowest) / 2) ** 2, self.floors) + self._dead_variances / 2
+        )
         return Mixture.of(np.array([share]), (lowest + highest)[None] / 2, variances[None, None])
-
-    @cached_property
-    def repeats(self) -> Engine | None:
-        """The sampled rows that occur far more often than most, weighted by their share."""
-        found = columns.repeated_rows(*self.rows, self.centre_and_scale[1], self.row_weight)
-        return self.engine.holding(*found) if found else None
 
     def count_distinct_rows(self, enough: int) -> int:
         """Of the sample; any count from `enough` up may be returned as `enough`."""
-        ordered = self.sorted_columns
-        if (ordered[:, 1:] > ordered[:, :-1]).sum(axis=1).max() + 1 >= enough:
+        if any(np.count_nonzero(np.diff(column) > 0) >= enough for column in self.sorted_columns):
             return enough
         return len(np.unique(np.nan_to_num(self.rows[0], nan=np.inf), axis=0))
+
+    @cached_property
+    def _dead_variances(self) -> Array:
+        """A constant, so that fits agree; or the typical floor, where the table is coarser."""
+        if not (dead := self.dead_columns).any():
+            return np.zeros(len(dead))
+        _, _, floors, (_, at_values) = self.whole.columns
+        typical = (
+            0.0 if dead.all() else np.median(np.vstack([floors, at_values]).max(axis=0)[~dead])
+        )
+        rounding = (_NULL_VARIANCE * np.where(dead, self.whole.columns.centre, 0.0)) ** 2
+        return dead * np.maximum(rounding, max(_NULL_VARIANCE, typical))
+
+    @cached_property
+    def _pasted_rows(self) -> Array:
+        return pasted_rows(*self.rows, np.where(self.dead_columns, np.inf, self.columns.scale))

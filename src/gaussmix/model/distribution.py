@@ -12,6 +12,8 @@ from gaussmix.model.statistics import Array, diagonals
 
 _STRIP = 256
 
+_IMPOSSIBLE = 1e4  # a squared distance
+
 
 class Sampler(NamedTuple):
     bounds: Array  # the cumulative weights
@@ -73,6 +75,17 @@ class Regression(NamedTuple):
         scores = self.inputs.constants - self.inputs.distances_from(point) / 2
         means = self.means + np.einsum("kg,kgt->kt", point - self.inputs.means, self.slopes)
         return Mixture.of(softmax(scores), means, self.residuals)
+
+    def sharpened(self, sharp: "Regression", point: Array) -> "Regression":
+        """With the slopes of a mixture without floors, and no weight where it rules `point` out.
+
+        Its densities serve for no more than that, since it overstates a repeated value's.
+        """
+        possible = sharp.inputs.distances_from(point) < _IMPOSSIBLE
+        if not possible.any():
+            return self
+        constants = np.where(possible, self.inputs.constants, -np.inf)
+        return sharp._replace(inputs=self.inputs._replace(constants=constants))
 
     def write_mean_and_sd(self, rows: Array, shares: Array, out: Array) -> None:
         """Fill (n, 1 or 2, targets), from the rows and their responsibilities under `inputs`."""

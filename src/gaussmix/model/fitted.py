@@ -30,7 +30,7 @@ OK = "ok"  # the status of a sound model in a ranking
 class Stream(NamedTuple):
     """What a stream has taught so far, beyond the mixture itself."""
 
-    moments: Moments  # of the clusters and any noise, scaled to all the rows so far
+    moments: Moments  # of the clusters and any noise, scaled to the sum of the weights so far
     regulariser: Regulariser
 
 
@@ -161,6 +161,8 @@ class FittedMixture(Model):
     lower_bounds: Sequence[float] = ()  # the objective after each pass of the last run
     n_samplings: int = 0  # so that the next sample gives new rows
     stream: Stream | None = None
+    # Where floors have widened the covariances, the rows' own, whose slopes are not flattened.
+    unfloored: Array | None = None
     # Of a variational fit. The moments are those of its last pass, from which it can resume.
     prior: Priors | None = None
     posterior: Posterior | None = None
@@ -245,7 +247,13 @@ class FittedMixture(Model):
         others = np.setdiff1d(np.arange(self.n_columns), given)
         if not len(others):
             raise ValueError("Every column has a value, so none is left to describe.")
-        density = distribution.Regression.of(self.components, given, others).given(point)
+        regression = distribution.Regression.of(self.components, given, others)
+        if self.unfloored is not None:
+            sharp = Mixture.of(*self.components[:2], self.unfloored)
+            regression = regression.sharpened(
+                distribution.Regression.of(sharp, given, others), point
+            )
+        density = regression.given(point)
         # Apart, since far from the clusters its weight rounds to 1.
         if noise and self.noise is not None:
             haze = distribution.Regression.of(self.density, given, others).given(point).take([-1])

@@ -10,7 +10,14 @@ import numpy as np
 from gaussmix._numba.jit import compiled_trifle, helper, leaf
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.linalg import add_multiple, dot
-from gaussmix.model.statistics import Array, row_of
+from gaussmix.model.statistics import Array, Moments, row_of
+
+# How a run treats its pseudo-counts. FREE ones are chosen afresh in each M-step. HELD ones make
+# the objective fixed, and so the run monotone. PROXIMAL ones pull a component towards its last
+# covariance, and no floor exceeds that, so the likelihood itself never falls.
+FREE, HELD, PROXIMAL = range(3)
+
+_ROWS_PER_COPY = 5  # A component is topped up until pasted rows are at most a fifth of it.
 
 
 class Regulariser(NamedTuple):
@@ -20,57 +27,101 @@ class Regulariser(NamedTuple):
     relative_ridge: float  # times its own variances, added to every covariance
     floors: Array  # (d,): the least variance of a column, given the columns before it in `order`
     order: Array  # of the columns, from the most finely recorded to the coarsest
-    row_weight: float  # the weight that amounts to one complete row; 0 turns shrinkage off
+    top_up: float  # the rows that a component should have, per complete row that it needs
+    point_masses: Array  # (2, m, d): values that a column repeats, and the floor at each
+    pasted_rows: Array  # (p, d + 1): rows with many copies, each followed by its share
 
     @classmethod
     def textbook(cls, shape: tuple[int, int], reg_covar: float) -> Self:
+        """scikit-learn's: a constant added to every variance, and nothing else."""
         height, d = shape
         ridge = reg_covar * (np.ones(shape) if height == 1 else np.eye(d))
-        return cls(ridge, 0.0, np.zeros(d), np.arange(d), 0.0)
+        no_repeats = np.empty((2, 0, d)), np.empty((0, d + 1))
+        return cls(ridge, 0.0, np.zeros(d), np.arange(d), 0.0, *no_repeats)
+
+    @property
+    def is_textbook(self) -> bool:
+        return self.relative_ridge == 0
+
+    def sharpened(self) -> "Regulariser":
+        """With floors too low to blur anything."""
+        return self._replace(
+            floors=1e-4 * self.floors, point_masses=self.point_masses[:, :0].copy()
+        )
 
 
 class Shrinkage(NamedTuple):
-    """Imaginary rows, with the pooled variances, that top up components with too few real ones."""
+    """Pseudo-counts, with the pooled variances, that top up components with too few rows."""
 
     least_count: float
     least_total: float  # for what the components share
-    extra: Array  # (K,): imaginary rows given whatever the count
-    held: bool  # Held strengths and targets make the objective fixed, and so the climb monotone.
+    mode: int
     strengths: Array  # (K,)
     targets: Array  # (d,)
 
 
 @compiled_trifle
-def aim(
-    shrinkage: Shrinkage, floors: Array, counts: Array, scatters: Array, components: Array
-) -> None:
-    """Choose the strengths and targets for these components' counts and scatters."""
+def aim(shrinkage: Shrinkage, regulariser: Regulariser, moments: Moments, free: Array) -> None:
+    """Choose the strengths and the targets for the components at the positions `free`."""
+    counts, means, scatters = moments
     _, height, d = scatters.shape
-    total = 0.0
-    for f in range(len(components)):
-        total += counts[f]
-    for f in range(len(components)):
-        shortfall = max(
-            shrinkage.least_count - counts[f], (shrinkage.least_total - total) / len(components)
-        )
-        shrinkage.strengths[components[f]] = max(shortfall, shrinkage.extra[components[f]])
+    strengths, targets, total = shrinkage.strengths, shrinkage.targets, 1e-300
+    for k in free:
+        total += counts[k]
+    for k in free:
+        shared = (shrinkage.least_total - total) / len(free)
+        strengths[k] = max(shrinkage.least_count - counts[k], shared, 0.0)
     for j in range(d):
-        pooled = 0.0
-        for f in range(len(components)):
-            pooled += scatters[f, row_of(j, height), j] / total
-        shrinkage.targets[j] = max(pooled, floors[j])
+        pooled = regulariser.ridge[row_of(j, height), j]
+        for k in free:
+            pooled += scatters[k, row_of(j, height), j] / total
+        targets[j] = max(pooled, regulariser.floors[j])
+    for i in range(len(regulariser.pasted_rows) if len(free) else 0):
+        row, nearest, least = regulariser.pasted_rows[i], free[0], np.inf
+        for k in free:
+            distance = 0.0
+            for j in range(d):
+                distance += (row[j] - means[k, j]) ** 2 / targets[j]
+            if distance < least:
+                nearest, least = k, distance
+        shortfall = _ROWS_PER_COPY * row[d] * total - counts[nearest]
+        strengths[nearest] = max(strengths[nearest], shortfall)
 
 
 @leaf
-def regularise(
-    regulariser: Regulariser, strength: float, targets: Array, count: float, scatter: Array
-) -> None:
+def add_ridges(regulariser: Regulariser, count: float, scatter: Array) -> None:
     height, d = scatter.shape
     for j in range(d):
-        row = row_of(j, height)
-        scatter[row, j] += regulariser.relative_ridge * scatter[row, j] + strength * targets[j]
+        scatter[row_of(j, height), j] *= 1 + regulariser.relative_ridge
     for i in range(height):
         add_multiple(scatter[i], count, regulariser.ridge[i], d)
+
+
+@leaf
+def add_pseudo_counts(shrinkage: Shrinkage, k: int, covariance: Array, scatter: Array) -> None:
+    (height, d), strength = scatter.shape, shrinkage.strengths[k]
+    if shrinkage.mode == PROXIMAL:
+        for i in range(height):
+            add_multiple(scatter[i], strength, covariance[i], d)
+    else:
+        for j in range(d):
+            scatter[row_of(j, height), j] += strength * shrinkage.targets[j]
+
+
+@leaf
+def floors_at(regulariser: Regulariser, mean: Array, floors: Array) -> None:
+    """Write a component's floors. A point mass bounds the mean square about its own value."""
+    values, least = regulariser.point_masses[0], regulariser.point_masses[1]
+    for j in range(len(mean)):
+        floors[j] = regulariser.floors[j]
+        for i in range(len(values)):
+            floors[j] = max(floors[j], least[i, j] - (mean[j] - values[i, j]) ** 2)
+
+
+@leaf
+def lower_floors_to(whitener: Array, floors: Array) -> None:
+    for j in range(len(floors)):
+        floors[j] = min(floors[j], 1 / _precision(whitener, j))
 
 
 @leaf
@@ -91,7 +142,7 @@ def _precision(whitener: Array, j: int) -> float:
 
 
 @helper
-def raise_to_floors(regulariser: Regulariser, count: float, scatter: Array) -> bool:
+def raise_to_floors(regulariser: Regulariser, floors: Array, count: float, scatter: Array) -> bool:
     """Raise each column's variance given the earlier ones, and keep its regression on them.
 
     That is the most likely covariance which meets the floors. False if the scatter is indefinite.
@@ -103,10 +154,8 @@ def raise_to_floors(regulariser: Regulariser, count: float, scatter: Array) -> b
         for j in range(row):
             scaled[j] = scatter[column, order[j]] - dot(scaled, slopes[j], j)
             slopes[i, j] = scaled[j] / pivots[j]
-        variance, sliver = (
-            scatter[row_of(column, height), column],
-            1e-6 * count * regulariser.floors[column],
-        )
+        variance = scatter[row_of(column, height), column]
+        sliver = 1e-6 * count * floors[column]
         pivot = variance - dot(scaled, slopes[row], row)
         if not pivot > -1e-4 * variance - sliver:
             return False
@@ -114,7 +163,7 @@ def raise_to_floors(regulariser: Regulariser, count: float, scatter: Array) -> b
         pivots[i], slopes[row, i] = max(pivot, sliver, regulariser.relative_ridge * variance), 1.0
     for i in range(d):
         row, column = row_of(i, height), order[i]
-        pivots[i] = max(pivots[i], count * regulariser.floors[column])
+        pivots[i] = max(pivots[i], count * floors[column])
         for j in range(row):
             scaled[j] = slopes[i, j] * pivots[j]
             scatter[column, order[j]] = scatter[order[j], column] = dot(scaled, slopes[j], j + 1)
@@ -124,54 +173,12 @@ def raise_to_floors(regulariser: Regulariser, count: float, scatter: Array) -> b
 
 @leaf
 def shrinkage_penalty(shrinkage: Shrinkage, mixture: Mixture) -> float:
-    """What the imaginary rows add to the objective: minus strength × KL(target ‖ component)."""
+    """What the pseudo-counts add to the objective: minus strength × KL(target ‖ component)."""
     n_components, height, d = mixture.whiteners.shape
     total = 0.0
-    for k in range(n_components):
+    for k in range(0 if shrinkage.mode == PROXIMAL else n_components):
         for j in range(d if shrinkage.strengths[k] > 0 else 0):
             target, precision = shrinkage.targets[j], _precision(mixture.whiteners[k], j)
             log_ratio = np.log(target * mixture.whiteners[k, row_of(j, height), j] ** 2)
             total -= shrinkage.strengths[k] * (target * precision - log_ratio - 1) / 2
     return total
-
-
-def spurious_spikes(
-    mixture: Mixture, regulariser: Regulariser, repeated: Array | None
-) -> list[int]:
-    """Which components have collapsed, on repeated values, inside wider ones with many more rows.
-
-    `repeated` is the part of each weight that comes from rows with many copies. An isolated point
-    mass is not spurious, nor is one that holds a large share of the rows.
-    """
-    collapsed = np.empty(mixture.means.shape, bool)
-    floors, ridge = regulariser.floors, regulariser.relative_ridge
-    found = _mark_collapsed(mixture.covariances, mixture.whiteners, floors, ridge, collapsed)
-    if repeated is not None:
-        collapsed |= (2 * repeated > mixture.weights)[:, None]
-    elif not found:
-        return []
-    sharpness, spurious = mixture.sharpness(), []
-    d = mixture.shape[2]
-    for k in np.flatnonzero(collapsed.any(axis=1)):
-        inside = mixture.distances_from(mixture.means[k]) < d + 6 * np.sqrt(2 * d) + 4
-        wider = (10 * sharpness < sharpness[k])[:, collapsed[k]].any(axis=1)
-        if mixture.weights[inside & wider].sum() > 4 * mixture.weights[k]:
-            spurious.append(int(k))
-    return spurious
-
-
-@compiled_trifle
-def _mark_collapsed(
-    covariances: Array, whiteners: Array, floors: Array, relative_ridge: float, collapsed: Array
-) -> bool:
-    """Which columns of each component only a guard keeps from vanishing, and whether any."""
-    n_components, height, d = whiteners.shape
-    found = False
-    for k in range(n_components):
-        for j in range(d):
-            least = max(
-                1.01 * floors[j], 100 * relative_ridge * covariances[k, row_of(j, height), j]
-            )
-            collapsed[k, j] = _precision(whiteners[k], j) * least > 1
-            found |= collapsed[k, j]
-    return found

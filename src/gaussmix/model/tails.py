@@ -9,7 +9,7 @@ from gaussmix.model.statistics import Array, diagonals
 
 _MANY_ROWS = 1e8  # beyond which the parameters are as good as known
 
-SMALLEST_CLUSTER = 5  # rows
+SMALLEST_CLUSTER, THICKEST_HAZE = 5, 20  # rows
 
 
 def few_share(n_rows: float) -> float:

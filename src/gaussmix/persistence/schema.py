@@ -107,19 +107,27 @@ class Stream(Record):
     relative_ridge: NotNegative
     floors: Annotated[Array, Shape("d", 0)] = field(name="variance_floors")
     order: Annotated[Array, Shape("d")] = field(name="floor_order")
-    row_weight: NotNegative
+    top_up: NotNegative = field(name="row_weight")
+    point_masses: Array = field(default_factory=lambda: np.empty((2, 0)))
 
     def __post_init__(self) -> None:
         is_order = sorted(self.order.flat) == list(range(self.order.size))
         _require(is_order, "floor_order", "not an order of the columns")
+        masses, d = self.point_masses, self.order.size
+        is_whole = not masses.size or (masses.shape[::2] == (2, d) and np.isfinite(masses).all())
+        _require(is_whole, "point_masses", "not values and floors for each column")
 
     @classmethod
     def of(cls, value: fitted.Stream, **_: Any) -> Self:
         return super().of(value.regulariser, moments=record_of(value.moments))
 
     def value(self, **_: Any) -> fitted.Stream:
-        guards = self.ridge, self.relative_ridge, self.floors, self.order.astype(np.intp)
-        return super().value(regulariser=Regulariser(*guards, self.row_weight))
+        d, order = self.order.size, self.order.astype(np.intp)
+        # Version 1 scaled the top-up by weights that average under 1.
+        top_up = max(1.0, self.top_up) if self.relative_ridge else 0.0
+        repeats = self.point_masses.reshape(2, -1, d), np.empty((0, d + 1))
+        own = self.ridge, self.relative_ridge, self.floors, order, top_up, *repeats
+        return super().value(regulariser=Regulariser(*own))
 
 
 class Prior(Record):
@@ -252,6 +260,13 @@ class AnyMixture(Estimator, kw_only=True):
 class GaussianMixture(AnyMixture, kw_only=True):
     noise: Noise | None = None
     stream: Stream | None = None
+    unfloored: Array | None = field(default=None, name="unfloored_covariances")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.unfloored is not None:
+            shape = (self.weights.size, *self.sizes()["matrix"])
+            float_array(self.unfloored, shape, "unfloored_covariances")
 
     def sizes(self) -> Sizes:
         return {**super().sizes(), "K+noise": (self.weights.size + (self.noise is not None),)}

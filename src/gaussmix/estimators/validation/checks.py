@@ -64,9 +64,9 @@ def warn_about_data(
     estimator: Any, profile: DataProfile, n_components: int, diagonal: bool
 ) -> None:
     findings = []
-    if len(constant := np.flatnonzero(profile.constant_columns)):
+    if len(constant := np.flatnonzero(profile.dead_columns)):
         findings.append(f"X has one value throughout {columns_in_words(estimator, constant)}.")
-    if not diagonal and len(relations := profile.null_directions):
+    if not diagonal and len(relations := profile.relations.exact):
         involved = np.flatnonzero(np.abs(relations).max(axis=0) > 1e-4)
         findings.append(f"In X, {columns_in_words(estimator, involved)} are linearly dependent.")
     if (

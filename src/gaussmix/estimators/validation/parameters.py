@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gaussmix.fitting.fit import Settings
+from gaussmix.fitting.settings import Settings
 from gaussmix.fitting.starts.given import INIT_PARAMS
 from gaussmix.model.arguments import (
     AUTO,
@@ -20,7 +20,7 @@ from gaussmix.model.arguments import (
     integer,
     one_of,
 )
-from gaussmix.model.components.gaussian.families import Family
+from gaussmix.model.components.kinds import kind_named
 from gaussmix.model.fixed import fixed_mask
 
 _NON_ZERO = Allowed("a non-zero int", lambda value: isinstance(value, Integral) and value != 0)
@@ -80,4 +80,4 @@ def settings_of(estimator: Any, n_components: int = 1, covariance_type: str = "f
         if name in vars(estimator)
     }
     fixed = fixed_mask(vars(estimator).get("fixed"), n_components, covariance_type)
-    return Settings(int(n_components), Family.named(covariance_type), fixed=fixed, **given)
+    return Settings(int(n_components), kind_named(covariance_type), fixed=fixed, **given)

@@ -12,8 +12,9 @@ from gaussmix._numba.stacks import stacked
 from gaussmix.engines import threads
 from gaussmix.engines.base import Engine
 from gaussmix.fitting.em.em import EM, Fit
-from gaussmix.fitting.fit import Settings
+from gaussmix.fitting.em.step import Stop
 from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.settings import Settings, tolerable_gap
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array
 
@@ -21,23 +22,22 @@ _LARGEST_BATCH, _MOST_BATCH_CELLS = 64, 2**16
 
 
 class Resampler(ABC):
-    """Refits `clusters`, which were fitted to the survey's rows, to many tables like them.
+    """Refits `components`, which were fitted to the profile's rows, to many tables like them.
 
-    Weights stand for that many rows. If they average 1 or less they cannot, so each row is one
-    draw and keeps its weight.
+    A count stands for that many draws. A row with a relative weight is one draw, and keeps it.
     """
 
     def __init__(
-        self, profile: DataProfile, em: EM, clusters: Mixture, weights: Array | None
+        self, profile: DataProfile, em: EM, components: Mixture, weights: Array | None
     ) -> None:
-        self.profile, self.em, self.clusters = profile, em, clusters
+        self.profile, self.em, self.components = profile, em, components
         self.weights = np.ones(profile.engine.n_rows) if weights is None else weights
         self.total = profile.extent.total_weight
-        self.are_frequencies = self.total > profile.extent.n_rows * (1 + 1e-6)
-        self.n_rows = round(profile.counted_rows)
+        self.are_frequencies = not profile.engine.has_relative_weights
+        self.n_rows = round(self.total) if self.are_frequencies else profile.extent.n_rows
         # Not the model's own stop: a loose one would leave the refits too close to their start.
-        self.stop = Settings(len(clusters.weights), em.family).stop(profile)
-        self.outset = em.outset(clusters, self.total)
+        self.stop = Stop(Settings.max_iter, tolerable_gap(profile))
+        self.start = em.run_start(components, self.total)
 
     @abstractmethod
     def batch(self, count: int, rng: np.random.Generator) -> Sequence[Any]:
@@ -53,7 +53,7 @@ class Resampler(ABC):
         """Small tables go many at a time."""
         engine, results = self.profile.engine, list[Any]()
         cells = (
-            max(self.n_rows, engine.n_rows) * engine.n_columns + 8 * self.clusters.whiteners.size
+            max(self.n_rows, engine.n_rows) * engine.n_columns + 8 * self.components.whiteners.size
         )
         most = min(max(1, _MOST_BATCH_CELLS // cells), _LARGEST_BATCH)
         sizes = [min(most, count - first) for first in range(0, count, most)]
@@ -67,16 +67,16 @@ class Resampler(ABC):
         return results
 
     def refits(self, tables: Sequence[Engine]) -> list[Fit]:
-        return self.em.fit_to_each(tables, [self.outset] * len(tables), self.stop, self.total)
+        return self.em.fit_to_each(tables, [self.start] * len(tables), self.stop)
 
 
 class Reweighter(Resampler):
-    """Each result is the clusters of a resample, in the original order; or None, if singular."""
+    """Each result is the components of a resample, in the original order; or None, if singular."""
 
     def batch(self, count: int, rng: np.random.Generator) -> list[Mixture | None]:
         fits = self.refits(list(map(self.profile.engine.reweighted, self._factors(count, rng))))
-        found = [fit.clusters for fit in fits if not fit.is_singular]
-        matched = map(Mixture.take, found, _matchings(self.clusters, found, self.em.fixed))
+        found = [fit.components for fit in fits if not fit.is_singular]
+        matched = map(Mixture.take, found, _matchings(self.components, found, self.em.fixed))
         return [None if fit.is_singular else next(matched) for fit in fits]
 
     def _factors(self, count: int, rng: np.random.Generator) -> Array:

@@ -21,14 +21,14 @@ class Simulator:
         profile, density, n = self.profile, self.density, len(self.weights)
         rows, labels = np.empty((count * n, density.shape[2])), np.empty(count * n, np.intp)
         Sampler.of(density).fill(rows, labels, rng)
-        rounding.round_alike(rows, labels, density, profile.floors, profile.extent)
-        if (yes_no := rounding.two_valued(profile.floors, profile.extent)).any():
+        rounding.round_alike(rows, labels, density, profile)
+        if (yes_no := rounding.two_valued(profile)).any():
             rows[:, yes_no] = self._real_rows_like(labels, rng)[:, yes_no]
         tables = rows.reshape(count, n, -1)
         if profile.extent.any_blank:
             tables[:, self._blanks] = np.nan
         engines = (profile.engine.holding(values, self.weights) for values in tables)
-        return [profile.of_part(engine, density.shape, rng) for engine in engines]
+        return [DataProfile(engine, density.shape, rng, profile) for engine in engines]
 
     def _real_rows_like(self, labels: Array, rng: np.random.Generator) -> Array:
         """Rounded draws would break the rules among yes/no columns, such as a one-hot block's."""

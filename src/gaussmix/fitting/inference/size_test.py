@@ -18,7 +18,6 @@ from gaussmix.fitting.inference.simulation import Simulator
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.starts.initialiser import Initialiser
 from gaussmix.fitting.starts.splits import Splitter, ranked_splits, with_splits
-from gaussmix.model.components.gaussian.splitting import best_cuts
 from gaussmix.model.statistics import Moments
 
 Item = TypeVar("Item")
@@ -37,9 +36,9 @@ class SizeTest(Resampler):
         """Twice each table's gain from one more component; NaN if the smaller fit is singular."""
         em, engines = self.em, [table.engine for table in tables]
         smaller = self.refits(engines)
-        outsets = [em.outset(fit, self.total) for fit in self._grown(tables, smaller, rng)]
+        starts = [em.run_start(fit, self.total) for fit in self._grown(tables, smaller, rng)]
         brief = self.stop._replace(max_passes=_BRIEF_PASSES)
-        larger = em.fit_to_each(engines, outsets, brief, self.total)
+        larger = em.fit_to_each(engines, starts, brief)
         ratios = []
         for table, null, fit in zip(tables, smaller, larger, strict=True):
             gain = max(0.0, fit.objective - null.objective)
@@ -48,18 +47,18 @@ class SizeTest(Resampler):
                 start = Initialiser(table, rng, strict=True).best(em, fit.n_components)
                 rival = em.fit(table.engine, start, self.stop)
                 gain = max(gain, rival.objective - null.objective)
-            ratios.append(np.nan if null.is_singular else 2 * gain / self.profile.row_weight)
+            ratios.append(np.nan if null.is_singular else 2 * gain)
         return ratios
 
     def _grown(
         self, tables: list[DataProfile], fits: list[Fit], rng: np.random.Generator
     ) -> list[Fit]:
-        """Each fit's best split after a short climb on the sample; itself, if it has none."""
+        """Each fit's best split after a short run on the sample; itself, if it has none."""
         em, initialiser = self.em, Initialiser(self.profile, rng, strict=True)
         options, total = self._splits(tables, fits, rng), tables[0].rows[1].sum()
         samples = [table.sample for table, own in zip(tables, options, strict=True) for _ in own]
-        outsets = [em.outset(start, total) for own in options for start in own]
-        tried = em.fit_to_each(samples, outsets, initialiser.short, total)
+        starts = [em.run_start(start, total) for own in options for start in own]
+        tried = em.fit_to_each(samples, starts, initialiser.short(em, fits[0].n_components + 1))
         return [
             initialiser.winner(em, rivals) if rivals else fit
             for rivals, fit in zip(_in_groups(tried, map(len, options)), fits, strict=True)
@@ -68,13 +67,13 @@ class SizeTest(Resampler):
     def _splits(
         self, tables: list[DataProfile], fits: list[Fit], rng: np.random.Generator
     ) -> list[list[Moments]]:
-        floors, (count, height, _) = self.profile.floors, self.clusters.shape
+        floors, count = self.profile.floors, len(self.components.weights)
         groups = [
             group
             for table, fit in zip(tables, fits, strict=True)
-            for _, group in Splitter(table.sample, *table.rows, floors, rng).groups(fit)
+            for _, group in Splitter(table, rng).groups(fit)
         ]
-        cuts = best_cuts(groups, floors, height == 1, rng, math.ceil(_N_STARTS / count))
+        cuts = self.em.kind.cuts(groups, floors, rng, math.ceil(_N_STARTS / count))
         return [
             [with_splits(fit.moments, [split])[0] for split in ranked_splits(own)[:_N_STARTS]]
             for fit, own in zip(fits, _in_groups(cuts, [count] * len(fits)), strict=True)
@@ -84,14 +83,14 @@ class SizeTest(Resampler):
     def _simulator(self) -> Simulator:
         weights = self.weights
         kept = np.ones(self.n_rows) if self.are_frequencies else weights[weights > 0]
-        return Simulator(self.profile, self.outset.mixture, kept)
+        return Simulator(self.profile, self.start.mixture, kept)
 
     @cached_property
     def _bic_price(self) -> float:
         """The gain at which BIC would take the extra component."""
-        count, _, d = self.clusters.shape
+        count, _, d = self.components.shape
         added = self.em.n_parameters(count + 1, d) - self.em.n_parameters(count, d)
-        return added * math.log(self.n_rows) / 2 * self.profile.row_weight
+        return added * math.log(self.total) / 2
 
 
 def _in_groups(items: Iterable[Item], sizes: Iterable[int]) -> list[list[Item]]:

@@ -1,7 +1,8 @@
-"""Choosing K and the family: explore the grid on a sample, then judge it on all the rows."""
+"""Choosing K and the kind: explore the grid on a sample, then judge it on all the rows."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,134 +11,161 @@ from gaussmix.engines.base import Output
 from gaussmix.fitting import outliers, rounding
 from gaussmix.fitting.em.em import EM, Fit, Start, fit_together
 from gaussmix.fitting.em.step import Status, Stop
-from gaussmix.fitting.fit import Procedure, Settings
+from gaussmix.fitting.fit import Fitter
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.selection.grid import Cell, Grid
-from gaussmix.fitting.starts import given as starts
-from gaussmix.fitting.starts.given import Given
+from gaussmix.fitting.settings import Settings
+from gaussmix.fitting.starts.given import Given, in_canonical_order
 from gaussmix.fitting.starts.initialiser import Initialiser
-from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.components.kinds import kind_named, simplest_equal
 from gaussmix.model.criteria import Criteria
 from gaussmix.model.fitted import OK
 
-DEFAULT_SIZES = tuple(range(1, 10))
+FIRST_SIZES = tuple(range(1, 10))
+_GROWTH, MOST_COMPONENTS = 1.25, 128  # of an open-ended search
 TOO_FEW_ROWS, DEGENERATE = "too few rows", "degenerate"
-_CHEAP_ROWS = 20_000  # Up to here, every cell is climbed to its optimum.
 
 
 class Verdict(NamedTuple):
     status: str
-    evidence: Criteria | None = None
+    criteria: Criteria | None = None
     score: float = np.inf  # the criterion, less what the cell gained by sitting on rounded values
 
 
-class Selection:
-    """Cells must be the `simplest_equal` of their kind, so that none is fitted twice."""
+@dataclass
+class Search:
+    profile: DataProfile
+    sizes: Sequence[int] | None  # in order; None goes on for as long as the criterion improves
+    covariance_types: Sequence[str]
+    criterion: str
+    settings: Settings
+    rng: np.random.Generator
+    report: Callable[[int, int, str], None]
 
-    def __init__(
-        self,
-        profile: DataProfile,
-        cells: Iterable[Cell],
-        settings: Settings,
-        criterion: str,
-        rng: np.random.Generator,
-    ) -> None:
-        self.profile, self.settings, self.criterion, self.rng = profile, settings, criterion, rng
-        self.stop = settings.stop(profile)
-        self.verdicts = {cell: Verdict(TOO_FEW_ROWS) for cell in cells}
-        self.cells = sorted(
-            c for c in self.verdicts if profile.has_rows_for(*c, settings.reg_covar)
-        )
+    def __post_init__(self) -> None:
+        self.verdicts: dict[Cell, Verdict] = {}
         self.fits: dict[Cell, Fit] = {}
+        first = self.sizes or FIRST_SIZES
+        self._rows_of_cells = [cells for cells in map(self._cells, first) if cells]
 
-    def run(self, report: Callable[[int, int, str], None]) -> Cell | None:
+    def cell(self, size: int, covariance_type: str) -> Cell:
+        return Cell(size, simplest_equal(covariance_type, size, self.profile.engine.n_columns))
+
+    def run(self) -> Cell | None:
         """Fill in `verdicts` and `fits`, and return the winner if any cell is sound."""
-        if not self.cells:
+        if not self._rows_of_cells:
             return None
-        self.pilot = None if self.settings.noise is False else self._noisy_pilot()
-        self._explore(self.profile, report)
-        if self.profile.is_sampled and self._score(best := self._leader()) < np.inf:
-            remote = outliers.remote_rows(self.profile, best.family, self.grid.fits[best])
-            if enriched := outliers.enriched(self.profile, remote):
-                self._explore(enriched, report)
-        if (winner := self._polish_the_winner()) is not None:
-            self._discredit_those_ahead_of(winner)
-        return winner
+        profile = self.profile
+        pilot = None if self.settings.noise is False else self._noisy_pilot()
+        self._explore(profile, pilot)
+        if profile.is_sampled and self._score(best := self._leader()) < np.inf:
+            remote = outliers.remote_rows(profile, best.kind, self.grid.fits[best])
+            if best.n_components < self._largest and (other := outliers.enriched(profile, remote)):
+                self._explore(other, pilot)
+        return self._polish_the_winner()
+
+    def _cells(self, size: int) -> list[Cell]:
+        """Those that the rows can support."""
+        cells = dict.fromkeys(self.cell(size, name) for name in self.covariance_types)
+        return [c for c in cells if self.profile.has_rows_for(*c, self.settings.reg_covar)]
+
+    @property
+    def _largest(self) -> int:
+        return max(cell.n_components for cell in self.grid.fits)
 
     def _noisy_pilot(self) -> Mixture | None:
         """One model, with room for rare clusters, decides on noise. None if it needs none."""
-        profile = self.profile
+        profile, largest = self.profile, self._rows_of_cells[-1][0].n_components
         d, rows = profile.engine.n_columns, profile.extent.n_rows
-        dense = rows > 16 * (d + 1) and not all(cell.family.is_diagonal for cell in self.cells)
-        family = Family.named("full" if dense else "diag")
-        count = max(1, min(self.cells[-1].n_components, rows // (4 * family.rows_needed(d))))
-        pilot = replace(self.settings, n_components=count, family=family, reg_covar=None)
-        em, start = Procedure(profile, pilot, self.rng).choose_start(Given())
-        return None if em.noise is None else em.fit(profile.engine, start, Stop(1)).mixture
+        correlated = any(cell.kind.has_correlations for cell in self._rows_of_cells[-1])
+        kind = kind_named("full" if correlated and rows > 16 * (d + 1) else "diag")
+        count = max(1, min(largest, rows // (4 * kind.rows_needed(d)[0])))
+        pilot = replace(self.settings, n_components=count, kind=kind, reg_covar=None)
+        em, start = Fitter(profile, pilot, self.rng).choose_start(Given())
+        one_pass = pilot.stop(profile)._replace(max_passes=1)
+        return None if em.noise is None else em.fit(profile.engine, start, one_pass).mixture
 
-    def _explore(self, profile: DataProfile, report: Callable[[int, int, str], None]) -> None:
-        """Fit the grid to this survey's sample and judge it. A cell keeps any better verdict."""
-        noise = keep = None
-        if self.pilot is not None:
-            noise = self.profile.noise(self.pilot.weights[-1])
-            keep = profile.sample.evaluate(self.pilot, Output.LABELS) < len(self.pilot.weights) - 1
-            keep = keep if keep.sum() >= self.cells[-1].n_components else None
-        families, reg_covar = {cell.family for cell in self.cells}, self.settings.reg_covar
-        learners = {f: EM.on(self.profile, f, reg_covar, noise=noise) for f in families}
-        self.grid = Grid(
-            Initialiser(profile, self.rng, keep, strict=True), learners, self.criterion
-        )
-        sizes = sorted({cell.n_components for cell in self.cells})
-        for done, size in enumerate(sizes):
-            report(done, len(sizes) + 2, f"{size} components")
-            self.grid.explore(size, [family for count, family in self.cells if count == size])
-        report(len(sizes), len(sizes) + 2, "the contenders")
-        self.grid.work_down()
+    def _explore(self, rows: DataProfile, pilot: Mixture | None) -> None:
+        """Fit the grid to these rows' sample and judge it. A cell keeps any better verdict."""
+        profile, noise, n_steps = self.profile, None, len(self._rows_of_cells) + 2
+        if pilot is not None:
+            noise = profile.noise(pilot.weights[-1])
+            keep = rows.sample.evaluate(pilot, Output.LABELS) < len(pilot.weights) - 1
+            if keep.sum() >= self._rows_of_cells[-1][0].n_components:
+                rows = rows.keeping(keep)
+        kinds = {cell.kind for cells in self._rows_of_cells for cell in cells}
+        ems = {k: EM(k, profile.regulariser(self.settings.reg_covar, k), noise) for k in kinds}
+        self.grid = Grid(Initialiser(rows, self.rng, strict=True), ems, self.criterion)
+        for done, cells in enumerate(self._rows_of_cells):
+            self.report(done, n_steps, f"{cells[0].n_components} components")
+            self.grid.explore(cells)
+        if self.sizes is None:
+            self._grow(lambda size: self.report(n_steps - 2, n_steps, f"{size} components"))
+        self.report(n_steps - 2, n_steps, "the contenders")
         self.grid.deepen()
-        report(len(sizes) + 1, len(sizes) + 2, "all the rows")
+        self.report(n_steps - 1, n_steps, "all the rows")
         earlier = [(cell, self.verdicts[cell], fit) for cell, fit in self.fits.items()]
         self._judge_all()
         for cell, verdict, fit in earlier:
             if verdict.score <= self._score(cell):
                 self.verdicts[cell], self.fits[cell] = verdict, fit
 
-    def _judge_all(self) -> None:
-        """Score every cell on all the rows. On many rows, only contenders go on climbing."""
-        cheap = self.profile.extent.n_rows <= _CHEAP_ROWS
-        passes, climbing = self.stop.max_passes if cheap else 1, self.grid.fits
-        while climbing and passes <= self.stop.max_passes:
-            self._judge(climbing, passes)
-            best, passes = self._score(self._leader()), 2 * passes + 4
-            climbing = {c: self.fits[c] for c in self.cells if self._best_hope(c) <= best < np.inf}
+    def _grow(self, report: Callable[[int], None]) -> None:
+        """Take growing steps while the best size is near the largest, then single ones about it."""
+        grid, size = self.grid, FIRST_SIZES[-1]
+        while size < MOST_COMPONENTS and math.ceil(_GROWTH * grid.best.n_components) >= size:
+            report(size := min(math.ceil(_GROWTH * size), MOST_COMPONENTS))
+            below = {cell.kind for cell in grid.fits if cell.n_components == self._largest}
+            cells = [c for c in self._cells(size) if c.kind in below and grid.can_still_win(c)]
+            if not cells or size > grid.sample.n_rows:
+                break
+            grid.explore(cells)
+        former = None
+        while (best := grid.best) != former and best.n_components >= FIRST_SIZES[-1]:
+            report(best.n_components)
+            if former is None or best.kind != former.kind:
+                grid.share_the_best(self._cells(best.n_components))
+            for step in (-1, 1):
+                cell = Cell(grid.best.n_components + step, grid.best.kind)
+                if cell != former and cell in self._cells(min(cell.n_components, MOST_COMPONENTS)):
+                    grid.step_to(cell)
+            former = best
 
-    def _best_hope(self, cell: Cell) -> float:
-        """The score if more climbing gained several times what the last passes did."""
-        fit, found = self.fits[cell], self.verdicts[cell].evidence
+    def _judge_all(self) -> None:
+        """Score every cell on all the rows. Unless they are few, only contenders go on running."""
+        most, running = self.settings.max_iter, self.grid.fits
+        passes = most if self.grid.initialiser.is_cheap and not self.profile.is_sampled else 1
+        while running and passes <= most:
+            self._judge(running, passes)
+            best, passes = self._score(self._leader()), 2 * passes + 4
+            running = {c: fit for c, fit in self.fits.items() if self._hope(c) <= best < np.inf}
+
+    def _hope(self, cell: Cell) -> float:
+        """The score if more passes gained several times what the last ones did."""
+        fit, found = self.fits[cell], self.verdicts[cell].criteria
         if found is None or fit.status != Status.OUT_OF_PASSES:
             return np.inf
-        scale = found.total_weight / self.profile.extent.total_weight
-        lately = found.log_likelihood - scale * fit.trace[len(fit.trace) // 2]
-        return self._score(cell) - 8 * max(lately, scale * self.stop.gap)
+        return self._score(cell) - 8 * max(1, found.log_likelihood - fit.trace[len(fit.trace) // 2])
 
     def _judge(self, begun: Mapping[Cell, Start], passes: int) -> None:
-        climbs = [(self.grid.learners[cell.family], start) for cell, start in begun.items()]
-        fits = fit_together(self.profile.engine, climbs, self.stop._replace(max_passes=passes))
-        self._record(dict(zip(begun, fits, strict=True)))
+        runs = [(self.grid.ems[cell.kind], start) for cell, start in begun.items()]
+        stop = self._stop(min(begun, key=self.grid.n_parameters))._replace(max_passes=passes)
+        self._record(dict(zip(begun, fit_together(self.profile.engine, runs, stop), strict=True)))
+
+    def _stop(self, cell: Cell) -> Stop:
+        return replace(self.settings, **cell._asdict()).stop(self.profile)
 
     def _record(self, fits: dict[Cell, Fit]) -> None:
         self.fits |= fits
         self.verdicts |= dict.fromkeys(fits, Verdict(DEGENERATE))
-        whole = {cell: fit for cell, fit in fits.items() if not fit.is_singular}
-        scores = self.profile.engine.likelihoods_of_each([fit.mixture for fit in whole.values()])
+        profile, whole = self.profile, {c: fit for c, fit in fits.items() if not fit.is_singular}
+        scores = profile.engine.likelihoods_of_each([fit.mixture for fit in whole.values()])
         for (cell, fit), (total, weight, hard) in zip(whole.items(), scores, strict=True):
-            found = self.profile.evidence(total, weight, self.grid.n_parameters(cell), hard)
+            found = Criteria(total, weight, self.grid.n_parameters(cell), hard)
             score = getattr(found, self.criterion)
             if self.settings.reg_covar is None:
-                floors, extent = self.profile.floors, self.profile.extent
-                score += (
-                    2 * found.total_weight * rounding.overstatement(fit.clusters, floors, extent)
-                )
+                score += 2 * weight * rounding.overstatement(fit.components, profile)
             sound = self.grid.is_sound(cell, fit)
             self.verdicts[cell] = Verdict(OK, found, score) if sound else Verdict(DEGENERATE, found)
 
@@ -145,22 +173,15 @@ class Selection:
         return self.verdicts[cell].score
 
     def _leader(self) -> Cell:
-        return min(self.cells, key=self._score)
+        return min(self.verdicts, key=self._score)
 
     def _polish_the_winner(self) -> Cell | None:
         polished: set[Cell] = set()
         while self._score(best := self._leader()) < np.inf:
             if best in polished:
                 return best
-            em = self.grid.learners[best.family]
-            fit = em.finish(self.profile.engine, self.fits[best], self.stop)
-            self._record({best: starts.in_canonical_order(fit)})
+            em = self.grid.ems[best.kind]
+            fit = em.finish(self.profile.engine, self.fits[best], self._stop(best))
+            self._record({best: in_canonical_order(fit)})
             polished.add(best)
         return None
-
-    def _discredit_those_ahead_of(self, winner: Cell) -> None:
-        """A cell that lost despite a better criterion owes it to spikes on rounded values."""
-        best = getattr(self.verdicts[winner].evidence, self.criterion)
-        for cell, (status, found, _) in self.verdicts.items():
-            if status == OK and getattr(found, self.criterion) < best:
-                self.verdicts[cell] = Verdict(DEGENERATE, found)

@@ -1,21 +1,21 @@
 """Starts other than our own search: the user's, and scikit-learn's `init_params`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from gaussmix.engines.base import Engine
 from gaussmix.fitting.em.em import EM, Fit, Start
-from gaussmix.fitting.em.step import Stop
-from gaussmix.fitting.starts import kmeans
+from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.settings import Settings
 from gaussmix.fitting.starts.initialiser import Initialiser
 from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.statistics import Array, Moments, dense, diagonals
+from gaussmix.model.components.protocol import Kind
+from gaussmix.model.statistics import Array, Moments, diagonals
 
 INIT_PARAMS = ("auto", "kmeans", "k-means++", "random", "random_from_data")
-UNSEARCHED = "unsearched"  # the first start of "auto", as it is
 
 
 class Given(NamedTuple):
@@ -41,34 +41,33 @@ class Given(NamedTuple):
         return self.labels is not None or all(part is not None for part in self[:3])
 
 
-def begin(
-    initialiser: Initialiser, em: EM, n_components: int, init_params: str, given: Given
-) -> Start:
+def begin(initialiser: Initialiser, em: EM, settings: Settings, given: Given) -> Start:
     """The start that these options describe."""
-    diagonal = em.family.is_diagonal
-    start: Moments | Fit
+    count, kind, (values, weights) = settings.n_components, em.kind, initialiser.profile.rows
+    if (mixture := given.mixture) is not None:
+        return mixture
+    start: Any
     if given.labels is not None:
-        groups = (given.labels == k for k in range(n_components))
-        start = moments_of_groups(initialiser.profile.engine, groups, initialiser, diagonal)
+        groups = (given.labels == k for k in range(count))
+        start = moments_of_groups(initialiser.profile, groups, kind.has_correlations)
     elif given.means is not None:
-        cells = kmeans.cells(
-            initialiser.sample, given.means, initialiser.standardised.metric, diagonal
-        )
-        start = _shared_among_twins(cells, given.means)
-    elif init_params == "auto":
-        start = initialiser.best(em, n_components)
-    elif init_params == UNSEARCHED:
-        start = initialiser.start(em.family, n_components, 0)
+        space = initialiser.standardised
+        cells = space.cells((given.means - space.centre) * space.whitener)
+        start = _shared_among_twins(kind.moments_of(values, weights, cells, count), given.means)
+    elif settings.init_params != "auto":
+        start = _classic_start(initialiser, kind, count, settings.init_params)
+    elif settings.is_stepping:
+        start = initialiser.start(kind, count)
     else:
-        start = classic_start(initialiser, n_components, init_params, diagonal)
-    if all(part is None for part in given[:3]):
+        start = initialiser.best(replace(em, fixed=None), count)
+    if settings.fixed is None and all(part is None for part in given[:3]):
         return start
-    fit = start if isinstance(start, Fit) else em.fit(initialiser.sample, start, Stop(0))
+    fit = start if isinstance(start, Fit) else replace(em, fixed=None).estimate(start)
     if fit.is_singular and given.covariances is None:
         return fit
     if given.means is None and given.labels is None and not fit.is_singular:
-        fit = fit.reordered(_pairing(given, fit.clusters))
-    derived = fit.moments.counts / fit.moments.counts.sum(), *fit.clusters[1:3]
+        fit = fit.reordered(_pairing(given, fit.components))
+    derived = fit.moments.counts / fit.moments.counts.sum(), *fit.components[1:3]
     return Mixture.of(*(a if a is not None else b for a, b in zip(given, derived, strict=False)))
 
 
@@ -77,6 +76,7 @@ def _shared_among_twins(cells: Moments, means: Array) -> Moments:
     _, first, groups = np.unique(means, axis=0, return_index=True, return_inverse=True)
     twins = groups.ravel()[:, None] == groups.ravel()
     counts, centres, scatters = cells.take(first[groups.ravel()])
+    centres = np.where(counts[:, None] > 0, centres, means)
     variances = 4.0 ** np.tril(twins, -1).sum(axis=1).clip(max=20)
     shares = variances / (twins @ variances)
     return Moments(counts / twins.sum(axis=1), centres, scatters * shares[:, None, None])
@@ -93,65 +93,44 @@ def _pairing(given: Given, found: Mixture) -> Array:
     return linear_sum_assignment(scores * found.weights, maximize=True)[1]
 
 
-def classic_start(
-    initialiser: Initialiser, n_components: int, method: str, diagonal: bool
-) -> Moments:
-    rng, sample = initialiser.rng, initialiser.sample
+def _classic_start(initialiser: Initialiser, kind: Kind, count: int, method: str) -> Moments:
+    rng, profile, space = initialiser.rng, initialiser.profile, initialiser.unscaled
+    values, weights = profile.rows
     if method == "random":
-        shares = rng.random((n_components, sample.n_rows))
-        return moments_of_groups(sample, shares / shares.sum(axis=0), initialiser, diagonal)
-    space = initialiser.unscaled
+        shares = rng.random((count, len(values)))
+        table = profile.of_table(values, weights)
+        return moments_of_groups(table, shares / shares.sum(axis=0), kind.has_correlations)
     if method == "random_from_data":
-        chances = initialiser.weights / initialiser.weights.sum()
-        seeds = rng.choice(sample.n_rows, n_components, replace=False, p=chances)
+        seeds = rng.choice(len(values), count, replace=False, p=weights / weights.sum())
     else:
-        seeds = space.seeds(n_components, rng, trials=2 + int(np.log(n_components)))
-    # A blank's stand-in variance has to be in its own column's units.
-    metric = initialiser.standardised.metric if sample.extent.any_blank else space.metric
+        seeds = space.seeds(count, rng, trials=2 + int(np.log(count)))
+    cells = space.cells(space.points[seeds].astype(float), 300 if method == "kmeans" else 1)
+    moments = kind.moments_of(values, weights, cells, count)
     if method == "kmeans":
-        return kmeans.cells(sample, space.centres(seeds, 300), metric, diagonal)
-    centres = space.in_data_units(space.points[seeds])
-    return kmeans.cells(sample, centres, metric, diagonal)._replace(means=centres)
+        return moments
+    return moments._replace(means=np.where(np.isnan(values[seeds]), moments.means, values[seeds]))
 
 
-def moments_of_groups(
-    engine: Engine, memberships: Iterable[Any], initialiser: Initialiser, diagonal: bool
-) -> Moments:
-    """One component per array of row memberships."""
-    metric = initialiser.standardised.metric
-    groups = []
+def moments_of_groups(profile: DataProfile, memberships: Iterable[Any], dense: bool) -> Moments:
+    """One component per array of memberships of all the rows, wherever they lie."""
+    engine, (centre, scale, *_), groups = profile.engine, profile.columns, []
+    overall = Mixture.of(np.ones(1), centre[None], (scale**2 + profile.floors)[None, None])
     for membership in memberships:
-        rows, guess = engine.reweighted(membership), metric
+        rows, guess = engine.reweighted(membership), overall
         # The second pass is about the group's own mean; with blanks, each is a step of EM.
         for _ in range(6 if engine.extent.any_blank else 2):
-            moments = rows.e_step(guess if diagonal else guess.dense()).moments(guess.means)
+            moments = rows.e_step(guess.dense() if dense else guess).moments(guess.means)
             variances = diagonals(moments.scatters) / max(moments.counts[0], 1e-300)
-            variances = variances[:, None] + 1e-12 * metric.covariances
+            variances = variances[:, None] + 1e-12 * overall.covariances
             guess = Mixture.of(guess.weights, moments.means, variances)
         groups.append(moments)
     return Moments.joined(*groups)
-
-
-def has_twins(mixture: Mixture) -> bool:
-    """Whether two components coincide: a saddle that EM leaves slowly, or never."""
-    weights, means, covariances = mixture[:3]
-    if len(weights) < 2:
-        return False
-    sds = np.sqrt(diagonals(covariances))
-    order = np.argsort((means / sds.mean(axis=0)).sum(axis=1))  # Twins end up side by side.
-    gaps = (np.abs(np.diff(means[order], axis=0)) / sds[order[1:]]).max(axis=1)
-    for i in np.flatnonzero(gaps < 0.1):
-        pair = order[i : i + 2]
-        first, second = dense(covariances[pair]) / np.outer(sds[pair[0]], sds[pair[0]])
-        if np.abs(first - second).max() < 0.1:
-            return True
-    return False
 
 
 def in_canonical_order(fit: Fit) -> Fit:
     """By the first column's mean, then the next where those agree to a thousandth of an sd."""
     if fit.is_singular:
         return fit
-    weights, means, covariances = fit.clusters[:3]
-    keys = (means - means.min(axis=0)) / np.sqrt(weights @ diagonals(covariances))
+    means, sds = fit.components.means, np.sqrt(np.abs(fit.moments.pooled_variances()))
+    keys = (means - means.min(axis=0)) / (sds + 1e-9 * np.ptp(means, axis=0) + 1e-300)
     return fit.reordered(np.lexsort(keys.round(3).T[::-1]))

@@ -1,92 +1,136 @@
-"""k-means, as EM's own pass with hard assignments and everything but the means held fixed."""
+"""k-means cells on a sample, and Ward's method to join them."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix._numba.jit import compiled
-from gaussmix.engines.base import Engine
-from gaussmix.fitting.em import loop
-from gaussmix.fitting.em.em import EM
-from gaussmix.fitting.em.step import Stop
-from gaussmix.model.components.gaussian.families import Family
-from gaussmix.model.components.gaussian.m_step import MEAN
-from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.linalg import dot, unsigned
-from gaussmix.model.regularisation import Regulariser
-from gaussmix.model.statistics import Array, Moments, dense
+from gaussmix._numba.jit import compiled, reduction, variable
+from gaussmix.fitting.profile import DataProfile
+from gaussmix.model.linalg import add_multiple, dot, unsigned
+from gaussmix.model.statistics import Array
+
+# Seeding costs passes of its own, on one core, so it sees only so many cells, or rows for a seed.
+_SEEDING_CELLS, _SEEDING_ROWS_EACH = 2**14, 4
+_SCORES_AT_ONCE, _WIDE = 2**18, 32
 
 
 class Space(NamedTuple):
     """A sample's rows in coordinates where k-means measures plain distances."""
 
-    engine: Engine  # of `points`
     points: Array  # blanks are at the centre
     weights: Array
-    metric: Mixture  # one component, whose mean and whitener map rows to points
+    centre: Array
+    whitener: Array  # (d,) or (d, d)
 
     @classmethod
-    def of(cls, sample: Engine, values: Array, weights: Array, metric: Mixture) -> "Space":
-        whitener, gaps = metric.whiteners[0], values - metric.means[0]
-        if sample.extent.any_blank:
-            gaps[np.isnan(gaps)] = 0.0
-        columns = gaps.T * whitener.T if len(whitener) == 1 else whitener @ gaps.T
-        points = np.asfortranarray(columns.T)
-        return cls(sample.holding(points, weights), points, weights, metric)
+    def of(cls, profile: DataProfile, whitener: Array) -> "Space":
+        (values, weights), centre = profile.rows, profile.columns.centre
+        # Wide rows are worth halving, and lose no cluster by it.
+        points = np.empty(values.shape, np.float32 if values.shape[1] >= _WIDE else float)
+        for rows in _blocks(len(values), 8 * values.shape[1]):
+            gaps = values[rows] - centre
+            if profile.extent.any_blank:
+                gaps[np.isnan(gaps)] = 0.0
+            points[rows] = gaps * whitener if whitener.ndim == 1 else gaps @ whitener.T
+        return cls(points, weights, centre, whitener)
 
     def seeds(self, count: int, rng: np.random.Generator, trials: int) -> Array:
         """The rows that greedy k-means++ picks, each the best of so many trials."""
-        stride = max(1, len(self.points) // max(2048, min(16 * count, 8192), 4 * count))
-        rows = np.arange(len(self.points))
-        if stride > 1:  # Seeding costs count × trials passes of its own, on one core.
-            rows = rng.choice(rows, len(rows) // stride, replace=False)
-        columns = np.ascontiguousarray(self.points.T[:, rows])
+        (n, d), rows = self.points.shape, np.arange(len(self.points))
+        if n > 2 * (most := max(_SEEDING_CELLS // max(d, 8), _SEEDING_ROWS_EACH * count)):
+            rows = rng.choice(n, most, replace=False)
+        columns = np.ascontiguousarray(self.points[rows].T, float)
         chosen = np.empty(count, np.int64)
         _spread_seeds(columns, self.weights[rows], rng.random((count, trials)), chosen)
         return rows[chosen]
 
-    def centres(self, seeds: Array, max_passes: int) -> Array:
-        """Lloyd's iterations from these rows. The result is in the units of the data."""
-        count, d = len(seeds), self.points.shape[1]
-        start = Mixture.of(np.full(count, 1 / count), self.points[seeds], np.ones((count, 1, d)))
-        means_only = np.tile(np.arange(3) != MEAN, (count, 1))
-        em = EM(Family.named("EII"), Regulariser.textbook((1, d), 0.0), fixed=means_only)
-        total = self.engine.extent.total_weight
-        stop = Stop(max_passes, change=1e-4 * total, accelerate=False)
-        (climb,) = loop.run([self.engine], [em.outset(start, total)], stop, hard=True)
-        return self.in_data_units(climb.mixture.means)
+    def cells(self, centres: Array, n_passes: int = 1) -> Array:
+        """The cell of each row after Lloyd's iterations, which move the centres in place."""
+        points, cells = self.points, np.full(len(self.points), -1)
+        for _ in range(n_passes):
+            sums, sizes, n_moved = np.zeros(centres.shape), np.zeros(len(centres)), 0
+            towards = centres.astype(points.dtype)
+            offsets = np.einsum("kj,kj->k", towards, towards) / 2
+            for rows in _blocks(len(points), len(centres)):
+                block = points[rows], self.weights[rows], cells[rows]
+                n_moved += _assign(*block, towards @ points[rows].T, offsets, sums, sizes)
+            np.divide(sums, sizes[:, None], out=centres, where=sizes[:, None] > 0)
+            if not n_moved:
+                break
+        return cells
 
-    def in_data_units(self, centres: Array) -> Array:
-        whitener = self.metric.whiteners[0]
-        if len(whitener) == 1:
-            return self.metric.means + centres / whitener
-        return self.metric.means + centres @ np.linalg.inv(whitener).T
-
-
-def cells(engine: Engine, centres: Array, metric: Mixture, diagonal: bool) -> Moments:
-    """The moments of the rows nearest to each centre."""
-    mixture = metric.take(np.zeros(len(centres), int))
-    mixture.means[:] = centres
-    if not diagonal:
-        mixture = mixture._replace(whiteners=dense(mixture.whiteners))
-    statistics = engine.e_step(mixture, hard=True)
-    moments = statistics.moments(mixture.means)
-    if engine.extent.any_blank:
-        # The metric's variances, which stood in for the blanks', are far wider than a cell's.
-        moments = _refined(engine, moments, metric)
-    return moments
+    def joined(self, centres: Array, cells: Array, count: int) -> Array:
+        """The group of each row, once Ward's method has joined the cells into so many."""
+        groups = np.arange(len(centres))
+        _ward(centres, np.bincount(cells, self.weights, len(centres)), count, groups)
+        return np.unique(groups, return_inverse=True)[1][cells]
 
 
-def _refined(engine: Engine, moments: Moments, metric: Mixture) -> Moments:
-    count, height, _ = moments.scatters.shape
-    widths = metric.covariances if height == 1 else dense(metric.covariances)
-    for _ in range(3):
-        pooled = moments.scatters.sum(axis=0) / moments.counts.sum() + 1e-6 * widths[0]
-        mixture = Mixture.of(
-            np.full(count, 1 / count), moments.means, np.tile(pooled, (count, 1, 1))
-        )
-        moments = engine.e_step(mixture, hard=True).moments(mixture.means)
-    return moments
+def _blocks(n_rows: int, width: int) -> Iterator[slice]:
+    step = max(64, _SCORES_AT_ONCE // width)
+    return (slice(first, first + step) for first in range(0, n_rows, step))
+
+
+@compiled
+def _assign(
+    points: Array,
+    weights: Array,
+    cells: Array,
+    products: Array,
+    offsets: Array,
+    sums: Array,
+    sizes: Array,
+) -> int:
+    """Put each row in the nearest cell and add it up there. Returns how many have moved."""
+    best, nearest, n_moved = np.empty_like(products[0]), np.empty(len(cells), np.int32), 0
+    for k in range(len(offsets)):
+        for i in range(unsigned(len(cells))):
+            score = products[k, i] - offsets[k]
+            is_nearer = (k == 0) | (score > best[i])
+            best[i], nearest[i] = score if is_nearer else best[i], k if is_nearer else nearest[i]
+    for i in range(len(cells)):
+        n_moved += cells[i] != nearest[i]
+        cells[i] = k = nearest[i]
+        sizes[k] += weights[i]
+        add_multiple(sums[k], weights[i], points[i], points.shape[1])
+    return n_moved
+
+
+@compiled
+def _ward(centres: Array, sizes: Array, count: int, groups: Array) -> None:
+    """Join the pair that adds the least to the sum of squares, until `count` groups are left."""
+    n_cells, d = centres.shape
+    costs, partners = np.empty(n_cells), np.empty(n_cells, np.int64)
+    first, second = variable(-1), variable(-1)
+    for n_joined in range(n_cells - count):
+        cheapest = variable(0)
+        for i in range(n_cells):
+            # A join never brings a group nearer to a third, so the other partners stand.
+            if groups[i] == i and (not n_joined or i == first or partners[i] in (first, second)):
+                costs[i] = np.inf
+                for j in range(n_cells):
+                    if groups[j] == j and j != i:
+                        between = sizes[i] * sizes[j] / (sizes[i] + sizes[j] + 1e-300)
+                        cost = between * _distance(centres[i], centres[j])
+                        if cost <= costs[i]:
+                            costs[i], partners[i] = cost, j
+            cheapest = i if groups[i] == i and costs[i] < costs[cheapest] else cheapest
+        first, second = min(cheapest, partners[cheapest]), max(cheapest, partners[cheapest])
+        sizes[first] += sizes[second]
+        share = sizes[second] / (sizes[first] + 1e-300)
+        for j in range(d):
+            centres[first, j] += share * (centres[second, j] - centres[first, j])
+        for i in range(n_cells):
+            groups[i] = first if groups[i] == second else groups[i]
+
+
+@reduction
+def _distance(a: Array, b: Array) -> float:
+    total = 0.0
+    for j in range(unsigned(len(a))):
+        total += (a[j] - b[j]) ** 2
+    return total
 
 
 @compiled

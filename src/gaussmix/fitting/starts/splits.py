@@ -1,13 +1,15 @@
 """Proposals to split a fit's components."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaussmix.engines.base import Engine, Output
+from gaussmix.engines.base import Output
 from gaussmix.fitting.em.em import Fit
-from gaussmix.model.components.gaussian.splitting import Cut, Group, best_cuts
+from gaussmix.fitting.profile import DataProfile
+from gaussmix.model.components.gaussian.splitting import Cut, Group
+from gaussmix.model.components.protocol import Kind
 from gaussmix.model.statistics import Array, Moments
 
 
@@ -34,31 +36,41 @@ def ranked_splits(cuts: Sequence[list[Cut]]) -> list[Split]:
 class Splitter:
     """Finds the best cut of each component of fits to one sample."""
 
-    def __init__(
-        self, sample: Engine, values: Array, weights: Array, floors: Array, rng: np.random.Generator
-    ) -> None:
-        self._sample, self._values, self._weights, self._floors = sample, values, weights, floors
-        self._rng, self._any_blank = rng, np.isnan(values).any()
-        self._seen: dict[bytes, list[Cut]] = {}
+    def __init__(self, profile: DataProfile, rng: np.random.Generator) -> None:
+        self._profile, self._rng = profile, rng
+        self._seen: dict[tuple[Any, ...], list[Cut]] = {}
 
-    def splits(self, fit: Fit) -> list[Split]:
+    def splits(self, kind: Kind, fit: Fit) -> list[Split]:
         """The most promising first."""
-        diagonal = fit.moments.scatters.shape[1] == 1
-        keys, unseen = [], {}
+        keys, unseen, shape = [], {}, kind.shape(1, self._profile.engine.n_columns)
         for rows, group in self.groups(fit):
-            keys.append(key := bytes([diagonal]) + rows.tobytes())
+            keys.append(key := (shape, rows.tobytes()))
             if key not in self._seen:  # Most components outlast a repair unchanged.
                 unseen[key] = group
-        cuts = best_cuts(list(unseen.values()), self._floors, diagonal, self._rng)
+        cuts = kind.cuts(list(unseen.values()), self._profile.floors, self._rng)
         self._seen.update(zip(unseen, cuts, strict=True))
         return ranked_splits([self._seen[key] for key in keys])
 
     def groups(self, fit: Fit) -> Iterator[tuple[Array, Group]]:
         """The positions and the cells of each component's rows, with their blanks filled."""
-        labels, values = self._sample.evaluate(fit.mixture, Output.LABELS), self._values
-        if self._any_blank:
-            values = self._sample.evaluate(fit.mixture, Output.COMPLETED)
-        scale = np.sqrt(np.maximum(fit.moments.pooled_variances(), self._floors))
+        sample, (values, weights) = self._profile.sample, self._profile.rows
+        labels = sample.evaluate(fit.mixture, Output.LABELS)
+        if self._profile.extent.any_blank:
+            values = sample.evaluate(fit.mixture, Output.COMPLETED).astype(float, copy=False)
+        scale = np.sqrt(np.maximum(fit.moments.pooled_variances(), self._profile.floors))
         for k in range(fit.n_components):
             (rows,) = (labels == k).nonzero()
-            yield rows, Group(values.take(rows, axis=0), self._weights[rows], scale)
+            yield rows, Group(values.take(rows, axis=0), weights[rows], scale)
+
+    def refilled(self, kind: Kind, fit: Fit, idle: list[int]) -> Moments | None:
+        """The fit with a half of another component in each idle one's place, if any can be cut."""
+        busy = np.setdiff1d(np.arange(fit.n_components), idle)
+        moments = fit.moments.take(busy).scaled_to(self._profile.sample.extent.total_weight)
+        splits = self.splits(kind, fit._replace(mixture=fit.mixture.take(busy), moments=moments))
+        if not splits:
+            return None
+        parts, places = [fit.moments.scaled_to(moments.counts.sum())], np.arange(fit.n_components)
+        for i, (place, split) in enumerate(zip(idle, splits, strict=False)):
+            parts.append(split.halves)
+            places[[busy[split.component], place]] = fit.n_components + 2 * i + np.arange(2)
+        return Moments.joined(*parts).take(places)

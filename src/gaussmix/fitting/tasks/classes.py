@@ -12,20 +12,20 @@ from gaussmix.engines.base import Engine
 from gaussmix.engines.queries import log_joint, log_posteriors
 from gaussmix.fitting.em.em import EM, Fit
 from gaussmix.fitting.em.step import Stop
-from gaussmix.fitting.fit import Settings
 from gaussmix.fitting.models import as_model
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.progress import progress_bar
 from gaussmix.fitting.selection.choice import fit_or_search
-from gaussmix.fitting.selection.search import DEFAULT_SIZES
+from gaussmix.fitting.selection.search import FIRST_SIZES
+from gaussmix.fitting.settings import Settings, tolerable_gap
 from gaussmix.fitting.tasks import unlabelled
-from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.components.kinds import kind_named
+from gaussmix.model.criteria import Criteria
 from gaussmix.model.fitted import FittedMixture
 from gaussmix.model.statistics import Array, Moments
 from gaussmix.model.tails import SMALLEST_CLUSTER
 
-_MOST_ROUNDS = 1000
 _MOST_CLUSTERS_PER_CLASS = 6  # on average, when "auto" clusters all the rows together
 
 
@@ -51,7 +51,7 @@ def fit_classifier(
     with progress_bar("Fitting", bool(verbose)) as report:
         for code, plan in enumerate(plans):
             report(code, len(plans), f"class {code + 1} of {len(plans)}")
-            look = functools.partial(profile.of_part, plan.rows, rng=rng, floors=floors[code])
+            look = functools.partial(_class_profile, profile, plan.rows, floors[code], rng)
             with naming_class(plan):
                 sizes = plan.sizes or sizes_worth_trying(look((1, 1, engine.n_columns)))
                 sizes = [min(size, plan.rows.extent.n_rows) for size in sizes]
@@ -62,6 +62,18 @@ def fit_classifier(
         return _learn_from_unlabelled(profile, plans, mixtures, unknown, priors, settings, rng)
     totals = np.array([plan.rows.extent.total_weight for plan in plans])
     return mixtures, totals / totals.sum() if priors is None else priors
+
+
+def _class_profile(
+    whole: DataProfile,
+    rows: Engine,
+    floors: Array,
+    rng: np.random.Generator,
+    shape: tuple[int, ...],
+) -> DataProfile:
+    profile = DataProfile(rows, shape, rng, whole)
+    profile.floors = np.maximum(whole.floors, floors)
+    return profile
 
 
 @contextmanager
@@ -94,15 +106,17 @@ def _learn_from_unlabelled(
     ]
 
     def run(starts: list[tuple[str, Mixture]]) -> SemiSupervised:
-        families = [Family.named(kind) for kind, _ in starts]
+        families = [kind_named(kind) for kind, _ in starts]
         ems = [EM(f, profile.regulariser(settings.reg_covar, f), whole.noise) for f in families]
         moments = [start.moments(profile.extent.total_weight) for _, start in starts]
         return fit_with_unlabelled(profile, ems, moments, parts, unknown, priors)
 
     outcomes = [(run(starts), starts) for starts in (clustered, labelled)]
     best, starts = min(outcomes, key=lambda outcome: outcome[0].bic)
-    fits = zip(best.fits, starts, best.totals, strict=True)
-    return [as_model(fit, kind, profile, total) for fit, (kind, _), total in fits], best.priors
+    fits = zip(best.ems, best.fits, starts, best.totals, strict=True)
+    return [
+        as_model(em, fit, kind, profile, total) for em, fit, (kind, _), total in fits
+    ], best.priors
 
 
 def _cluster_all(
@@ -115,7 +129,7 @@ def _cluster_all(
     sizes = [min(size, profile.extent.n_rows) for size in range(fewest, most + 1)]
     kinds = {plan.covariance_type for plan in plans}
     kind = kinds.pop() if len(kinds) == 1 else "auto"
-    look = functools.partial(profile.of_part, profile.engine, rng=rng)
+    look = functools.partial(DataProfile, profile.engine, rng=rng, whole=profile)
     return fit_or_search(profile.engine, look, sizes, kind, settings, rng)
 
 
@@ -123,22 +137,20 @@ def floors_by_class(
     profile: DataProfile, parts: Sequence[Engine], rng: np.random.Generator
 ) -> list[Array]:
     """A class of a few rows says little of its own spread, so it borrows the others'."""
-    rows = np.array([part.extent.total_weight / profile.row_weight for part in parts])
-    tiny, pooled = rows < SMALLEST_CLUSTER, profile.centre_and_scale[1] ** 2
+    rows = np.array([part.extent.total_weight for part in parts])
+    tiny, pooled = rows < SMALLEST_CLUSTER, profile.columns.scale**2
     if tiny.any() and not tiny.all():
         solid = (part for part, small in zip(parts, tiny, strict=True) if not small)
-        scales = [
-            DataProfile(part, (1, 1, part.n_columns), rng).centre_and_scale[1] for part in solid
-        ]
+        scales = [DataProfile(part, (1, 1, part.n_columns), rng).columns.scale for part in solid]
         pooled = np.average(np.square(scales), axis=0, weights=rows[~tiny])
-    pooled = np.where(profile.constant_columns, 0.0, pooled)
+    pooled = np.where(profile.dead_columns, 0.0, pooled)
     return [pooled / max(count, 1) * small for count, small in zip(rows, tiny, strict=True)]
 
 
 def sizes_worth_trying(rows: DataProfile) -> range:
     """On a handful of rows BIC would make a cluster of each pair, or of each row's copies."""
-    ample = max(DEFAULT_SIZES) * SMALLEST_CLUSTER
-    count = ample if rows.counted_rows >= ample else rows.count_distinct_rows(ample)
+    ample = max(FIRST_SIZES) * SMALLEST_CLUSTER
+    count = ample if rows.total >= ample else rows.count_distinct_rows(ample)
     return range(1, 1 + max(1, count // SMALLEST_CLUSTER))
 
 
@@ -164,6 +176,7 @@ def owners(
 
 
 class SemiSupervised(NamedTuple):
+    ems: Sequence[EM]
     fits: list[Fit]
     priors: Array
     totals: Array  # each class's weight in rows
@@ -172,25 +185,25 @@ class SemiSupervised(NamedTuple):
 
 def fit_with_unlabelled(
     profile: DataProfile,
-    learners: Sequence[EM],
+    ems: Sequence[EM],
     starts: Sequence[Moments],
     parts: Sequence[Engine],
     unknown: Engine,
     fixed_priors: Array | None,
 ) -> SemiSupervised:
     """Each class's share of the objective goes by its weight."""
-    whole, stop = profile.extent.total_weight, Stop(_MOST_ROUNDS, gap=profile.tolerable_gap)
-    begun = [em.outset(start, whole) for em, start in zip(learners, starts, strict=True)]
+    whole, stop = profile.extent.total_weight, Stop(Settings.max_iter, gap=tolerable_gap(profile))
+    begun = [em.run_start(start, whole) for em, start in zip(ems, starts, strict=True)]
     rows = unlabelled.PartlyLabelled(parts, unknown)
     runs, priors, log_likelihood = unlabelled.run(begun, rows, fixed_priors, stop)
     totals = np.array([run.moments.counts.sum() for run in runs])
     fits = [
-        em.outcome(run._replace(trace=[share * t for t in run.trace]), whole)
-        for em, run, share in zip(learners, runs, totals / totals.sum(), strict=True)
+        em.fit_of(run._replace(trace=[share * t for t in run.trace]))
+        for em, run, share in zip(ems, runs, totals / totals.sum(), strict=True)
     ]
     n_parameters = sum(
         em.n_parameters(fit.n_components, unknown.n_columns)
-        for em, fit in zip(learners, fits, strict=True)
+        for em, fit in zip(ems, fits, strict=True)
     )
-    evidence = profile.evidence(log_likelihood, whole, n_parameters)
-    return SemiSupervised(fits, priors, totals, evidence.bic)
+    bic = Criteria(log_likelihood, whole, n_parameters).bic
+    return SemiSupervised(ems, fits, priors, totals, bic)

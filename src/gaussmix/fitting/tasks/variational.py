@@ -1,7 +1,7 @@
 """The variational fit: default priors, and the moves that settle the number of clusters."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,17 +12,15 @@ from gaussmix.fitting.em import loop
 from gaussmix.fitting.em.em import EM, Fit
 from gaussmix.fitting.em.loop import RunResult, RunStart, Watch
 from gaussmix.fitting.em.step import Status, Stop
-from gaussmix.fitting.fit import Settings
 from gaussmix.fitting.profile import DataProfile
-from gaussmix.fitting.starts import given as starts
-from gaussmix.fitting.starts.given import Given
+from gaussmix.fitting.settings import SHORT_PASSES, Settings
+from gaussmix.fitting.starts.given import Given, begin
 from gaussmix.fitting.starts.initialiser import Initialiser
 from gaussmix.fitting.starts.splits import with_splits
 from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.components.gaussian.m_step import estimator_for
-from gaussmix.model.components.gaussian.merging import merged
 from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.components.gaussian.splitting import GAUSSIAN_GAIN
+from gaussmix.model.components.gaussian.splitting import CHANCE_GAIN
 from gaussmix.model.components.gaussian.variational import (
     PosteriorSettings,
     Priors,
@@ -30,6 +28,8 @@ from gaussmix.model.components.gaussian.variational import (
 )
 from gaussmix.model.regularisation import Regulariser
 from gaussmix.model.statistics import Array, Moments, diagonals
+
+_SHORT = Stop(SHORT_PASSES, gap=1.0)
 
 
 class ChosenPriors(NamedTuple):
@@ -50,7 +50,7 @@ class VariationalEM:
     regulariser: Regulariser
     priors: Priors
 
-    def outset(self, start: Moments) -> RunStart:
+    def run_start(self, start: Moments) -> RunStart:
         """Slots that the start does not fill are empty components, last in the order of sticks."""
         spare = Moments.zeros((self.n_slots - len(start.counts), *start.scatters.shape[1:]))
         spare.means[:] = self.priors.mean
@@ -64,13 +64,11 @@ class VariationalEM:
     def best_of(self, engine: Engine, options: Sequence[Moments], stop: Stop) -> RunResult:
         """Stick-breaking favours falling weights, so each start is sorted that way."""
         ordered = (start.take(np.argsort(-start.counts, kind="stable")) for start in options)
-        outsets = [self.outset(start.scaled_to(engine.extent.total_weight)) for start in ordered]
-        return max(
-            loop.run([engine] * len(outsets), outsets, stop), key=lambda climb: climb.objective
-        )
+        starts = [self.run_start(start.scaled_to(engine.extent.total_weight)) for start in ordered]
+        return max(loop.run([engine] * len(starts), starts, stop), key=lambda run: run.objective)
 
 
-class VariationalProcedure:
+class VariationalFitter:
     def __init__(
         self,
         profile: DataProfile,
@@ -80,41 +78,36 @@ class VariationalProcedure:
     ) -> None:
         self.profile, self.settings, self.watch = profile, settings, watch
         self.initialiser = Initialiser(profile, rng)
-        self.regulariser = profile.regulariser(settings.reg_covar, settings.family)
-        stop = settings.stop(profile)
+        self.regulariser = profile.regulariser(settings.reg_covar, settings.kind)
         # scikit-learn's variational class applies `tol` to the total, not to the mean.
-        self.stop = stop if settings.tol is None else stop._replace(change=settings.tol)
+        self.stop = settings.stop(profile)._replace(change=settings.tol or 0.0)
 
     def fit(self, chosen: ChosenPriors, labels: Array | None) -> RunResult:
         """The best of `n_init` attempts, all under the same priors."""
         settings, initialiser = self.settings, self.initialiser
-        method = starts.UNSEARCHED if settings.init_params == "auto" else settings.init_params
-        moving = labels is None and settings.allows_a_search
-        plain = EM(settings.family, self.profile.regulariser(None, settings.family))
-        em, climbs = None, []
+        moving = labels is None and not settings.is_stepping
+        plain = EM(settings.kind, self.profile.regulariser(None, settings.kind))
+        em, runs = None, []
         for _ in range(settings.n_init if labels is None else 1):
-            start = starts.begin(
-                initialiser, plain, settings.n_components, method, Given(labels=labels)
-            )
+            start = begin(initialiser, plain, replace(settings, max_iter=0), Given(labels=labels))
             assert isinstance(start, Moments)
             if em is None:
                 em = self._em(self._complete(chosen, plain, start))
                 if moving:  # What a typical cluster is like is clearer once they have been found.
                     start = self._rearrange(
-                        em, initialiser, initialiser.sample, [start], initialiser.short
+                        em, initialiser, initialiser.sample, [start], _SHORT
                     ).moments
                     em = self._em(self._complete(chosen, plain, start))
-            climbs.append(self._finish(em, self._settle(em, start) if moving else start))
-        return max(climbs, key=lambda climb: climb.objective)
+            runs.append(self._finish(em, self._settle(em, start) if moving else start))
+        return max(runs, key=lambda run: run.objective)
 
     def resume(self, priors: Priors, moments: Moments, previous: float) -> RunResult:
-        outset = self._em(priors).outset(moments)._replace(previous=previous)
-        return loop.run([self.profile.engine], [outset], self.stop, self.watch)[0]
+        run_start = self._em(priors).run_start(moments)._replace(previous=previous)
+        return loop.run([self.profile.engine], [run_start], self.stop, self.watch)[0]
 
     def _em(self, priors: Priors) -> VariationalEM:
-        return VariationalEM(
-            self.settings.n_components, self.settings.family, self.regulariser, priors
-        )
+        family = self.settings.kind.family  # type: ignore[attr-defined]
+        return VariationalEM(self.settings.n_components, family, self.regulariser, priors)
 
     def _finish(self, em: VariationalEM, start: Moments) -> RunResult:
         return self.resume(em.priors, start.scaled_to(self.profile.extent.total_weight), -np.inf)
@@ -122,7 +115,7 @@ class VariationalProcedure:
     def _complete(self, chosen: ChosenPriors, plain: EM, start: Moments) -> Priors:
         """Default priors describe a typical cluster, not the whole table, which is far wider."""
         profile, d, count = self.profile, self.profile.engine.n_columns, self.settings.n_components
-        centre, scale = profile.centre_and_scale
+        centre, scale, *_ = profile.columns
         # With one component there is nothing to choose, and scikit-learn's vague prior serves.
         freedom = chosen.degrees_of_freedom or (d if count == 1 else 2 * (d + 1))
         scatter, mean_precision = chosen.scatter, chosen.mean_precision
@@ -130,12 +123,12 @@ class VariationalProcedure:
             typical = _typical_covariance(
                 plain.fit(self.initialiser.sample, start, Stop(3)).mixture
             )
-            rows = profile.counted_rows
+            rows = profile.total
             if scatter is None:
                 scatter = typical * (rows / max(rows - 1, 1) if count == 1 else freedom)
             # Means are expected to spread as widely as the table does.
             ratios = scale**2 / diagonals(typical[None])[0]
-            mean_precision = mean_precision or d / max(ratios[~profile.constant_columns].sum(), d)
+            mean_precision = mean_precision or d / max(ratios[~profile.dead_columns].sum(), d)
         return Priors(
             chosen.stick_breaking,
             float(chosen.concentration or 1 / count),
@@ -147,16 +140,16 @@ class VariationalProcedure:
 
     def _settle(self, em: VariationalEM, start: Moments) -> Moments:
         """On the sample; then, if there are more rows, on one that shows rare clusters, and all."""
-        profile, initialiser, family = self.profile, self.initialiser, self.settings.family
-        fit = self._rearrange(em, initialiser, initialiser.sample, [start], initialiser.short)
+        profile, initialiser, kind = self.profile, self.initialiser, self.settings.kind
+        fit = self._rearrange(em, initialiser, initialiser.sample, [start], _SHORT)
         if not profile.is_sampled or fit.is_singular:
             return fit.moments
         options = [fit.moments]
-        if enriched := outliers.enriched(profile, outliers.remote_rows(profile, family, fit)):
+        if enriched := outliers.enriched(profile, outliers.remote_rows(profile, kind, fit)):
             other = Initialiser(enriched, initialiser.rng)
-            start = other.start(family, em.n_slots, 0)
-            options.append(self._rearrange(em, other, other.sample, [start], other.short).moments)
-        brief = Stop(8, gap=10 * max(initialiser.short.gap, self.stop.gap))
+            start = other.start(kind, em.n_slots)
+            options.append(self._rearrange(em, other, other.sample, [start], _SHORT).moments)
+        brief = Stop(8, gap=10 * max(_SHORT.gap, self.stop.gap))
         return self._rearrange(em, initialiser, profile.engine, options, brief).moments
 
     def _rearrange(
@@ -181,28 +174,28 @@ class VariationalProcedure:
             fit = rival
         return fit
 
-    def _alive(self, climb: RunResult) -> Fit:
-        counts = climb.moments.counts
-        alive = counts >= min(0.5 * self.profile.row_weight, counts.max())
-        mixture, moments = climb.mixture.take(alive), climb.moments.take(alive)
-        return Fit(mixture, moments, climb.objective, climb.status, [], np.zeros(alive.sum()))
+    def _alive(self, run: RunResult) -> Fit:
+        counts = run.moments.counts
+        alive = counts >= min(0.5, counts.max())
+        mixture, moments = run.mixture.take(alive), run.moments.take(alive)
+        return Fit(mixture, moments, run.objective, run.status, [])
 
     def _moves(self, fit: Fit, initialiser: Initialiser, cheap: bool) -> Iterator[Moments]:
-        moments, count = fit.moments, fit.n_components
+        moments, count, kind = fit.moments, fit.n_components, self.settings.kind
         # About what the prior charges for a component; no dearer merge can raise the bound.
         price = moments.chance_gain * np.log(2 + moments.counts.sum())
         for fewer in sorted({count - 1, count - 2, (count + 1) // 2} - {count, 0, -1}):
-            start, loss = merged(moments, fewer, self.profile.floors)
+            start, loss = kind.merged(moments, fewer, self.profile.floors)
             if loss < 2 * price * (count - fewer):
                 yield start
-        if count > 1 and moments.counts.min() < 10 * price * self.profile.row_weight:
+        if count > 1 and moments.counts.min() < 10 * price:
             yield moments.take(np.arange(count) != moments.counts.argmin())
         if count == self.settings.n_components:
-            yield from initialiser.moves(fit) if cheap else ()
+            yield from initialiser.moves(kind, fit) if cheap else ()
             return
         on_sample = moments.scaled_to(initialiser.sample.extent.total_weight)
-        for split in initialiser.splitter.splits(fit)[: 2 if cheap else 1]:
-            if split.gain > GAUSSIAN_GAIN / 2:
+        for split in initialiser.splitter.splits(kind, fit)[: 2 if cheap else 1]:
+            if split.gain > CHANCE_GAIN:
                 yield with_splits(on_sample, [split])[0]
 
 

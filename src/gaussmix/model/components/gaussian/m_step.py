@@ -16,14 +16,14 @@ from gaussmix.model.linalg import assign
 from gaussmix.model.regularisation import Regulariser, Shrinkage
 from gaussmix.model.statistics import Array, Moments
 
-# The columns of `Rule.fixed`.
+# The columns of `MStepSettings.fixed`.
 WEIGHT, MEAN, COVARIANCE = range(3)
 
 _EMPTY_COUNT = 10 * np.finfo(float).eps  # keeps a component without rows finite
 
 
 class MStepSettings(NamedTuple):
-    """Everything that one climb's M-step needs. It writes to the axes and the shrinkage."""
+    """Everything that one run's M-step needs. It writes to the axes and the shrinkage."""
 
     family: Family
     estimate: Callable[[Family, Array, Array, Array], None]
@@ -54,11 +54,11 @@ def n_parameters(
 
 
 @addressed
-def m_step(rule: MStepSettings, moments: Moments, mixture: Mixture) -> float:
+def m_step(settings: MStepSettings, moments: Moments, mixture: Mixture) -> float:
     """Update the mixture in place. Returns the objective's penalty, or NaN if it is singular."""
     n_components, height, d = moments.scatters.shape
-    fixed, regulariser, shrinkage = rule.fixed, rule.regulariser, rule.shrinkage
-    _update_weights(rule, moments.counts, mixture.weights)
+    fixed, regulariser, shrinkage = settings.fixed, settings.regulariser, settings.shrinkage
+    _update_weights(settings, moments.counts, mixture.weights)
     free, n_free = np.empty(n_components, np.int64), 0
     for k in range(n_components):
         for j in range(0 if fixed[k, MEAN] else d):
@@ -66,53 +66,64 @@ def m_step(rule: MStepSettings, moments: Moments, mixture: Mixture) -> float:
         free[n_free] = k
         n_free += not fixed[k, COVARIANCE]
     counts, scatters = np.empty(n_free), np.empty((n_free, height, d))
+    floors = np.empty((n_free, d))
+    if shrinkage.mode != regularisation.HELD:
+        regularisation.aim(shrinkage, regulariser, moments, free[:n_free])
+    for f in range(n_free):
+        regularisation.floors_at(regulariser, mixture.means[free[f]], floors[f])
+        if shrinkage.mode == regularisation.PROXIMAL:
+            regularisation.lower_floors_to(mixture.whiteners[free[f]], floors[f])
 
     # Floors come in only if the plain estimate breaks them, so a healthy fit never meets them.
     for floored in (False, True):
         for f in range(n_free):
-            counts[f] = moments.counts[free[f]] + _EMPTY_COUNT
-            _scatter_about(moments, free[f], mixture.means[free[f]], scatters[f])
-        if not shrinkage.held:
-            regularisation.aim(shrinkage, regulariser.floors, counts, scatters, free[:n_free])
-        for f in range(n_free):
-            strength = shrinkage.strengths[free[f]]
-            regularisation.regularise(
-                regulariser, strength, shrinkage.targets, counts[f], scatters[f]
-            )
-            counts[f] += strength
-            if floored and not regularisation.raise_to_floors(regulariser, counts[f], scatters[f]):
+            k, scatter = free[f], scatters[f]
+            counts[f] = moments.counts[k] + _EMPTY_COUNT
+            _scatter_about(moments, k, mixture.means[k], scatter)
+            regularisation.add_ridges(regulariser, counts[f], scatter)
+            regularisation.add_pseudo_counts(shrinkage, k, mixture.covariances[k], scatter)
+            counts[f] += shrinkage.strengths[k]
+            if floored and not regularisation.raise_to_floors(
+                regulariser, floors[f], counts[f], scatter
+            ):
                 return np.nan
         if n_free:
-            rule.estimate(rule.family, counts, scatters, rule.axes)
+            settings.estimate(settings.family, counts, scatters, settings.axes)
         for f in range(n_free):
             assign(mixture.covariances[free[f]], 1.0, scatters[f])
         definite = sound = factorise(mixture)
         for f in range(n_free):
-            sound &= regularisation.above_floors(mixture.whiteners[free[f]], regulariser.floors)
+            sound &= regularisation.above_floors(mixture.whiteners[free[f]], floors[f])
         if sound or regulariser.relative_ridge == 0:
             break
-    return penalty(shrinkage, rule.weight_prior, fixed, rule.noisy, mixture) if definite else np.nan
+    return (
+        penalty(shrinkage, settings.weight_prior, fixed, settings.noisy, mixture)
+        if definite
+        else np.nan
+    )
 
 
 @leaf
-def _update_weights(rule: MStepSettings, counts: Array, weights: Array) -> None:
+def _update_weights(settings: MStepSettings, counts: Array, weights: Array) -> None:
     """The noise takes its share of the rows. The clusters share the rest, as their weights say."""
-    n_clusters, prior = len(weights) - rule.noisy, rule.weight_prior + _EMPTY_COUNT
+    n_clusters, prior = len(weights) - settings.noisy, settings.weight_prior + _EMPTY_COUNT
     held = before = free = clustered = 0.0
     for k in range(n_clusters):
         before += weights[k]
         clustered += counts[k] + _EMPTY_COUNT
-        if rule.fixed[k, WEIGHT]:
+        if settings.fixed[k, WEIGHT]:
             held += weights[k]
         else:
             free += counts[k] + prior
     rest = 1.0
-    if rule.noisy:
+    if settings.noisy:
         noise = counts[-1] + _EMPTY_COUNT
         weights[-1], rest = noise / (clustered + noise), clustered / (clustered + noise)
     spare = 1 - held / before if held else 1.0
     for k in range(n_clusters):
-        share = weights[k] / before if rule.fixed[k, WEIGHT] else spare * (counts[k] + prior) / free
+        share = (
+            weights[k] / before if settings.fixed[k, WEIGHT] else spare * (counts[k] + prior) / free
+        )
         weights[k] = rest * share
 
 
@@ -122,7 +133,7 @@ def penalty(
 ) -> float:
     """What shrinkage and the weights' prior add to the log-likelihood, to make the objective.
 
-    It takes a rule's parts, since Numba is slow to type a whole one that comes from Python.
+    It takes the settings' parts, since Numba is slow to type the whole when it comes from Python.
     """
     total, weights = regularisation.shrinkage_penalty(shrinkage, mixture), mixture.weights
     n_clusters, rest = len(weights) - noisy, 1 - weights[-1] if noisy else 1.0

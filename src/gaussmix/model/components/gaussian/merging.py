@@ -17,7 +17,7 @@ def merged(
     count, height, _ = work.scatters.shape
     if count <= n_components:
         return work, 0.0
-    # A few imaginary rows keep the determinant of a small cell meaningful.
+    # A few pseudo-counts keep the determinant of a small cell meaningful.
     row = min(1.0, work.counts.sum() / count / 8) or 1.0
     pooled = np.maximum(work.pooled_variances(), floors)
     labels = np.arange(count) if groups is None else np.array(groups)

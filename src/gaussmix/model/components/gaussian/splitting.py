@@ -12,7 +12,7 @@ from scipy.special import ndtr, xlogy
 from gaussmix._numba.stacks import members
 from gaussmix.model.statistics import Array, Moments
 
-GAUSSIAN_GAIN = 25.0  # Gaussian rows seldom show more: 2 × gain is about χ² with 21 degrees.
+CHANCE_GAIN = 12.5  # typical of Gaussian rows, for which 2 × gain is about χ² with 21 degrees
 _BINS, _REACH = 24, 4.0  # a histogram over ±4 sds, whose end bins take the tails
 _MIDDLE_EDGE = _BINS // 2 - 1
 _EDGES = np.linspace(-_REACH, _REACH, _BINS + 1)

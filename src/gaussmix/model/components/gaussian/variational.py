@@ -49,7 +49,7 @@ def update_posterior(rule: PosteriorSettings, moments: Moments, mixture: Mixture
     counts, means, scatters = moments
     n_components, height, d = scatters.shape
     priors, freedom, covariances = rule.priors, rule.degrees_of_freedom, mixture.covariances
-    total = 0.0
+    regulariser, floors, total = rule.regulariser, np.empty(d), 0.0
     for k in range(n_components):
         total += counts[k]
         rule.mean_precisions[k] = precision = priors.mean_precision + counts[k]
@@ -62,10 +62,10 @@ def update_posterior(rule: PosteriorSettings, moments: Moments, mixture: Mixture
                 other = j if height == 1 else i
                 between = pull * (gap * (means[k, other] - priors.mean[other]))
                 covariances[k, i, j] = priors.scatter[i, j] + scatters[k, i, j] + between
-        regulariser = rule.regulariser
-        regularisation.regularise(regulariser, 0.0, priors.mean, counts[k], covariances[k])
+        regularisation.add_ridges(regulariser, counts[k], covariances[k])
+        regularisation.floors_at(regulariser, means[k], floors)
         if regulariser.relative_ridge and not regularisation.raise_to_floors(
-            regulariser, counts[k], covariances[k]
+            regulariser, floors, counts[k], covariances[k]
         ):
             return np.nan
     rule.estimate(rule.family, freedom, covariances, covariances)

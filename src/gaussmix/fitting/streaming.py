@@ -1,0 +1,110 @@
+"""Stepwise online EM (Cappé and Moulines, 2009): one update per batch, from running moments."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from gaussmix.engines.base import Engine, Output
+from gaussmix.fitting.em.em import EM
+from gaussmix.fitting.em.step import Status
+from gaussmix.fitting.fit import MOVED
+from gaussmix.fitting.models import as_model, em_of
+from gaussmix.fitting.outliers import tails_of
+from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.settings import Settings
+from gaussmix.fitting.starts.initialiser import Initialiser
+from gaussmix.model.components.gaussian.m_step import MEAN
+from gaussmix.model.fitted import FittedMixture, Stream
+from gaussmix.model.regularisation import FREE, PROXIMAL, Regulariser
+from gaussmix.model.statistics import Moments, Statistics
+from gaussmix.model.tails import SMALLEST_CLUSTER, few_share
+
+# A component's new rows count this many times their share of its rows so far. That forgets the
+# sums taken under early, poor mixtures, and still averages over about half of the rows.
+_RECENCY = 4.0
+
+
+def streamed(model: FittedMixture, batch: Engine, settings: Settings, learn: bool) -> FittedMixture:
+    """After one step. Without `learn`, the model has just been fitted to this batch."""
+    mixture = model.density
+    profile = DataProfile(batch, mixture.shape, np.random.default_rng(0))
+    n_rows = model.n_rows if model.n_rows < np.inf else profile.total  # if it was built by hand
+    stream = _resumed(model, n_rows * batch.weight_unit, profile, settings)
+    if not learn:
+        return replace(model, stream=stream)
+    # The stream's moments are in the units of the user's weights, so that batches compare.
+    unit, em = stream.moments.counts.sum() / n_rows, em_of(model, settings, stream.regulariser)
+    past, new = stream.moments.scaled_to(n_rows), batch.e_step(mixture)
+    weight, log_likelihood = profile.total * batch.weight_unit / unit, float(new.log_likelihood[0])
+    has_moved = log_likelihood / profile.total < model.lower_bound - MOVED
+    if has_moved and (moments := _with_newcomers(em, model, past, profile, weight)):
+        fit = em.update(moments, mixture, FREE)
+    else:
+        moments = _blended(past, new.moments(mixture.means).scaled_to(weight))
+        fit = em.update(moments, mixture, PROXIMAL)
+    status = fit.status if fit.is_singular else Status.CONVERGED
+    fit = fit._replace(status=status, trace=[log_likelihood])
+    stream = stream._replace(moments=moments.scaled_to(unit * (n_rows + weight)))
+    return replace(
+        as_model(em, fit, model.covariance_type, profile), stream=stream, n_rows=n_rows + weight
+    )
+
+
+def _blended(past: Moments, new: Moments) -> Moments:
+    """The counts add up. In the means and scatters, the new rows weigh more."""
+    counts = past.counts + new.counts
+    boost = counts / np.maximum(past.counts + _RECENCY * new.counts, 1e-300)
+    own, fresh = boost * past.counts, _RECENCY * boost * new.counts
+    squares = past.scatters * boost[:, None, None]
+    total = Statistics(own, np.zeros_like(past.means), squares, np.zeros(1))
+    total.move_origins(new.means - past.means)
+    total.counts[:] += fresh
+    total.squares[:] += new.scatters * (_RECENCY * boost)[:, None, None]
+    return total.moments(new.means)
+
+
+def _with_newcomers(
+    em: EM, model: FittedMixture, past: Moments, batch: DataProfile, weight: float
+) -> Moments | None:
+    """If many rows lie beyond every tail: their components and the old ones, merged down to K."""
+    mixture, count, sample = model.density, model.n_components, batch.sample
+    limits = tails_of(batch, em.kind, past.counts.clip(past.counts.mean()))
+    is_far, weights = sample.evaluate(mixture, Output.REMOTENESS, limits) > 1, batch.rows[1]
+    share = weights[is_far].sum() / weights.sum()
+    if em.fixed is not None or share <= few_share(batch.total) or is_far.sum() < SMALLEST_CLUSTER:
+        return None
+    near = sample.reweighted(~is_far).e_step(mixture).moments(mixture.means)
+    past = _blended(past, near.scaled_to((1 - share) * weight))
+    far = Initialiser(batch.keeping(is_far), np.random.default_rng(0))
+    newcomers = far.start(em.kind, min(count, is_far.sum() // SMALLEST_CLUSTER))
+    both = Moments.joined(past.take(slice(count)), newcomers.scaled_to(share * weight))
+    merged = em.kind.merged(both, count, em.regulariser.floors)[0]
+    gaps = (past.means[:count, None] - merged.means) ** 2 / (both.pooled_variances() + batch.floors)
+    places = linear_sum_assignment(np.sqrt(gaps.sum(axis=2)) * past.counts[:count, None])[1]
+    return Moments.joined(merged.take(places), past.take(slice(count, None)))
+
+
+def _resumed(model: FittedMixture, total: float, batch: DataProfile, settings: Settings) -> Stream:
+    """The stream ready for this batch; begun anew if there is none, or the model was edited."""
+    stream, mixture, fixed = model.stream, model.density, settings.fixed
+    learned = slice(model.n_components) if fixed is None else np.flatnonzero(~fixed[:, MEAN])
+    if stream is None or not np.array_equal(stream.moments.means[learned], mixture.means[learned]):
+        return Stream(mixture.moments(total), _regulariser(batch, settings))
+    regulariser = stream.regulariser
+    if settings.reg_covar is not None or regulariser.is_textbook:
+        return stream._replace(regulariser=_regulariser(batch, settings))
+    if (regulariser.floors * mixture.sharpness()).max() > 0.01:  # See if these rows are finer.
+        finer = np.where(batch.dead_columns, np.inf, _regulariser(batch, settings).floors)
+        regulariser = regulariser._replace(floors=np.minimum(regulariser.floors, finer))
+    return stream._replace(regulariser=regulariser)
+
+
+def _regulariser(batch: DataProfile, settings: Settings) -> Regulariser:
+    """What a batch pastes says nothing of the next, nor what a small one holds constant."""
+    with np.errstate(invalid="ignore"):  # A column may be blank throughout a batch.
+        regulariser = batch.regulariser(settings.reg_covar, settings.kind)
+    is_ample = regulariser.is_textbook or batch.total >= SMALLEST_CLUSTER
+    ridge = regulariser.ridge if is_ample else 0 * regulariser.ridge
+    floors = np.nan_to_num(regulariser.floors, posinf=0.0)
+    return regulariser._replace(ridge=ridge, floors=floors, pasted_rows=regulariser.pasted_rows[:0])
