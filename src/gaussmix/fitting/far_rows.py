@@ -96,8 +96,6 @@ class FarRows:
             return plain, []
         rows = Initialiser(enriched, rows.rng) if enriched else rows
         plain.append(rival := rows.start(self.kind, self.count, BY_LIKELIHOOD))
-        if not self.may_add_noise or remote.far_weight <= SMALLEST_CLUSTER:
-            return plain, []
         others = self._without(rows, outliers.lone_rows(rows.profile, self.em.estimate(rival)))
         return plain, [] if others is rows else [others.start(self.kind, self.count, BY_LIKELIHOOD)]
 
