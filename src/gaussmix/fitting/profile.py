@@ -25,7 +25,7 @@ def sample_size(n_rows: int, shape: tuple[int, ...]) -> int:
     # Even for diagonal covariances, a mean on too few rows per column clings to its first rows.
     each = 16 * (max(height, d // 10) + 2)
     size = max(4096, min(n_rows // 16, 16384), n_components * each)
-    return size if 2 * size < n_rows else n_rows
+    return size if 3 * size < n_rows else n_rows
 
 
 class DataProfile:

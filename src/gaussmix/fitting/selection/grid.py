@@ -18,6 +18,7 @@ from gaussmix.model.statistics import Moments
 # How far behind the best criterion a cell may be: for the whole search, and for starts of its own.
 _CONTENTION, _REACH = 25.0, 150.0
 _MOST_CONTENDERS = 6
+_FEW_CELLS = 2**12  # of a table so small that every cell of the grid can have the whole search
 
 
 class Cell(NamedTuple):
@@ -30,6 +31,7 @@ class Grid:
 
     def __init__(self, initialiser: Initialiser, ems: dict[Kind, EM], criterion: str) -> None:
         self.initialiser, self.ems, self.sample = initialiser, ems, initialiser.sample
+        self.is_cheap = initialiser.profile.rows[0].size <= _FEW_CELLS
         self.fits: dict[Cell, Fit] = {}
         self._criterion = "aic" if criterion == "aic" else "bic"  # BIC stands in for ICL.
         self._scores: dict[Cell, float] = {}  # of those fits; infinite unless they are sound
@@ -55,7 +57,7 @@ class Grid:
         common: list[Moments | None] = [initialiser.start(freest, size)]
         # Sizes far past the best get fewer starts. Should one turn out well, `deepen` makes up.
         thorough = 1 < size <= max(5, self.best.n_components + 2 if self.fits else 0)
-        if thorough := thorough and initialiser.is_cheap:
+        if thorough := thorough and self.is_cheap:
             common += [initialiser.start(freest, size, turn) for turn in (WHITENED, UNJOINED)]
         common += [self._resized(cell, size, freest) for cell in self._below(size)[: 1 + thorough]]
         self._try([(cell, start) for cell in lively for start in common if start])
@@ -64,7 +66,7 @@ class Grid:
                 [(c, self.fits[c]) for c in lively if self.fits[c].status != Status.CONVERGED]
             )
             self._borrow(lively, lively, most=3)
-        self._borrow([cell for cell in cells if cell not in lively], lively, most=1)
+        self._borrow([cell for cell in cells if cell not in lively], lively, 1, SHORT_PASSES // 4)
 
     def step_to(self, cell: Cell) -> None:
         """Fit a cell from the best one, which has a component more or less."""
@@ -84,7 +86,7 @@ class Grid:
                 for cell in ranked[:_MOST_CONTENDERS]
                 if cell not in deepened
                 and self._scores[cell] < self._scores[ranked[0]] + _CONTENTION
-                and initialiser.is_worth_a_search(cell.kind, self.fits[cell])
+                and (self.is_cheap or initialiser.has_a_spare(cell.kind, self.fits[cell]))
             ]
             deepened.update(contenders)
             turns = [(cell, turn) for cell in contenders for turn in TURNS]
@@ -109,19 +111,26 @@ class Grid:
         fit = self.fits[cell]._replace(moments=self._lend(cell, kind))
         if size < cell.n_components:
             return kind.merged(fit.moments, size, self.initialiser.profile.floors)[0]
-        splits = self.initialiser.splitter.splits(kind, fit)[: size - cell.n_components]
+        splits, needed = (
+            self.initialiser.splitter.splits(kind, fit),
+            kind.rows_needed(self.sample.n_columns)[0],
+        )
+        splits.sort(key=lambda split: split.halves.counts.min() < needed)  # thin halves last
+        splits = splits[: size - cell.n_components]
         return (
             with_splits(fit.moments, splits)[0] if len(splits) == size - fit.n_components else None
         )
 
-    def _borrow(self, cells: Sequence[Cell], lenders: list[Cell], most: int) -> None:
+    def _borrow(
+        self, cells: Sequence[Cell], lenders: list[Cell], most: int, passes: int = SHORT_PASSES
+    ) -> None:
         """Start each cell from the best fits of the kinds nearest to its own."""
         tasks, ranked = [], sorted(lenders, key=self._scores.__getitem__)
         for cell in cells:
             others = [c for c in ranked if c != cell and c.n_components == cell.n_components]
             others.sort(key=lambda c: (self._scores[c] == np.inf, cell.kind.differences(c.kind)))
             tasks += [(cell, self._lend(other, cell.kind)) for other in others[:most]]
-        self._try(tasks)
+        self._try(tasks, passes)
 
     def _lend(self, cell: Cell, borrower: Kind) -> Moments:
         """The cell's moments, with the cross terms that a diagonal fit never summed if needed."""
@@ -133,11 +142,11 @@ class Grid:
             self._cross_terms[cell] = fit, moments.take(slice(cell.n_components))
         return self._cross_terms[cell][1]
 
-    def _try(self, tasks: Sequence[tuple[Cell, Start]]) -> None:
+    def _try(self, tasks: Sequence[tuple[Cell, Start]], passes: int = SHORT_PASSES) -> None:
         """A short run from each start. Each cell keeps its best fit."""
         fewest = min((self.n_parameters(cell) for cell, _ in tasks), default=0)
         runs = [(self.ems[cell.kind], start) for cell, start in tasks]
-        found = fit_together(self.sample, runs, Stop(SHORT_PASSES, 1.0, negligible_gain(fewest)))
+        found = fit_together(self.sample, runs, Stop(passes, 1.0, negligible_gain(fewest)))
         rivals: dict[Cell, list[Fit]] = {}
         for (cell, start), fit in zip(tasks, found, strict=True):
             held = self.fits.get(cell)

@@ -135,7 +135,7 @@ class Search:
     def _judge_all(self) -> None:
         """Score every cell on all the rows. Unless they are few, only contenders go on running."""
         most, running = self.settings.max_iter, self.grid.fits
-        passes = most if self.grid.initialiser.is_cheap and not self.profile.is_sampled else 1
+        passes = most if self.grid.is_cheap and not self.profile.is_sampled else 1
         while running and passes <= most:
             self._judge(running, passes)
             best, passes = self._score(self._leader()), 2 * passes + 4

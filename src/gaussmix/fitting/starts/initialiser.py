@@ -22,7 +22,6 @@ _CELLS_EACH, _LLOYD_PASSES = 3, 6
 _MOST_REPAIRS = 8
 _MANY = 32  # With more components every start errs somewhere, and only repair pays.
 _COMMON_UNIT = 10  # So many columns' worth of like spreads are pixels, an embedding or the like.
-_FEW_CELLS = 2**12
 
 
 class Initialiser:
@@ -39,7 +38,7 @@ class Initialiser:
         if n_components == 1 or not self.can_judge(em, n_components):
             return start
         fit = em.fit(self.sample, start, short)
-        if not self.is_worth_a_search(em.kind, fit):
+        if not self.has_a_spare(em.kind, fit):
             return fit
         turns = TURNS[1:] if n_components <= _MANY else ()
         starts = [self.start(em.kind, n_components, turn) for turn in turns]
@@ -53,13 +52,6 @@ class Initialiser:
         """With more parameters than rows, the likelihood prefers the start that overfits most."""
         n_parameters = em.n_parameters(n_components, self.sample.n_columns)
         return negligible_gain(n_parameters) < self.profile.total / 100
-
-    @property
-    def is_cheap(self) -> bool:
-        return self.profile.rows[0].size <= _FEW_CELLS
-
-    def is_worth_a_search(self, kind: Kind, fit: Fit) -> bool:
-        return self.is_cheap or self.has_a_spare(kind, fit)
 
     def has_a_spare(self, kind: Kind, fit: Fit) -> bool:
         """Whether two components could be one. A poor optimum has such a pair, to pay for its
