@@ -110,3 +110,13 @@ def test_weights_that_sum_to_one_choose_as_counts_do():
     X, _ = three(0)
     model = GaussianMixtureSearch(range(1, 6), "full", random_state=0)
     assert model.fit(X, sample_weight=np.full(len(X), 1 / len(X))).best_estimator_.n_components == 3
+
+
+@pytest.mark.parametrize("size", [10, 17, 50])
+def test_the_default_search_goes_on_while_the_criterion_improves(size):
+    X, _ = groups(size, 9.0 * np.indices((8, 7)).reshape(2, -1).T[:size], 40)
+    model = search(X)
+    assert model.best_estimator_.n_components == model.results_.n_components[0] == size
+    assert len(model.results_) < 9 * 14 + 100
+    with pytest.warns(SearchLimitWarning):
+        assert search(X, range(1, 8)).results_.n_components.max() == 7

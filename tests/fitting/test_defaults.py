@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture as Peer
 
 from gaussmix import GaussianMixture
 from tests.generators import clusters, uneven_mixture
@@ -150,3 +151,45 @@ def test_two_rare_clusters_are_told_apart(seed, sentinel):
     X[7, 2] = 1e5 if sentinel else X[7, 2]
     model = GaussianMixture(3, random_state=0).fit(X)
     assert_allclose(np.sort(model.weights_)[:2] * len(X), 20, atol=1.5)
+
+
+@pytest.mark.filterwarnings("ignore:Best performing")
+@pytest.mark.parametrize("kind", TYPES)
+def test_a_warm_step_is_one_step_of_em(kind):
+    X, _ = clusters(0, 2000, 3, 4, kind, spread=4)
+    model = GaussianMixture(4, covariance_type=kind, random_state=0).fit(X)
+    start = {f"{n}_init": getattr(model, f"{n}_") for n in ("weights", "means", "precisions")}
+    peer = Peer(4, covariance_type=kind, reg_covar=0, warm_start=True, max_iter=1, **start)
+    for _ in range(3):
+        model.set_params(warm_start=True, max_iter=1).fit(1.3 * X + 1)
+        assert_allclose(model.means_, peer.fit(1.3 * X + 1).means_, atol=1e-6)
+        assert_allclose(model.covariances_, peer.covariances_, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:Best performing")
+@pytest.mark.parametrize("kind", ["full", "diag"])
+@pytest.mark.parametrize("seed", range(6))
+def test_warm_steps_on_a_few_odd_rows_keep_the_places_and_never_lose(seed, kind):
+    X, y = clusters(seed, 3000, 4, 6, spread=9)
+    model = GaussianMixture(6, covariance_type=kind, random_state=0).fit(X)
+    few, before = (X[y < 3][:25] + 0.3).round(seed % 3), model.means_
+    scores = [model.score(few)]
+    scores += [model.set_params(warm_start=True, max_iter=1).fit(few).score(few) for _ in range(8)]
+    assert np.diff(scores).min() > -1e-8
+    busy = model.weights_ > 0.2
+    assert np.abs(model.means_ - before)[busy].max() < 2.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_component_comes_back_empty(seed):
+    X, _ = clusters(seed, 600, 40, 6, spread=3)
+    means = np.vstack([X[:5], np.full(40, 1e3)])
+    for options in {}, {"means_init": means}, {"init_params": "random"}:
+        assert GaussianMixture(6, random_state=0, **options).fit(X).weights_.min() * len(X) > 0.5
+
+
+def test_quiet_columns_of_a_common_unit_are_not_amplified():
+    centres = np.zeros((6, 200))
+    centres[:, :30] = np.random.default_rng(0).normal(0, 0.9, (6, 30))
+    X, y = groups(0, centres, 60, np.where(np.arange(200) < 30, 1, 0.01))
+    assert agreement(GaussianMixture(6, covariance_type="diag", random_state=0).fit(X), X, y) > 0.95

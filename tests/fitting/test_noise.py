@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from gaussmix import GaussianMixture
+from gaussmix import GaussianMixture, GaussianMixtureSearch
 from tests.generators import clusters, with_blanks
 from tests.hard_inputs import agreement, groups, sds, three
 
@@ -115,3 +115,30 @@ def test_an_outlier_does_not_drag_imputed_values():
     expected = GaussianMixture(3, random_state=0).fit(X).impute(blanks)
     X[0, 0] = 999_999
     assert_allclose(GaussianMixture(3, random_state=0).fit(X).impute(blanks), expected, atol=0.3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("n_far", [2, 3, 4])
+@pytest.mark.parametrize("n", [24, 120])
+def test_a_compact_far_group_gets_a_component_before_a_cluster_is_cut(n, n_far, seed):
+    X, y = groups(seed, [[5], [300]], [n, n_far], [[1], [8]])
+    for model in GaussianMixture(2, random_state=0), GaussianMixtureSearch(random_state=0):
+        labels = model.fit_predict(X)
+        assert not set(labels[y == 0]) & set(labels[y == 1])
+        assert model.noise_weight_ == 0
+
+
+def test_a_compact_far_group_costs_no_true_cluster():
+    X, y = groups(0, [[0, 0], [9, 0], [200, 200]], [300, 300, 3])
+    model = GaussianMixture(2, random_state=0).fit(X)
+    assert agreement(model, X, np.where(y < 2, y, -1)) > 0.99
+    assert model.noise_weight_ * len(X) == pytest.approx(3, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_thin_background_goes_to_the_noise_unasked(seed):
+    X, y = three(seed)
+    X[:20], y[:20] = np.random.default_rng(seed).uniform(-40, 40, (20, 3)), -1
+    model = GaussianMixture(3, random_state=0).fit(X)
+    assert agreement(model, X, y) > 0.99
+    assert_allclose(sds(model), 1, atol=0.2)

@@ -79,3 +79,20 @@ def test_a_stream_follows_edits_to_the_model():
     model.set_params(reg_covar=10).partial_fit(X)
     np.testing.assert_allclose(model.means_.ravel(), [100, 0], atol=0.2)
     np.testing.assert_allclose(model.covariances_, 11, atol=0.2)
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "diag", "tied"])
+@pytest.mark.parametrize("n_batches", [8, 13])
+def test_clusters_that_arrive_one_after_another_each_get_a_component(n_batches, covariance_type):
+    centres = np.array([[0, 0, 0], [10, 0, 3], [20, 9, 0], [30, -9, 0]])
+    rows = centres.repeat(1500, axis=0) + np.random.default_rng(0).normal(size=(6000, 3))
+    model = streamed(np.array_split(rows, n_batches), covariance_type=covariance_type)
+    assert_allclose(model.means_[np.argsort(model.means_[:, 0])], centres, atol=0.3)
+    assert_allclose(model.weights_, 0.25, atol=0.03)
+
+
+def test_a_saved_stream_remembers_its_point_masses(tmp_path):
+    batches = [batch.clip(0) for batch in BATCHES[:6]]
+    (model := streamed(batches[:3])).save(tmp_path / "model.json")
+    restored = streamed(batches[3:], load(tmp_path / "model.json"))
+    assert_array_equal(restored.covariances_, streamed(batches[3:], model).covariances_)

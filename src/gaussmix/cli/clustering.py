@@ -81,11 +81,11 @@ def _clusters_in_use(model: Model, block: Block) -> list[int]:
 def _scores(estimator: Any, train: Dataset, test: Dataset | None) -> list[Section]:
     (mixture,) = estimator.model_.mixtures
     seen = estimator.score(train.store.X, sample_weight=train.store.weights)
-    log_likelihood = seen * train.total.weight
+    log_likelihood = seen * mixture.n_rows
     text = f"Log-likelihood {log_likelihood:,.2f}"
     fields = {"log_likelihood": log_likelihood, "aic": None, "bic": None}
     if not mixture.posterior:  # A variational fit has no count of parameters.
-        criteria = Criteria(log_likelihood, train.total.weight, mixture.n_parameters)
+        criteria = Criteria(log_likelihood, mixture.n_rows, mixture.n_parameters)
         fields |= {"aic": criteria.aic, "bic": criteria.bic}
         text += f"   AIC {criteria.aic:,.2f}   BIC {criteria.bic:,.2f}"
     if test is None:

@@ -38,14 +38,12 @@ class Tally:
 
     strata: Counter[str] = field(default_factory=Counter)  # rows by label
     blanks: int = 0
-    weight: float = 0.0
     left_out: dict[str, Places] = field(default_factory=lambda: defaultdict(Places))
     remarks: list[tuple[str, str]] = field(default_factory=list)
 
     def absorb(self, other: "Tally") -> None:
         self.strata.update(other.strata)
         self.blanks += other.blanks
-        self.weight += other.weight
         self.remarks += other.remarks
         for lack, places in other.left_out.items():
             self.left_out[lack] += places
@@ -220,7 +218,6 @@ def _tallied(block: Block, tally: Tally) -> tuple[Block | None, Tally]:
     counts = {NO_LABEL: len(block.X)} if block.labels is None else block.labels.value_counts()
     tally.strata = +Counter({name: int(count) for name, count in counts.items()})
     tally.blanks = int(np.count_nonzero(np.isnan(block.X.to_numpy())))
-    tally.weight = len(block.X) if block.weights is None else float(block.weights.sum())
     return block if len(block.X) else None, tally
 
 

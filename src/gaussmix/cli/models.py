@@ -67,7 +67,12 @@ def _noise(options: Modelling) -> Any:
 
 
 def _shared(options: Modelling) -> dict[str, Any]:
-    return {"random_state": options.seed, "device": options.device, "verbose": verbosity()}
+    return {
+        "weights_are": options.weights_are,
+        "random_state": options.seed,
+        "device": options.device,
+        "verbose": verbosity(),
+    }
 
 
 def _covariance_types(options: Modelling) -> list[str]:

@@ -80,7 +80,7 @@ class Selection(NamedTuple):
     ] = None
     exclude: Annotated[list[str] | None, option(ROWS, "A,B", "Columns to leave out.")] = None
     weights: Annotated[
-        str | None, option(ROWS, "COL", "Column of how many times each row counts.")
+        str | None, option(ROWS, "COL", "Column of each row's count or relative weight.")
     ] = None
     holdout: Annotated[
         float | None,
@@ -107,6 +107,10 @@ class Modelling(NamedTuple):
             "search. Default: full for one K, else all.",
         ),
     ] = None
+    weights_are: Annotated[
+        Literal["auto", "counts", "relative"],
+        option(ROWS, None, "How to read --weights. auto takes whole numbers for counts."),
+    ] = "auto"
     no_noise: Annotated[
         bool, option(MODEL, "", "Never add a background component for far rows.", "--no-noise")
     ] = False

@@ -42,8 +42,6 @@ def data_used(train: Dataset, held_out: Dataset | None) -> Section:
     if held_out:
         text += f" (and {held_out.n_rows:,} held out)"
     text += f", {counted(len(columns), 'column')}: {listed(columns, 20)}"
-    if train.store.weights is not None:
-        text += f"\nThe weights add up to {train.total.weight:,.10g}."
     if train.total.blanks:
         text += f"\nThe fit allows for {counted(train.total.blanks, 'blank cell')}."
     return Section(text, {"n_rows": train.n_rows, "columns": columns})

@@ -106,8 +106,7 @@ class Engine(EStep):
     dtype: np.dtype[Any]  # float32 or float64: the precision in which the rows were given
     n_jobs: int | None
     weights: Any  # None or empty if the rows have none
-    # Relative weights are rescaled, so that they sum to their effective number of rows.
-    has_relative_weights = False
+    weights_are: str | None = None  # the user's: "counts", or "relative" and so rescaled
     weight_unit = 1.0  # the weight, as it was given, that counts as one row
 
     @property

@@ -18,7 +18,16 @@ from gaussmix.model.fitted import FittedMixture, HoldsModel
 from gaussmix.model.summary import Summary, summarise
 
 # What an estimator passes on to those inside it.
-_INHERITED = "tol", "reg_covar", "max_iter", "noise", "random_state", "n_jobs", "device"
+_INHERITED = (
+    "tol",
+    "reg_covar",
+    "max_iter",
+    "noise",
+    "weights_are",
+    "random_state",
+    "n_jobs",
+    "device",
+)
 
 
 class Adapter(HoldsModel, BaseEstimator):

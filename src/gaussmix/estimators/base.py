@@ -36,6 +36,7 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
     _unfloored: Array | None = None
     _floored: Array | None = None  # the `covariances_` that they go with
     _n_rows = np.inf
+    _weights_are: str | None = None
     _n_samplings = 0
     _fitted_type: str | None = None
 
@@ -64,6 +65,7 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
             noise=self._noise,
             unfloored=None if is_edited else self._unfloored,
             n_rows=self._n_rows,
+            weights_are=self._weights_are,
             converged=bool(own.get("converged_", True)),
             lower_bounds=tuple(own.get("lower_bounds_", ())),
             n_samplings=self._n_samplings,
@@ -132,7 +134,8 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
         self.noise_weight_, self._noise = model.noise_weight, model.noise
         self.converged_, self.lower_bounds_ = model.converged, list(model.lower_bounds)
         self.n_iter_, self.lower_bound_ = len(self.lower_bounds_), model.lower_bound
-        self._n_rows, self._n_samplings = model.n_rows, model.n_samplings
+        self._n_rows, self._weights_are = model.n_rows, model.weights_are
+        self._n_samplings = model.n_samplings
         self._stream, self._prior, self._moments = model.stream, model.prior, model.moments
         self._fitted_type, self._unfloored = model.covariance_type, model.unfloored
         self._floored = None if model.unfloored is None else self.covariances_.copy()

@@ -48,7 +48,7 @@ class BayesianGaussianMixture(ConditionableMixture):
         By default a typical cluster's covariance times the degrees of freedom.
     reg_covar, max_iter, n_init, init_params, random_state, warm_start, verbose, verbose_interval
         As in `GaussianMixture`.
-    accelerate, n_jobs, device
+    accelerate, weights_are, n_jobs, device
         As in `GaussianMixture`.
 
     Attributes
@@ -85,6 +85,7 @@ class BayesianGaussianMixture(ConditionableMixture):
     verbose: int = 0
     verbose_interval: int = 10
     accelerate: bool = True
+    weights_are: Literal["auto", "counts", "relative"] = "auto"
     n_jobs: int | None = None
     device: str | None = None
 

@@ -67,7 +67,7 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
     unlabelled : label, optional
         The value of y, such as -1, that marks a row of unknown class. Those rows are learned from
         too, by semi-supervised EM.
-    reg_covar, noise, random_state, verbose, n_jobs, device
+    reg_covar, noise, random_state, verbose, weights_are, n_jobs, device
         As in `GaussianMixture`.
 
     Attributes
@@ -89,6 +89,7 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
     noise: bool | Literal["auto"] = "auto"
     random_state: Any = None
     verbose: int = 0
+    weights_are: Literal["auto", "counts", "relative"] = "auto"
     n_jobs: int | None = None
     device: str | None = None
 

@@ -67,39 +67,43 @@ class GaussianMixture(ConditionableMixture):
         "full", "tied", "diag", "spherical", or one of the 14 three-letter families such as "VEV".
     tol : float, optional
         Stop when the mean log-likelihood changes by less than this. By default, stop within
-        max(0.1, n / 1e6) nat, in total, of the optimum.
+        max(0.1, n / 1e6) nat, in total, of the optimum, or with p > 100 parameters once a pass
+        gains under (p − 100) / 100 nats.
     reg_covar : float or "auto"
         A number is added to every variance. "auto" guards only the covariances that need it,
         in a way that does not depend on the units.
     max_iter : int
-        The most passes over the rows in the final climb.
+        The most passes over the rows in the final run.
     n_init : int
         How many times to start. The default search seldom needs more than one.
     init_params : str
-        "auto" tries several starts and repairs the best. "kmeans", "k-means++", "random" and
-        "random_from_data" make one start each.
+        "auto" joins k-means cells, and searches further if that leaves a component to spare.
+        "kmeans", "k-means++", "random" and "random_from_data" make one start each.
     weights_init : array of shape (K,), optional
     means_init : array of shape (K, d), optional
         Component i starts at mean i.
     precisions_init : array shaped like `precisions_`, optional
     random_state : int, RandomState or Generator, optional
     warm_start : bool
-        Carry on from the last fit.
+        Carry on from the last fit. With `max_iter` under 20, each pass is one plain step of EM.
     verbose : int
         1 shows a progress bar on standard error; 2 adds the change in the objective.
     verbose_interval : int
         Iterations between updates of the bar's text.
     accelerate : bool
-        Extrapolate EM's steps, keeping only the leaps that raise the objective.
+        Extrapolate EM's steps, keeping only those that raise the objective.
     noise : bool or "auto"
         Add a broad background component. "auto" does so when a few rows lie far beyond any
         plausible tail.
     weight_prior : float
-        Imaginary rows for each component's weight: (n_k + a) / (n + K a).
+        Pseudo-counts for each component's weight: (n_k + a) / (n + K a).
     fixed : str, list of str or dict, optional
         Any of "weights", "means" and "covariances", to hold at their starting values. A dict such
         as {"means": [0, 2]} holds them for those components only. The values come from the
         matching `*_init` parameter, or from `init_labels`.
+    weights_are : {"auto", "counts", "relative"}
+        How to read `sample_weight`. A count of 2 is the row twice. Relative weights stand for
+        their effective number of rows, (Σw)² / Σw². "auto" takes whole numbers for counts.
     n_jobs : int, optional
         Threads; by default all that the process may use. It never changes the result.
     device : str, optional
@@ -147,6 +151,7 @@ class GaussianMixture(ConditionableMixture):
     noise: bool | Literal["auto"] = "auto"
     weight_prior: float = 0.0
     fixed: str | Collection[str] | Mapping[str, Any] | None = None
+    weights_are: Literal["auto", "counts", "relative"] = "auto"
     n_jobs: int | None = None
     device: str | None = None
 
@@ -182,7 +187,7 @@ class GaussianMixture(ConditionableMixture):
         Parameters
         ----------
         sample_weight : array of shape (n,), optional
-            Frequencies: a weight of 2 is the row twice.
+            Counts, or relative weights: see `weights_are`.
         init_labels : array of shape (n,), optional
             Start from this partition into K groups, numbered in sorted order. -1 leaves a row out.
         """
@@ -206,7 +211,7 @@ class GaussianMixture(ConditionableMixture):
     def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Learn from one more batch of a stream, by one step of online EM.
 
-        The first batch is fitted in full, so it should show every cluster. Shuffle the rows.
+        The first batch is fitted in full. Shuffled rows give the best fit.
         """
         parameters.check_parameters(self)
         first = not self.__sklearn_is_fitted__()

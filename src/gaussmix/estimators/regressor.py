@@ -39,7 +39,7 @@ class GaussianMixtureRegressor(MultiOutputMixin, RegressorMixin, Adapter):
         A list is searched by BIC. "auto" is 1..9, and then more for as long as BIC improves.
     covariance_type : str or "auto"
         "auto" chooses among the 14 families by BIC.
-    reg_covar, noise, random_state, verbose, n_jobs, device
+    reg_covar, noise, random_state, verbose, weights_are, n_jobs, device
         As in `GaussianMixture`. Predictions come from the clusters, never from the noise, so
         "auto" adds noise only where learning from the far rows would harm the others' predictions.
 
@@ -61,6 +61,7 @@ class GaussianMixtureRegressor(MultiOutputMixin, RegressorMixin, Adapter):
     noise: bool | Literal["auto"] = "auto"
     random_state: Any = None
     verbose: int = 0
+    weights_are: Literal["auto", "counts", "relative"] = "auto"
     n_jobs: int | None = None
     device: str | None = None
 

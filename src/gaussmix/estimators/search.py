@@ -48,7 +48,7 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
     covariance_types : "all", str or list of str
         "all" is the 14 three-letter families.
     criterion : {"bic", "aic", "icl"}
-    tol, reg_covar, max_iter, noise, random_state, n_jobs, device
+    tol, reg_covar, max_iter, noise, random_state, weights_are, n_jobs, device
         As in `GaussianMixture`. Noise is decided once, for all the cells.
     verbose : int
         1 shows a progress bar on standard error.
@@ -74,11 +74,12 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
     noise: bool | Literal["auto"] = "auto"
     random_state: Any = None
     verbose: int = 0
+    weights_are: Literal["auto", "counts", "relative"] = "auto"
     n_jobs: int | None = None
     device: str | None = None
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
-        """Search on the rows of X, of shape (n, d). y is ignored; weights are frequencies."""
+        """Search on the rows of X, of shape (n, d). y is ignored."""
         parameters.check_parameters(
             self,
             n_components=one_or_several(integer(1)) | AUTO,

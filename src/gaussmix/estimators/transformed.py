@@ -157,6 +157,10 @@ class TransformedMixture(Clusterer, Scorer):
         return Bootstrap(self._around(result.model), Parameters(*replicates))
 
     @property
+    def weights_are(self) -> str:
+        return self._template.weights_are
+
+    @property
     def n_jobs(self) -> int | None:
         return self._template.n_jobs
 

@@ -112,6 +112,6 @@ def _reach(levels: Array, copies: Array, own: int, wanted: float) -> float:
         up = levels[above] - levels[own] if above < len(levels) else np.inf
         reach, found = min(down, up), found + copies[below if down < up else above]
         below, above = below - (down < up), above + (down >= up)
-        if found >= (wanted / _STANDS_OUT if above - below <= 4 else wanted):
+        if found >= wanted or (above - below <= 4 and found >= copies[own] / _STANDS_OUT):
             break
     return reach

@@ -100,13 +100,21 @@ class FarRows:
         return plain, [] if others is rows else [others.start(self.kind, self.count, BY_LIKELIHOOD)]
 
     def _cleaned(self, rows: Initialiser, fit: Fit) -> Fit:
-        """Without the rows that may have bent the fit; afresh, if they took a component."""
-        if fit.is_singular or not self.may_add_noise:
+        """The fit as it would be without any far rows: with noise, which takes them off it."""
+        if fit.is_singular or not self.may_add_noise or self.em.noise is not None:
             return fit
         suspects, took_one = outliers.suspects(rows.profile, self.kind, fit)
-        if (others := self._without(rows, suspects)) is rows:
+        if not suspects.any():
             return fit
-        return self.em.fit(others.sample, self.begin(others) if took_one else fit, self.short)
+        start: Start = fit
+        if (
+            took_one
+            and (others := self._without(rows, outliers.if_few(rows.profile, suspects))) is not rows
+        ):
+            start = self._settled(others, self.begin(others))
+        noisy = replace(self.em, noise=rows.profile.noise(min(suspects.mean(), 0.5)))
+        clean = noisy.fit(rows.sample, start, self.short)
+        return clean._replace(mixture=clean.components)
 
     def _settled(self, rows: Initialiser, start: Start) -> Fit:
         return start if isinstance(start, Fit) else self.em.fit(rows.sample, start, self.short)

@@ -50,13 +50,11 @@ class Remote(NamedTuple):
 
 
 def suspects(profile: DataProfile, kind: Kind, fit: Fit) -> tuple[Array, bool]:
-    """Which sampled rows may have stretched a component of this fit, and whether some took one."""
+    """Which sampled rows lie beyond this fit's solid components, and whether it has others."""
     solid, rows = solid_clusters(fit.components, fit.moments.counts.sum())
-    tails = tails_of(profile, kind, rows)
-    # A few rows that stretch a component hide behind it: they cannot lie further out than √rows.
-    limits = np.clip(rows / 6, tails, FAR**2 * tails)
+    limits = tails_of(profile, kind, rows, expected=0.05)
     remote = np.asarray(profile.sample.evaluate(solid, Output.REMOTENESS, limits)) > 1
-    return _if_few(profile, remote), len(rows) < fit.n_components
+    return remote, len(rows) < fit.n_components
 
 
 def lone_rows(profile: DataProfile, fit: Fit) -> Array:
@@ -126,9 +124,9 @@ def isolated_rows(profile: DataProfile) -> Array:
             gaps = np.flatnonzero(np.diff(tail) > tail[:-1] - ordered[few[j]])
             if len(gaps):
                 isolated |= sign * values[:, j] > tail[gaps[0]]
-    return _if_few(profile, isolated)
+    return if_few(profile, isolated)
 
 
-def _if_few(profile: DataProfile, mask: Array) -> Array:
+def if_few(profile: DataProfile, mask: Array) -> Array:
     weights = profile.rows[1]
     return mask & (weights[mask].sum() <= few_share(profile.extent.n_rows) * weights.sum())

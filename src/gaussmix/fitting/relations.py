@@ -80,7 +80,7 @@ def _flat_core(points: Array, least: float) -> Array | None:
 
 
 def _floors_of_totals(points: Array, core: Array, rounding: Array) -> Array:
-    """One column of each relation is its total, whose error of 0 is a point mass like any other."""
+    """One column of each relation is its total. It is taken to be as vague as where it errs."""
     floors, relations = np.zeros(points.shape[1]), _null_directions(core, rounding)
     if len(relations):
         totals = qr(relations, mode="r", pivoting=True)[1][: len(relations)]
@@ -88,5 +88,6 @@ def _floors_of_totals(points: Array, core: Array, rounding: Array) -> Array:
         for j, relation in zip(totals, relations, strict=True):
             errors = np.abs((points - core.mean(axis=0)) @ relation)
             errors = errors[errors > 100 * np.abs(relation) @ rounding + 1e-9]
-            floors[j] = np.median(errors) ** 2 / (2 * np.pi) if len(errors) else 0.0
+            typical = np.median(errors) if len(errors) else 0.0
+            floors[j] = typical**2 * (typical < 3)  # Errors of several sds are left to the noise.
     return floors

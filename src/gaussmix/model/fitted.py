@@ -157,6 +157,7 @@ class FittedMixture(Model):
     covariance_type: str
     noise: Mixture | None = None  # one broad, diagonal component
     n_rows: float = math.inf  # behind the estimates
+    weights_are: str | None = field(default=None, kw_only=True)  # "counts" or "relative", if any
     converged: bool = True
     lower_bounds: Sequence[float] = ()  # the objective after each pass of the last run
     n_samplings: int = 0  # so that the next sample gives new rows

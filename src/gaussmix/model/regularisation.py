@@ -149,6 +149,9 @@ def raise_to_floors(regulariser: Regulariser, floors: Array, count: float, scatt
     """
     (height, d), order = scatter.shape, regulariser.order
     slopes, scaled, pivots = np.empty((height, d)), np.empty(d), np.empty(d)
+    for j in range(d):  # Nothing may regress on the few rows that lie off a point mass.
+        if floors[j] > regulariser.floors[j]:
+            scatter[row_of(j, height), j] = max(scatter[row_of(j, height), j], count * floors[j])
     for i in range(d):
         row, column = row_of(i, height), order[i]
         for j in range(row):

@@ -60,9 +60,19 @@ def summarise(model: Model) -> Summary:
             parts.append(limit_note(best.n_components))
     if model.ranking:
         parts.insert(0, _ranking(model.ranking))
+    if note := weights_note(model):
+        parts.insert(0, note)
     if isinstance(model, FittedTransform) and (steps := _steps(model)):
         parts.insert(0, f"Fitted after {' and '.join(steps)}; shown in the original units.")
     return Summary("\n\n".join(parts))
+
+
+def weights_note(model: Model) -> str:
+    """How the weights of the training rows were read, if they had any."""
+    reading, n_rows = model.mixtures[0].weights_are, sum(each.n_rows for each in model.mixtures)
+    if reading == "relative":
+        return f"The weights were read as relative: they stand for {n_rows:,.0f} rows in effect."
+    return f"The weights were read as counts, of {n_rows:,.10g} rows in all." if reading else ""
 
 
 def limit_note(size: int) -> str:

@@ -8,7 +8,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar, NamedTuple, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_args
 
 import msgspec
 import numpy as np
@@ -211,6 +211,7 @@ class AnyMixture(Estimator, kw_only=True):
     covariances: Annotated[Array, Shape("public")]
     precisions_cholesky: Annotated[Array, Shape("public")]
     n_rows: Positive | None = None
+    weights_are: Literal["counts", "relative"] | None = None
     converged: bool
     lower_bounds: list[float]
     n_samplings: Count

@@ -21,13 +21,12 @@ def open_engine(
     """Check X against the estimator's columns, or with `reset` record them."""
     if is_lazy(X):
         engine = lazy().open_lazy(estimator, X, sample_weight, reset=reset, min_rows=min_rows)
-        return _counted(engine, sample_weight)
+        return _counted(engine, sample_weight, estimator.weights_are)
     if is_on_gpu(X) and estimator.device != "cpu":
         # A stand-in that takes no memory gets the same checks of shape as host data.
         host_values(estimator, np.broadcast_to(0.0, X.shape), reset=reset, min_rows=min_rows)
-        return _counted(
-            cuda_engine(X, row_weights(sample_weight, len(X)), estimator.n_jobs), sample_weight
-        )
+        engine = cuda_engine(X, row_weights(sample_weight, len(X)), estimator.n_jobs)
+        return _counted(engine, sample_weight, estimator.weights_are)
     values = host_values(estimator, X, reset=reset, min_rows=min_rows)
     return engine_for_host(estimator, values, sample_weight)
 
@@ -35,25 +34,20 @@ def open_engine(
 def engine_for_host(estimator: Any, values: Array, sample_weight: Any) -> Engine:
     engine = cuda_engine if estimator.device == "cuda" else host_engine
     rows = engine(values, row_weights(sample_weight, len(values)), estimator.n_jobs)
-    return _counted(rows, sample_weight)
+    return _counted(rows, sample_weight, estimator.weights_are)
 
 
-def _counted(engine: Engine, sample_weight: Any) -> Engine:
-    """Whole numbers are counts. Any others stand for Kish's effective number of rows."""
-    if sample_weight is not None:
-        weights = engine.weights
-        shares = weights / weights.max()
-        totals = (
-            (weights != weights.round()).sum(),
-            weights.max() * (shares**2).sum() / shares.sum(),
-        )
-        n_fractions, unit = np.asarray(np.stack(totals)).tolist()
-        if n_fractions:
-            engine.weights, engine.has_relative_weights, engine.weight_unit = (
-                weights / unit,
-                True,
-                unit,
-            )
+def _counted(engine: Engine, sample_weight: Any, reading: str) -> Engine:
+    """Relative weights are rescaled to sum to Kish's effective number of rows."""
+    if sample_weight is None:
+        return engine
+    weights = engine.weights
+    shares = weights / (heaviest := weights.max())
+    figures = (weights != weights.round()).sum(), heaviest * (shares**2).sum() / shares.sum()
+    n_fractions, unit = np.asarray(np.stack(figures)).tolist()  # Lazy ones are computed together.
+    engine.weights_are = ("relative" if n_fractions else "counts") if reading == "auto" else reading
+    if engine.weights_are == "relative":
+        engine.weights, engine.weight_unit = weights / unit, unit
     return engine
 
 

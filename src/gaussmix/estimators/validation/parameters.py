@@ -44,6 +44,7 @@ _SHARED = {
     "accelerate": BOOLEAN,
     "noise": BOOLEAN | AUTO,
     "weight_prior": NOT_NEGATIVE,
+    "weights_are": one_of("auto", "counts", "relative"),
     "n_jobs": NONE | _NON_ZERO,
     "device": NONE | one_of("cpu", "cuda"),
     "random_state": NONE | integer(0) | _GENERATOR,

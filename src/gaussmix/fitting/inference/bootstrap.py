@@ -33,7 +33,7 @@ class Resampler(ABC):
         self.profile, self.em, self.components = profile, em, components
         self.weights = np.ones(profile.engine.n_rows) if weights is None else weights
         self.total = profile.extent.total_weight
-        self.are_frequencies = not profile.engine.has_relative_weights
+        self.are_frequencies = profile.engine.weights_are != "relative"
         self.n_rows = round(self.total) if self.are_frequencies else profile.extent.n_rows
         # Not the model's own stop: a loose one would leave the refits too close to their start.
         self.stop = Stop(Settings.max_iter, tolerable_gap(profile))

@@ -80,7 +80,7 @@ class Search:
         d, rows = profile.engine.n_columns, profile.extent.n_rows
         correlated = any(cell.kind.has_correlations for cell in self._rows_of_cells[-1])
         kind = kind_named("full" if correlated and rows > 16 * (d + 1) else "diag")
-        count = max(1, min(largest, rows // (4 * kind.rows_needed(d)[0])))
+        count = min(largest, max(3, rows // (4 * kind.rows_needed(d)[0])))
         pilot = replace(self.settings, n_components=count, kind=kind, reg_covar=None)
         em, start = Fitter(profile, pilot, self.rng).choose_start(Given())
         one_pass = pilot.stop(profile)._replace(max_passes=1)

@@ -38,7 +38,8 @@ class Initialiser:
         if n_components == 1 or not self.can_judge(em, n_components):
             return start
         fit = em.fit(self.sample, start, short)
-        if not self.has_a_spare(em.kind, fit):
+        # A component that stands in for the noise is to spare, though it would merge with none.
+        if em.noise is None and not self.has_a_spare(em.kind, fit):
             return fit
         turns = TURNS[1:] if n_components <= _MANY else ()
         starts = [self.start(em.kind, n_components, turn) for turn in turns]

@@ -1,0 +1,123 @@
+"""Zeros, limits, dead columns and totals must not outbid the clusters."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gaussmix import GaussianMixture, GaussianMixtureSearch, load
+from gaussmix.fitting.columns import summarise
+from tests.hard_inputs import agreement, groups, sds, three
+
+pytestmark = pytest.mark.filterwarnings("ignore::gaussmix.DegenerateDataWarning")
+SEEDS = pytest.mark.parametrize("seed", range(4))
+
+
+def fitted(X, k, **options):
+    return GaussianMixture(k, random_state=0, **options).fit(X)
+
+
+@SEEDS
+@pytest.mark.parametrize("zeros", [0.2, 0.5, 0.9])
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_an_unrelated_amount_with_many_zeros_takes_no_component(kind, zeros, seed):
+    X, y = groups(seed, [[0, 0], [6, 4]], 700)
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([X, rng.gamma(5, 20, len(X)) * (rng.random(len(X)) > zeros)])
+    model = fitted(X, 2, covariance_type=kind)
+    assert agreement(model, X, y) > 0.98
+    assert_array_equal(model.predict(X + np.eye(3)[2]), model.predict(X))
+
+
+@SEEDS
+@pytest.mark.parametrize("decimals", [2, 12])
+def test_a_detection_limit_takes_no_component(decimals, seed):
+    X, y = groups(seed, [[10], [14.5]], 800)
+    X = X.clip(10).round(decimals)
+    assert agreement(fitted(X, 2), X, y) > 0.75
+
+
+@SEEDS
+def test_transformed_counts_take_no_component(seed):
+    rng, y = np.random.default_rng(seed), np.arange(3000) % 3 == 0
+    X = np.sqrt(rng.poisson(np.where(y, 40, 0.9)))[:, None]
+    assert agreement(fitted(X, 2), X, 1 * y) > 0.98
+
+
+@SEEDS
+def test_a_point_mass_that_is_a_cluster_keeps_its_component(seed):
+    X, y = groups(seed, [[0, 0], [9, 9], [18, 2]], [200, 300, 400], [[0], [1], [1]])
+    assert agreement(fitted(X, 3), X, y) > 0.99
+
+
+def test_the_mode_of_a_rounded_cluster_is_no_point_mass():
+    X, _ = groups(0, [[0], [12]], 500, [[0.55], [2]])
+    assert_allclose(sds(fitted(X.round(), 2)).ravel(), [0.62, 2], rtol=0.1)
+
+
+@SEEDS
+def test_a_columns_summary_is_that_of_its_rows_repeated(seed):
+    rng = np.random.default_rng(seed)
+    values = np.sort(rng.gamma(0.5, 30, (3, 200)).round(seed - 1))
+    counts = rng.integers(1, 5, 200)
+    repeated = values.repeat(counts, axis=1)
+    weighted = summarise(values, 1.0 * counts[None])
+    for found, expected in zip(
+        weighted, summarise(repeated, np.ones((1, counts.sum()))), strict=True
+    ):
+        assert_allclose(found, expected)
+    assert_allclose(weighted[:2], [repeated.mean(axis=1), repeated.std(axis=1)])
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
+@pytest.mark.parametrize("dust", [0, 1e-30, 1e-9])
+def test_dust_in_a_dead_column_decides_nothing(dust, kind):
+    X, y = three(0)
+    noise = np.random.default_rng(0).normal(size=(2, len(X), 1))
+    X = np.hstack([X / 20, dust * noise[0]]).astype(np.float32)
+    model, shaken = fitted(X, 3, covariance_type=kind), X + 1e-7 * noise[1]
+    assert agreement(model, shaken, y) > 0.99
+    assert model.score(shaken) == pytest.approx(model.score(X), abs=1e-3)
+
+
+def test_a_dead_column_favours_no_fit():
+    X, y = three(0)
+    X[y == 1] *= 30
+    wider = np.insert(X, 1, 0.0, axis=1)
+    gains = [fitted(wider[y == k], 1).score(wider) - fitted(X[y == k], 1).score(X) for k in (0, 1)]
+    assert gains[0] == pytest.approx(gains[1], abs=1e-4)
+
+
+@SEEDS
+@pytest.mark.parametrize("wrong", [0.01, 0.15])
+def test_a_total_that_is_exact_in_most_rows_takes_no_component(wrong, seed):
+    X, y = three(seed)
+    rng = np.random.default_rng(seed)
+    errors = rng.normal(0, 2, len(X)) * (rng.random(len(X)) < wrong)
+    X = np.column_stack([X[:, 0] + X[:, 1] + errors, X])
+    assert agreement(fitted(X, 3), X, y) > 0.99
+    assert len(GaussianMixtureSearch(range(1, 6), "full", random_state=0).fit(X).weights_) == 3
+
+
+@pytest.mark.parametrize("kind", ["EVI", "EVE", "EVV"])
+@pytest.mark.parametrize("blanks", [False, True])
+def test_equal_volumes_stretch_no_component_beyond_the_table(kind, blanks):
+    X, _ = three(0)
+    X = np.vstack([X, np.tile([20, 20, np.nan if blanks else 20], (200, 1))])
+    assert sds(fitted(X, 4, covariance_type=kind)).max() < 30
+
+
+@pytest.mark.parametrize("k", [1, 2, 3])
+def test_a_rare_flag_keeps_its_effect(k, tmp_path):
+    rng = np.random.default_rng(k)
+    flag, x = rng.random(3000) < 0.03, rng.normal(size=3000)
+    fitted(np.column_stack([flag, x, x - 6 * flag + rng.normal(size=3000)]), k).save(tmp_path / "m")
+    for value in (0, 1):
+        rest = load(tmp_path / "m").conditional({0: value, 1: 0.5})
+        assert rest.weights_ @ rest.means_[:, 0] == pytest.approx(0.5 - 6 * value, abs=0.5)
+
+
+def test_conditioning_follows_edited_covariances():
+    flag = np.arange(1000) < 30
+    model = fitted(np.column_stack([flag, 5 * flag + groups(0, [[0]], 1000)[0][:, 0]]), 1)
+    model.covariances_ = model.precisions_cholesky_ = np.eye(2)[None]
+    assert_allclose(model.conditional({0: 1}).means_, model.means_[:, 1:])
