@@ -68,7 +68,7 @@ class GaussianMixture(ConditionableMixture):
     tol : float, optional
         Stop when the mean log-likelihood changes by less than this. By default, stop within
         max(0.1, n / 1e6) nat, in total, of the optimum, or with p > 100 parameters once a pass
-        gains under (p − 100) / 100 nats.
+        gains under (p − 100) / 4 nats.
     reg_covar : float or "auto"
         A number is added to every variance. "auto" guards only the covariances that need it,
         in a way that does not depend on the units.

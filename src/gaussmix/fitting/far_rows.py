@@ -27,7 +27,7 @@ class FarRows:
 
     def __post_init__(self) -> None:
         self.profile, self.kind = self.initialiser.profile, self.em.kind
-        short = self.initialiser.short(self.em, self.count)
+        short = self.initialiser.short(self.em, self.count, comparing=False)
         self.short = short._replace(max_passes=12, gap=30 * tolerable_gap(self.profile))
 
     def best_start(self) -> Option:

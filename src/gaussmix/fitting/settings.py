@@ -11,9 +11,8 @@ from gaussmix.model.statistics import Array
 
 SHORT_PASSES = 20  # of a run that only has to show where it is heading
 _FIRST_NOISE_SHARE = 0.01
-# Chance alone is worth half a nat for each parameter, so a large model stops once a pass gains
-# far less than that. One with no more parameters than this always runs to its optimum.
-_FEW_PARAMETERS = 100
+# A model with no more parameters than this always runs to its optimum.
+FEW_PARAMETERS = 100
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,12 @@ class Settings:
         regulariser = profile.regulariser(self.reg_covar, self.kind)
         return EM(self.kind, regulariser, noise, self.weight_prior, self.fixed)
 
-    def stop(self, profile: DataProfile) -> Stop:
+    def stop(self, profile: DataProfile, comparing: bool = False) -> Stop:
         if self.tol is not None:
             return Stop(self.max_iter, change=self.tol * profile.total, accelerate=self.accelerate)
         d = profile.engine.n_columns
-        change = negligible_gain(self.kind.n_parameters(self.n_components, d, False, self.fixed))
+        n_parameters = self.kind.n_parameters(self.n_components, d, False, self.fixed)
+        change = negligible_gain(n_parameters, comparing)
         return Stop(self.max_iter, tolerable_gap(profile), change, self.accelerate)
 
 
@@ -58,6 +58,9 @@ def tolerable_gap(profile: DataProfile) -> float:
     return max(0.1, profile.total / 1e6)
 
 
-def negligible_gain(n_parameters: int) -> float:
-    """In nats, of one pass."""
-    return max(0.0, n_parameters / _FEW_PARAMETERS - 1)
+def negligible_gain(n_parameters: int, comparing: bool = False) -> float:
+    """Of one pass, in nats. Chance alone is worth half a nat for each parameter.
+
+    Later passes fit the sample and not the population; but rival fits differ by less than that.
+    """
+    return max(0, n_parameters - FEW_PARAMETERS) / (100 if comparing else 4)

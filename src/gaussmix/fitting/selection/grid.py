@@ -146,7 +146,9 @@ class Grid:
         """A short run from each start. Each cell keeps its best fit."""
         fewest = min((self.n_parameters(cell) for cell, _ in tasks), default=0)
         runs = [(self.ems[cell.kind], start) for cell, start in tasks]
-        found = fit_together(self.sample, runs, Stop(passes, 1.0, negligible_gain(fewest)))
+        found = fit_together(
+            self.sample, runs, Stop(passes, 1.0, negligible_gain(fewest, comparing=True))
+        )
         rivals: dict[Cell, list[Fit]] = {}
         for (cell, start), fit in zip(tasks, found, strict=True):
             held = self.fits.get(cell)

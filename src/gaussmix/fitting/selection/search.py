@@ -154,7 +154,7 @@ class Search:
         self._record(dict(zip(begun, fit_together(self.profile.engine, runs, stop), strict=True)))
 
     def _stop(self, cell: Cell) -> Stop:
-        return replace(self.settings, **cell._asdict()).stop(self.profile)
+        return replace(self.settings, **cell._asdict()).stop(self.profile, comparing=True)
 
     def _record(self, fits: dict[Cell, Fit]) -> None:
         self.fits |= fits

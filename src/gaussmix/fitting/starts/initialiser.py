@@ -8,7 +8,7 @@ import numpy as np
 from gaussmix.fitting.em.em import EM, Fit, Start
 from gaussmix.fitting.em.step import Status, Stop
 from gaussmix.fitting.profile import DataProfile
-from gaussmix.fitting.settings import SHORT_PASSES, negligible_gain
+from gaussmix.fitting.settings import FEW_PARAMETERS, SHORT_PASSES, negligible_gain
 from gaussmix.fitting.soundness import is_degenerate
 from gaussmix.fitting.starts.kmeans import Space
 from gaussmix.fitting.starts.splits import Splitter, with_splits
@@ -18,7 +18,7 @@ from gaussmix.model.statistics import Array, Moments
 # The starts, in turn: cells joined by Ward's method; whitened or standardised cells joined where
 # that loses the least likelihood; and just K whitened cells.
 BY_WARD, WHITENED, BY_LIKELIHOOD, UNJOINED = TURNS = range(4)
-_CELLS_EACH, _LLOYD_PASSES = 3, 6
+_CELLS_EACH, _LLOYD_PASSES = 3, 10
 _MOST_REPAIRS = 8
 _MANY = 32  # With more components every start errs somewhere, and only repair pays.
 _COMMON_UNIT = 10  # So many columns' worth of like spreads are pixels, an embedding or the like.
@@ -34,25 +34,26 @@ class Initialiser:
 
     def best(self, em: EM, n_components: int) -> Start:
         """The first start; or, if it leaves a component to spare, the best that a search finds."""
-        start, short = self.start(em.kind, n_components), self.short(em, n_components)
+        start = self.start(em.kind, n_components)
         if n_components == 1 or not self.can_judge(em, n_components):
             return start
-        fit = em.fit(self.sample, start, short)
+        fit = em.fit(self.sample, start, self.short(em, n_components, comparing=False))
         # A component that stands in for the noise is to spare, though it would merge with none.
         if em.noise is None and not self.has_a_spare(em.kind, fit):
             return fit
         turns = TURNS[1:] if n_components <= _MANY else ()
         starts = [self.start(em.kind, n_components, turn) for turn in turns]
-        return self.repair(em, self.winner(em, [fit, *em.fit_each(self.sample, starts, short)]))
+        rivals = em.fit_each(self.sample, [fit, *starts], self.short(em, n_components))
+        return self.repair(em, self.winner(em, rivals))
 
-    def short(self, em: EM, n_components: int) -> Stop:
-        change = negligible_gain(em.n_parameters(n_components, self.sample.n_columns))
-        return Stop(SHORT_PASSES, 1.0, change)
+    def short(self, em: EM, n_components: int, comparing: bool = True) -> Stop:
+        n_parameters = em.n_parameters(n_components, self.sample.n_columns)
+        return Stop(SHORT_PASSES, 1.0, negligible_gain(n_parameters, comparing))
 
     def can_judge(self, em: EM, n_components: int) -> bool:
         """With more parameters than rows, the likelihood prefers the start that overfits most."""
         n_parameters = em.n_parameters(n_components, self.sample.n_columns)
-        return negligible_gain(n_parameters) < self.profile.total / 100
+        return n_parameters - FEW_PARAMETERS < self.profile.total
 
     def has_a_spare(self, kind: Kind, fit: Fit) -> bool:
         """Whether two components could be one. A poor optimum has such a pair, to pay for its
@@ -99,7 +100,7 @@ class Initialiser:
             rivals = em.fit_each(self.sample, list(self.moves(em.kind, fit)), short)
             best = self.winner(em, [fit, *rivals])
             gain, fit = best.objective - fit.objective, best
-            if gain <= short.gap + 10 * short.change:
+            if gain <= short.gap + short.change:
                 break
         return fit
 
