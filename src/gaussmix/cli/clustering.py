@@ -16,6 +16,7 @@ from gaussmix.cli.workers import connected
 from gaussmix.engines import queries
 from gaussmix.estimators.uncertainty import TooFewRows
 from gaussmix.model.components.gaussian import layouts
+from gaussmix.model.components.kinds import LOW_RANK, layouts_of
 from gaussmix.model.criteria import Criteria
 from gaussmix.model.fitted import Model
 from gaussmix.model.summary import summarise
@@ -62,7 +63,9 @@ def _clusters(model: Model, train: Dataset, as_json: bool) -> Section:
         "weights": mixture.components.weights,
         "means": model.means_of(mixture),
     }
-    if as_json:  # After PCA on a wide table they are large.
+    if as_json and mixture.covariance_type == LOW_RANK and model.unmapped is model:
+        fields |= layouts_of(LOW_RANK).attributes(mixture.components, LOW_RANK)
+    elif as_json:  # After PCA on a wide table they are large.
         layout = mixture.covariance_type if model.unmapped is model else "full"
         fields["covariances"] = layouts.to_public(model.covariances_of(mixture), layout)
     if mixture.noise_weight:

@@ -7,6 +7,7 @@ from gaussmix.cli.dataset import Dataset
 from gaussmix.cli.options import Modelling
 from gaussmix.cli.terminal import counted, verbosity
 from gaussmix.model.components.gaussian.families import ALIASES, NAMES
+from gaussmix.model.components.kinds import LOW_RANK
 
 ALL = ["all"]
 _MOST_DP_CLUSTERS = 10
@@ -16,14 +17,14 @@ def clusterer(options: Modelling, method: str, criterion: str) -> Any:
     sizes, kinds, shared = options.sizes, _covariance_types(options), _shared(options)
     if method == "dp":
         size, *other_sizes = sizes or [_MOST_DP_CLUSTERS]
-        kind, *other_kinds = kinds if options.covariance else ["full"]
+        kind, *other_kinds = kinds if options.covariance or options.rank else ["full"]
         if other_sizes or other_kinds or kind not in ALIASES:
             raise ValueError(
                 "--method dp takes one -k, the most clusters to allow, and one --covariance of "
                 + ", ".join(ALIASES)
             )
         return gaussmix.BayesianGaussianMixture(size, covariance_type=kind, **shared)
-    shared["noise"] = _noise(options)
+    shared |= {"noise": _noise(options), "rank": options.rank or "auto"}
     if len(sizes) == len(kinds) == 1 and kinds != ALL:
         return gaussmix.GaussianMixture(sizes[0], covariance_type=kinds[0], **shared)
     search = gaussmix.GaussianMixtureSearch(criterion=criterion, **shared)
@@ -38,6 +39,7 @@ def classifier(options: Modelling, unlabelled: str | None) -> Any:
     return gaussmix.GaussianMixtureClassifier(
         sizes[0] if len(sizes) == 1 else sizes or "auto",
         covariance_type="auto" if kinds == ALL else kinds[0],
+        rank=options.rank or "auto",
         unlabelled=unlabelled,
         noise=_noise(options),
         **_shared(options),
@@ -76,12 +78,16 @@ def _shared(options: Modelling) -> dict[str, Any]:
 
 
 def _covariance_types(options: Modelling) -> list[str]:
+    if options.covariance is None and options.rank:
+        return [LOW_RANK]
     if options.covariance is None:
         return ["full"] if len(options.sizes) == 1 else ALL
-    known = {name.casefold(): name for name in (*ALIASES, *NAMES, *ALL)}
+    known = {name.casefold(): name for name in (*ALIASES, LOW_RANK, *NAMES, *ALL)}
     given = [name.strip().casefold() for name in options.covariance.split(",")]
     if not known.keys() >= set(given):
         raise ValueError(
             f"--covariance takes {', '.join(known.values())}; not {options.covariance!r}"
         )
+    if options.rank and not {LOW_RANK, "all"} & set(given):
+        raise ValueError("--rank needs --covariance lowrank")
     return ALL if "all" in given else [known[name] for name in given]

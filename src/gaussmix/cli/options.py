@@ -103,8 +103,17 @@ class Modelling(NamedTuple):
         option(
             MODEL,
             "TYPE",
-            "full, tied, diag, spherical or a family such as VEV; all, or for fit several, to "
-            "search. Default: full for one K, else all.",
+            "full, tied, diag, spherical, lowrank or a family such as VEV; all, or for fit "
+            "several, to search. Default: full for one K, else all.",
+        ),
+    ] = None
+    rank: Annotated[
+        int | None,
+        option(
+            MODEL,
+            "N",
+            "Directions of each lowrank component. Default: chosen.",
+            callback=at_least(1),
         ),
     ] = None
     weights_are: Annotated[

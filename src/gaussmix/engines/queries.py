@@ -25,7 +25,7 @@ from gaussmix.model.fitted import (
     Model,
 )
 from gaussmix.model.statistics import Array
-from gaussmix.model.tails import THICKEST_HAZE, solid_clusters, tail_limits
+from gaussmix.model.tails import THICKEST_HAZE, solid_clusters
 
 
 def engine_for(model: Model, values: Any) -> Engine:
@@ -194,7 +194,7 @@ def _by_bayes(finish: Callable[[Engine, Any], Any], model: FittedClassifier, row
 
 def _beyond_tails(mixture: FittedMixture, rows: Engine, rate: float) -> Any:
     solid, behind = solid_clusters(mixture.components, mixture.n_rows, THICKEST_HAZE)
-    limits = tail_limits(mixture.family, behind, mixture.n_columns, rate)
+    limits = mixture.component_kind.tail_limits(behind, mixture.n_columns, rate, True)
     return rows.evaluate(solid, Output.REMOTENESS, limits) > 1
 
 

@@ -19,6 +19,7 @@ from gaussmix.model.summary import Summary, summarise
 
 # What an estimator passes on to those inside it.
 _INHERITED = (
+    "rank",
     "tol",
     "reg_covar",
     "max_iter",

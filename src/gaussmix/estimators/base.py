@@ -14,12 +14,13 @@ from gaussmix.estimators.validation.checks import check_fittable
 from gaussmix.estimators.validation.inputs import open_engine
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.model import distribution
-from gaussmix.model.components.gaussian import layouts
-from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.gaussian.variational import Priors
+from gaussmix.model.components.kinds import kind_named, layouts_of
 from gaussmix.model.fitted import FittedMixture, Posterior, Stream
 from gaussmix.model.statistics import Array, Moments
+
+_DENSE = "covariances_", "precisions_", "precisions_cholesky_"
 
 
 class BaseMixture(DensityMixin, Clusterer, Scorer):
@@ -27,6 +28,8 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
 
     n_components: int
     covariance_type: str
+    weights_: Array
+    means_: Array
 
     noise_weight_ = 0.0
     _noise: Mixture | None = None
@@ -53,7 +56,8 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
     def model_(self) -> FittedMixture:
         """The fitted model as a plain value, which later changes to the estimator leave alone."""
         shared, own = self._provenance(), self.__dict__
-        arrays = self.weights_, self.means_, self.covariances_, self.precisions_cholesky_
+        layouts = layouts_of(self.covariance_type)
+        arrays = (getattr(self, f"{name}_") for name in layouts.NAMES)
         components = layouts.from_attributes(self.covariance_type, *arrays)
         # There is no count yet if the attributes were set by hand.
         if own.setdefault("n_features_in_", d := components.means.shape[1]) != d:
@@ -120,6 +124,12 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
             raise ValueError("q must hold probabilities, from 0 to 1.")
         return draws.elementwise(distribution.ppf, mixture, q, self.n_jobs)
 
+    def __getattr__(self, name: str) -> Any:
+        """A low-rank model works out its d × d matrices only for whoever reads them."""
+        if name in _DENSE and "loadings_" in vars(self):
+            return _attributes(self.model_.components.dense(), "full")[name]
+        return object.__getattribute__(self, name)  # for its error, which may be "not fitted"
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "means_")
 
@@ -127,10 +137,9 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
         return None
 
     def _adopt(self, model: FittedMixture) -> None:
-        arrays = layouts.attributes(model.components, model.covariance_type).values()
-        self.weights_, self.means_, self.covariances_, self.precisions_cholesky_ = arrays
-        factors = self.precisions_cholesky_
-        self.precisions_ = factors**2 if model.family.is_diagonal else factors @ factors.mT
+        for name in (*_DENSE, "loadings_", "residual_variances_"):
+            self.__dict__.pop(name, None)
+        self.__dict__.update(_attributes(model.components, model.covariance_type))
         self.noise_weight_, self._noise = model.noise_weight, model.noise
         self.converged_, self.lower_bounds_ = model.converged, list(model.lower_bounds)
         self.n_iter_, self.lower_bound_ = len(self.lower_bounds_), model.lower_bound
@@ -142,10 +151,12 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
 
     def _resumable(self) -> FittedMixture:
         changed = self._fitted_type not in (None, self.covariance_type)
+        if "loadings_" in vars(self):
+            changed |= self.rank not in ("auto", self.loadings_.shape[2])
         if changed or len(self.weights_) != self.n_components:
             raise ValueError(
-                "n_components or covariance_type has changed since the last fit, so it cannot be "
-                "carried on. Fit a fresh estimator, or set warm_start=False."
+                "rank, n_components or covariance_type has changed since the last fit, so it "
+                "cannot be carried on. Fit a fresh estimator, or set warm_start=False."
             )
         return self.model_
 
@@ -155,7 +166,7 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
         engine = open_engine(self, X, sample_weight, reset=reset, min_rows=2)
         check_fittable(self, engine, self.n_components, self.covariance_type)
         rng = parameters.generator(self.random_state)
-        shape = Family.named(self.covariance_type).matrix_shape(self.n_components, engine.n_columns)
+        shape = kind_named(self.covariance_type).shape(self.n_components, engine.n_columns)
         return DataProfile(engine, shape, rng), rng
 
     def _next_generator(self) -> np.random.Generator:
@@ -171,4 +182,12 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
             raise ValueError(
                 f"{method} needs a mixture of one column: call marginal(column) first."
             )
-        return model.density
+        return model.density.dense()
+
+
+def _attributes(components: Mixture, covariance_type: str) -> dict[str, Array]:
+    arrays = layouts_of(covariance_type).attributes(components, covariance_type)
+    if (factors := arrays.get("precisions_cholesky")) is not None:
+        is_dense = kind_named(covariance_type).has_correlations
+        arrays["precisions"] = factors @ factors.mT if is_dense else factors**2
+    return {f"{name}_": array for name, array in arrays.items()}

@@ -119,7 +119,7 @@ class BayesianGaussianMixture(ConditionableMixture):
                     run = procedure.fit(chosen, labels)
             self._adopt(model := as_variational_model(run, self.covariance_type, profile))
         if self.reg_covar == "auto":
-            warn_about_data(self, profile, 1, model.family.is_diagonal)
+            warn_about_data(self, profile, 1, not model.component_kind.has_correlations)
         warn_if_unconverged(model)
         return self
 

@@ -67,7 +67,7 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
     unlabelled : label, optional
         The value of y, such as -1, that marks a row of unknown class. Those rows are learned from
         too, by semi-supervised EM.
-    reg_covar, noise, random_state, verbose, weights_are, n_jobs, device
+    rank, reg_covar, noise, random_state, verbose, weights_are, n_jobs, device
         As in `GaussianMixture`.
 
     Attributes
@@ -83,6 +83,7 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
     n_components: int | Iterable[int] | Literal["auto"] | Mapping[Any, Any] = "auto"
     _: KW_ONLY
     covariance_type: str | Mapping[Any, str] = "auto"
+    rank: int | Literal["auto"] = "auto"
     priors: Any = None
     unlabelled: Any = None
     reg_covar: float | Literal["auto"] = "auto"

@@ -19,7 +19,7 @@ from gaussmix.fitting.models import as_fit, as_model
 from gaussmix.fitting.progress import watching_runs
 from gaussmix.fitting.starts.given import Given
 from gaussmix.fitting.streaming import streamed
-from gaussmix.model.arguments import COVARIANCE_TYPE, check, float_array, proportions
+from gaussmix.model.arguments import FAMILY, check, float_array, proportions
 from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.fitted import FittedMixture
@@ -65,6 +65,9 @@ class GaussianMixture(ConditionableMixture):
     n_components : int
     covariance_type : str
         "full", "tied", "diag", "spherical", or one of the 14 three-letter families such as "VEV".
+        On many columns, "lowrank": a few directions for each component, and a shared residual.
+    rank : int or "auto"
+        How many directions, for "lowrank". "auto" chooses up to 16 from the rows.
     tol : float, optional
         Stop when the mean log-likelihood changes by less than this. By default, stop within
         max(0.1, n / 1e6) nat, in total, of the optimum, or with p > 100 parameters once a pass
@@ -116,6 +119,11 @@ class GaussianMixture(ConditionableMixture):
     means_ : array of shape (K, d)
     covariances_, precisions_, precisions_cholesky_ : array
         Of shape (d, d) for "tied", (K, d) for "diag", (K,) for "spherical", else (K, d, d).
+        For "lowrank" they are worked out each time they are read.
+    loadings_ : array of shape (K, d, rank)
+    residual_variances_ : array of shape (d,)
+        Only for "lowrank". Covariance k is loadings_[k] @ loadings_[k].T, plus these on its
+        diagonal.
     noise_weight_ : float
         The share of the density that is background; 0 without a noise component.
     converged_ : bool
@@ -135,6 +143,7 @@ class GaussianMixture(ConditionableMixture):
     n_components: int = 1
     _: KW_ONLY
     covariance_type: str = "full"
+    rank: int | Literal["auto"] = "auto"
     tol: float | None = None
     reg_covar: float | Literal["auto"] = "auto"
     max_iter: int = 1000
@@ -171,7 +180,7 @@ class GaussianMixture(ConditionableMixture):
         if np.ndim(means) != 2:
             raise ValueError(f"means should have the shape (K, d), but got {np.shape(means)}")
         count, d = np.shape(means)
-        check(cls.__name__, "covariance_type", covariance_type, COVARIANCE_TYPE)
+        check(cls.__name__, "covariance_type", covariance_type, FAMILY)
         components = Mixture.of(
             proportions(weights, count),
             float_array(means, (count, d), "means"),
@@ -204,7 +213,9 @@ class GaussianMixture(ConditionableMixture):
                 fit = fitter.resume(as_fit(self._resumable())) if resuming else fitter.fit(given)
             self._adopt(model := as_model(fitter.em, fit, self.covariance_type, profile))
         if self.reg_covar == "auto":
-            warn_about_data(self, profile, self.n_components, model.family.is_diagonal)
+            warn_about_data(
+                self, profile, self.n_components, not model.component_kind.has_correlations
+            )
         warn_if_unconverged(model)
         return self
 
@@ -252,6 +263,7 @@ class GaussianMixture(ConditionableMixture):
         if self.means_init is not None:
             given = given._replace(means=float_array(self.means_init, (count, d), "means"))
         if self.precisions_init is not None:
+            check("a fit from precisions_init", "covariance_type", self.covariance_type, FAMILY)
             precisions = layouts.definite_matrices(
                 self.precisions_init, self.covariance_type, count, d, "precision"
             )

@@ -24,7 +24,7 @@ from gaussmix.estimators.validation.columns import target_names
 from gaussmix.estimators.validation.host import float_targets, host_array, host_values, naming_cells
 from gaussmix.estimators.validation.inputs import engine_for_host, lazy, open_engine
 from gaussmix.fitting.tasks.regression import fit_joint
-from gaussmix.model.arguments import AUTO, COVARIANCE_TYPE, integer, listed, one_or_several
+from gaussmix.model.arguments import AUTO, FAMILY, integer, listed, one_or_several
 from gaussmix.model.fitted import FittedRegressor
 from gaussmix.model.summary import limit_note
 
@@ -70,7 +70,7 @@ class GaussianMixtureRegressor(MultiOutputMixin, RegressorMixin, Adapter):
         parameters.check_parameters(
             self,
             n_components=one_or_several(integer(1)) | AUTO,
-            covariance_type=COVARIANCE_TYPE | AUTO,
+            covariance_type=FAMILY | AUTO,
         )
         check_target_given(self, y)
         targets = y if is_lazy(y) else float_targets(y)

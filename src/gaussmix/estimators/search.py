@@ -23,7 +23,7 @@ from gaussmix.estimators.validation.inputs import open_engine
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.selection.choice import largest_shape, search
 from gaussmix.model.arguments import AUTO, COVARIANCE_TYPE, integer, listed, one_of, one_or_several
-from gaussmix.model.components.gaussian.families import NAMES
+from gaussmix.model.components.kinds import LOW_RANK, types_to_search
 from gaussmix.model.criteria import CRITERIA
 from gaussmix.model.fitted import FittedSearch, Ranking
 from gaussmix.model.summary import limit_note
@@ -46,9 +46,10 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
     n_components : int, list of int or "auto"
         "auto" is 1..9, and then more for as long as the criterion improves, up to 128.
     covariance_types : "all", str or list of str
-        "all" is the 14 three-letter families.
+        "all" is the 14 three-letter families, and "lowrank" from 32 columns up. Above 80 columns it
+        keeps only EEE, VVV and the diagonal families, and above 200 only the diagonal ones.
     criterion : {"bic", "aic", "icl"}
-    tol, reg_covar, max_iter, noise, random_state, weights_are, n_jobs, device
+    rank, tol, reg_covar, max_iter, noise, random_state, weights_are, n_jobs, device
         As in `GaussianMixture`. Noise is decided once, for all the cells.
     verbose : int
         1 shows a progress bar on standard error.
@@ -68,6 +69,7 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
     covariance_types: str | Iterable[str] = "all"
     criterion: str = "bic"
     _: KW_ONLY
+    rank: int | Literal["auto"] = "auto"
     tol: float | None = None
     reg_covar: float | Literal["auto"] = "auto"
     max_iter: int = 1000
@@ -89,16 +91,19 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
         )
         is_open, types = AUTO.accepts(self.n_components), listed(self.covariance_types)
         sizes = None if is_open else sorted(set(map(int, listed(self.n_components))))
-        types = list(NAMES if types == ["all"] else dict.fromkeys(map(str, types)))
         with unchanged_on_failure(self):
             engine = open_engine(self, X, sample_weight, reset=True, min_rows=2)
-            check_fittable(self, engine, sizes[0] if sizes else 1)
+            types = types_to_search(engine.n_columns) if types == ["all"] else types
+            types = list(dict.fromkeys(map(str, types)))
+            check_fittable(
+                self, engine, sizes[0] if sizes else 1, LOW_RANK if LOW_RANK in types else "diag"
+            )
             rng, settings = parameters.generator(self.random_state), parameters.settings_of(self)
             profile = DataProfile(engine, largest_shape(engine, sizes, types), rng)
             model = search(profile, sizes, types, self.criterion, settings, rng, self.verbose)
             self._adopt(model)
         if self.reg_covar == "auto":
-            warn_about_data(self, profile, 1, model.best.family.is_diagonal)
+            warn_about_data(self, profile, 1, not model.best.component_kind.has_correlations)
         if model.is_at_limit:
             warnings.warn(limit_note(model.best.n_components), SearchLimitWarning, stacklevel=2)
         warn_if_unconverged(model.best)

@@ -21,7 +21,7 @@ from gaussmix.fitting.inference.size_test import SizeTest
 from gaussmix.fitting.models import SINGULAR_FIT, em_of
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.progress import progress_bar
-from gaussmix.model.arguments import FRACTION, check, integer
+from gaussmix.model.arguments import FAMILY, FRACTION, check, integer
 from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.fitted import FittedMixture, FittedTransform
 from gaussmix.model.statistics import Array, diagonals
@@ -233,10 +233,11 @@ def _prepare(
         )
     check("the bootstrap", "n_replicates", n_replicates, integer(2))
     fitted, engine = model.model_, open_engine(model, X, sample_weight, reset=False)
-    count, family = fitted.n_components, fitted.family
+    check("a model to resample", "covariance_type", fitted.covariance_type, FAMILY)
+    count = fitted.n_components
     check_fittable(model, engine, count, fitted.covariance_type)
     rng = parameters.generator(model.random_state if random_state is None else random_state)
-    profile = DataProfile(engine, family.matrix_shape(count + 1, engine.n_columns), rng)
+    profile = DataProfile(engine, fitted.component_kind.shape(count + 1, engine.n_columns), rng)
     settings = parameters.settings_of(model, count, fitted.covariance_type)
     _check_same_rows(fitted, profile, settings.weight_prior)
     em = em_of(fitted, settings, profile.regulariser(settings.reg_covar, settings.kind))

@@ -10,7 +10,7 @@ from gaussmix.fitting.em.em import EM, Fit, Start, fit_together
 from gaussmix.fitting.outliers import Remote
 from gaussmix.fitting.settings import tolerable_gap
 from gaussmix.fitting.starts.initialiser import BY_LIKELIHOOD, Initialiser
-from gaussmix.model.statistics import Array, Moments
+from gaussmix.model.statistics import Array
 from gaussmix.model.tails import SMALLEST_CLUSTER, few_share
 
 Option = tuple[EM, Start]
@@ -90,7 +90,7 @@ class FarRows:
             values, weights, _ = (field[remote.distances > outliers.FAR] for field in remote)
             group = self.kind.moments_of(values, weights, np.zeros(len(values), np.intp), 1)
             rest = self.kind.merged(clean.moments, self.count - 1, profile.floors)[0]
-            plain.append(Moments.joined(rest.scaled_to(profile.total - weights.sum()), group))
+            plain.append(rest.joined(rest.scaled_to(profile.total - weights.sum()), group))
         enriched = outliers.enriched(profile, remote, share=0.25)  # which no start can overlook
         if not ((enriched or has_isolated > is_a_group) and rows.has_a_spare(self.kind, clean)):
             return plain, []

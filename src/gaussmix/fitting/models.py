@@ -7,8 +7,7 @@ from gaussmix.fitting.em.loop import RunResult
 from gaussmix.fitting.em.step import Status
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.settings import Settings
-from gaussmix.model.components.gaussian.mixture import LOG_2PI
-from gaussmix.model.components.kinds import kind_named
+from gaussmix.model.components.gaussian.mixture import LOG_2PI, Mixture
 from gaussmix.model.fitted import FittedMixture, Posterior
 from gaussmix.model.regularisation import Regulariser
 from gaussmix.model.statistics import Array
@@ -42,6 +41,8 @@ def as_model(
 
 def _unfloored(em: EM, fit: Fit) -> Array | None:
     regulariser, components = em.regulariser, fit.components
+    if not isinstance(components, Mixture):
+        return None
     floors = np.vstack([regulariser.floors, regulariser.point_masses[1]]).max(axis=0)
     if em.fixed is not None or not fit.trace or (components.sharpness() * floors).max() < 0.99:
         return None
@@ -88,10 +89,4 @@ def as_fit(model: FittedMixture) -> Fit:
 
 def em_of(model: FittedMixture, settings: Settings, regulariser: Regulariser) -> EM:
     """EM that carries on from the model."""
-    return EM(
-        kind_named(model.covariance_type),
-        regulariser,
-        model.noise,
-        settings.weight_prior,
-        settings.fixed,
-    )
+    return EM(model.component_kind, regulariser, model.noise, settings.weight_prior, settings.fixed)

@@ -112,6 +112,9 @@ class DataProfile:
             values = values[~np.isnan(values).any(axis=1)]
         return find_relations(values, self.columns, ~self.dead_columns, eps)
 
+    def suited(self, kind: Kind) -> Kind:
+        return kind.suited_to(lambda: self.whole.rows[0])
+
     def regulariser(self, reg_covar: float | None, kind: Kind) -> Regulariser:
         """scikit-learn's plain ridge for a number, or ours for None."""
         d, blanks = self.engine.n_columns, self.extent.any_blank

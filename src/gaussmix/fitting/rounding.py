@@ -4,7 +4,7 @@ import numpy as np
 
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.statistics import Array, diagonals
+from gaussmix.model.statistics import Array
 
 
 def overstatement(mixture: Mixture, profile: DataProfile) -> float:
@@ -41,7 +41,7 @@ def round_alike(rows: Array, labels: Array, mixture: Mixture, profile: DataProfi
     lowest, highest, step = extent.lowest[coarse], extent.highest[coarse], _steps(floors[coarse])
     means = mixture.means[:, coarse][labels]
     # Rounding adds step² / 12 to a variance, and the fitted ones include that already.
-    own = np.maximum(1 - step**2 / 12 / diagonals(mixture.covariances)[:, coarse], 0.0)
+    own = np.maximum(1 - step**2 / 12 / mixture.variances[:, coarse], 0.0)
     exact = means + (rows[:, coarse] - means) * np.sqrt(own)[labels]
     rows[:, coarse] = np.clip(lowest + ((exact - lowest) / step).round() * step, lowest, highest)
 

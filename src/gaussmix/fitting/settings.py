@@ -28,6 +28,7 @@ class Settings:
     noise: bool | Literal["auto"] = "auto"
     weight_prior: float = 0.0
     fixed: Array | None = None
+    rank: int | None = None  # of any low-rank kind that a search or a task goes on to name
 
     @property
     def is_plain(self) -> bool:
@@ -41,8 +42,8 @@ class Settings:
 
     def em(self, profile: DataProfile) -> EM:
         noise = profile.noise(_FIRST_NOISE_SHARE) if self.noise is True else None
-        regulariser = profile.regulariser(self.reg_covar, self.kind)
-        return EM(self.kind, regulariser, noise, self.weight_prior, self.fixed)
+        regulariser = profile.regulariser(self.reg_covar, kind := profile.suited(self.kind))
+        return EM(kind, regulariser, noise, self.weight_prior, self.fixed)
 
     def stop(self, profile: DataProfile, comparing: bool = False) -> Stop:
         if self.tol is not None:

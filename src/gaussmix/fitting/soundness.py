@@ -34,7 +34,7 @@ def is_degenerate(profile: DataProfile, em: EM, fit: Fit) -> bool:
 
 def idle_components(moments: Moments) -> list[int]:
     """Those without rows, and the second of any two that coincide: a saddle, not an optimum."""
-    counts, means, scatters = moments
+    counts, means, scatters = moments.counts, moments.means, moments.scatters
     if counts.min() < 0.5 or len(counts) == 1:
         return np.flatnonzero(counts < min(0.5, counts.max())).tolist()
     covariances = scatters / counts[:, None, None]

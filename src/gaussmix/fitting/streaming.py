@@ -14,10 +14,10 @@ from gaussmix.fitting.outliers import tails_of
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.settings import Settings
 from gaussmix.fitting.starts.initialiser import Initialiser
-from gaussmix.model.components.gaussian.m_step import MEAN
+from gaussmix.model.components.weights import MEAN
 from gaussmix.model.fitted import FittedMixture, Stream
 from gaussmix.model.regularisation import FREE, PROXIMAL, Regulariser
-from gaussmix.model.statistics import Moments, Statistics
+from gaussmix.model.statistics import Moments
 from gaussmix.model.tails import SMALLEST_CLUSTER, few_share
 
 # A component's new rows count this many times their share of its rows so far. That forgets the
@@ -41,11 +41,11 @@ def streamed(model: FittedMixture, batch: Engine, settings: Settings, learn: boo
     if has_moved and (moments := _with_newcomers(em, model, past, profile, weight)):
         fit = em.update(moments, mixture, FREE)
     else:
-        moments = _blended(past, new.moments(mixture.means).scaled_to(weight))
+        moments = _blended(past, mixture.centred(new).scaled_to(weight))
         fit = em.update(moments, mixture, PROXIMAL)
     status = fit.status if fit.is_singular else Status.CONVERGED
     fit = fit._replace(status=status, trace=[log_likelihood])
-    stream = stream._replace(moments=moments.scaled_to(unit * (n_rows + weight)))
+    stream = stream._replace(moments=em.kind.adopted(moments).scaled_to(unit * (n_rows + weight)))
     return replace(
         as_model(em, fit, model.covariance_type, profile), stream=stream, n_rows=n_rows + weight
     )
@@ -53,15 +53,8 @@ def streamed(model: FittedMixture, batch: Engine, settings: Settings, learn: boo
 
 def _blended(past: Moments, new: Moments) -> Moments:
     """The counts add up. In the means and scatters, the new rows weigh more."""
-    counts = past.counts + new.counts
-    boost = counts / np.maximum(past.counts + _RECENCY * new.counts, 1e-300)
-    own, fresh = boost * past.counts, _RECENCY * boost * new.counts
-    squares = past.scatters * boost[:, None, None]
-    total = Statistics(own, np.zeros_like(past.means), squares, np.zeros(1))
-    total.move_origins(new.means - past.means)
-    total.counts[:] += fresh
-    total.squares[:] += new.scatters * (_RECENCY * boost)[:, None, None]
-    return total.moments(new.means)
+    boost = (past.counts + new.counts) / np.maximum(past.counts + _RECENCY * new.counts, 1e-300)
+    return past.weighted(boost).pooled_with(new.weighted(_RECENCY * boost))
 
 
 def _with_newcomers(
@@ -74,15 +67,15 @@ def _with_newcomers(
     share = weights[is_far].sum() / weights.sum()
     if em.fixed is not None or share <= few_share(batch.total) or is_far.sum() < SMALLEST_CLUSTER:
         return None
-    near = sample.reweighted(~is_far).e_step(mixture).moments(mixture.means)
+    near = mixture.centred(sample.reweighted(~is_far).e_step(mixture))
     past = _blended(past, near.scaled_to((1 - share) * weight))
     far = Initialiser(batch.keeping(is_far), np.random.default_rng(0))
     newcomers = far.start(em.kind, min(count, is_far.sum() // SMALLEST_CLUSTER))
-    both = Moments.joined(past.take(slice(count)), newcomers.scaled_to(share * weight))
+    both = past.joined(past.take(slice(count)), newcomers.scaled_to(share * weight))
     merged = em.kind.merged(both, count, em.regulariser.floors)[0]
     gaps = (past.means[:count, None] - merged.means) ** 2 / (both.pooled_variances() + batch.floors)
     places = linear_sum_assignment(np.sqrt(gaps.sum(axis=2)) * past.counts[:count, None])[1]
-    return Moments.joined(merged.take(places), past.take(slice(count, None)))
+    return past.joined(merged.take(places), past.take(slice(count, None)))
 
 
 def _resumed(model: FittedMixture, total: float, batch: DataProfile, settings: Settings) -> Stream:

@@ -67,7 +67,8 @@ FRACTION = Allowed(
     "a float in the range (0, 1)", lambda value: POSITIVE.accepts(value) and value < 1
 )
 AUTO = one_of("auto")
-COVARIANCE_TYPE = one_of(*ALIASES, *NAMES)
+FAMILY = one_of(*ALIASES, *NAMES)
+COVARIANCE_TYPE = one_of(*ALIASES, "lowrank", *NAMES)
 
 
 def check(owner: str, name: str, value: Any, allowed: Allowed) -> None:
@@ -162,5 +163,5 @@ def check_model_size(shape: tuple[int, ...]) -> None:
         raise ValueError(
             f"n_components={shape[0]} on {shape[2]} columns needs about {needed / 1e9:,.0f} GB of "
             f"memory, and this machine has {memory / 1e9:,.0f} GB. Use fewer components or "
-            "columns, or covariance_type='diag'."
+            "columns, or covariance_type='lowrank' or 'diag'."
         )

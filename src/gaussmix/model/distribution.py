@@ -1,12 +1,14 @@
 """A mixture as a probability distribution."""
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri, softmax
 
 from gaussmix._numba.jit import compiled, compiled_leaf
 from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.components.low_rank.mixture import LowRankMixture
 from gaussmix.model.linalg import dot, unsigned
 from gaussmix.model.statistics import Array, diagonals
 
@@ -15,26 +17,31 @@ _STRIP = 256
 _IMPOSSIBLE = 1e4  # a squared distance
 
 
-class Sampler(NamedTuple):
-    bounds: Array  # the cumulative weights
-    means: Array
-    factors: Array  # the covariances' lower Cholesky factors
+def sampler(
+    mixture: Mixture | LowRankMixture,
+) -> Callable[[Array, Array, np.random.Generator], None]:
+    """A function that writes independent rows, and the component of each."""
+    if isinstance(mixture, LowRankMixture):
+        return mixture.fill
+    weights, means, covariances = mixture[:3]
+    factors = np.sqrt(covariances) if mixture.shape[1] == 1 else np.linalg.cholesky(covariances)
+    fields = weights.cumsum(), means, np.ascontiguousarray(factors)
+    return lambda rows, labels, rng: _place(
+        *fields, rng.random(len(rows)), rng.standard_normal(out=rows), labels
+    )
 
-    @classmethod
-    def of(cls, mixture: Mixture) -> Self:
-        weights, means, covariances = mixture[:3]
-        factors = np.sqrt(covariances) if mixture.shape[1] == 1 else np.linalg.cholesky(covariances)
-        return cls(weights.cumsum(), means, np.ascontiguousarray(factors))
 
-    def fill(self, rows: Array, labels: Array, rng: np.random.Generator) -> None:
-        """Write independent rows, and the component of each."""
-        _place(self, rng.random(len(rows)), rng.standard_normal(out=rows), labels)
+def conditional(mixture: Any, given: Array, point: Array, targets: Array) -> Any:
+    if isinstance(mixture, LowRankMixture):
+        return mixture.conditional(given, point, targets)
+    return Regression.of(mixture, given, targets).given(point)
 
 
 @compiled_leaf
-def _place(sampler: Sampler, uniforms: Array, rows: Array, labels: Array) -> None:
+def _place(
+    bounds: Array, means: Array, factors: Array, uniforms: Array, rows: Array, labels: Array
+) -> None:
     """Move each row of standard normals to the component that its uniform picks."""
-    bounds, means, factors = sampler
     n_components, height, d = factors.shape
     for i in range(len(rows)):
         row, mark, k = rows[i], uniforms[i] * bounds[-1], 0
@@ -44,12 +51,6 @@ def _place(sampler: Sampler, uniforms: Array, rows: Array, labels: Array) -> Non
         for j in range(d - 1, -1, -1):
             gap = dot(factors[k, j], row, j + 1) if height > 1 else factors[k, 0, j] * row[j]
             row[j] = means[k, j] + gap
-
-
-def marginal(mixture: Mixture, columns: Array) -> Mixture:
-    weights, means, covariances = mixture[:3]
-    rows = columns if covariances.shape[1] > 1 and len(columns) else [0]
-    return Mixture.of(weights, means[:, columns], covariances[:, rows][:, :, columns])
 
 
 class Regression(NamedTuple):
@@ -62,7 +63,7 @@ class Regression(NamedTuple):
 
     @classmethod
     def of(cls, mixture: Mixture, given: Array, targets: Array) -> Self:
-        inputs, (_, means, residuals, *_) = marginal(mixture, given), marginal(mixture, targets)
+        inputs, (_, means, residuals, *_) = mixture.marginal(given), mixture.marginal(targets)
         if mixture.shape[1] == 1 or not len(given):
             return cls(inputs, means, np.zeros((len(means), len(given), len(targets))), residuals)
         whitened = inputs.whiteners @ mixture.covariances[:, given][:, :, targets]

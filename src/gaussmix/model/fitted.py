@@ -14,15 +14,17 @@ import numpy as np
 
 from gaussmix.model import distribution
 from gaussmix.model.arguments import find_columns, float_array
-from gaussmix.model.components.gaussian.families import ALIASES, Family
-from gaussmix.model.components.gaussian.m_step import n_parameters
+from gaussmix.model.components.gaussian.families import ALIASES
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.gaussian.variational import Priors, expected_log_weights, vagueness
+from gaussmix.model.components.kinds import LOW_RANK, kind_named
+from gaussmix.model.components.low_rank.mixture import LowRankMixture
+from gaussmix.model.components.protocol import Kind
 from gaussmix.model.criteria import CRITERIA
 from gaussmix.model.fixed import fixed_mask
 from gaussmix.model.projection import Projection
 from gaussmix.model.regularisation import Regulariser
-from gaussmix.model.statistics import Array, Moments, dense, diagonals
+from gaussmix.model.statistics import Array, Moments, dense
 
 OK = "ok"  # the status of a sound model in a ranking
 
@@ -130,9 +132,16 @@ class Model:
         """Likewise: (K, d, d), or (K, 1, d) if they are diagonal."""
         return mixture.components.covariances
 
+    def factored(self, mixture: "FittedMixture") -> tuple[Array, Array]:
+        """The same as such matrices plus LᵀL, for (K, q, d) loadings L. It spares wide ones."""
+        components = mixture.components
+        if self.unmapped is self and isinstance(components, LowRankMixture):
+            return components.residuals[:, None], components.loadings
+        return (matrices := self.covariances_of(mixture)), matrices[:, :0]
+
     def variances_of(self, mixture: "FittedMixture") -> Array:
         """Likewise: (K, d)."""
-        return diagonals(mixture.components.covariances)
+        return mixture.components.variances
 
 
 class HoldsModel:
@@ -193,8 +202,8 @@ class FittedMixture(Model):
         return len(self.components.weights)
 
     @property
-    def family(self) -> Family:
-        return Family.named(self.covariance_type)
+    def component_kind(self) -> Kind:
+        return kind_named(self.covariance_type).of(self.components)
 
     @property
     def noise_weight(self) -> float:
@@ -208,7 +217,7 @@ class FittedMixture(Model):
     def n_parameters(self) -> int:
         count, noisy = self.n_components, self.noise is not None
         fixed = fixed_mask(self.options.get("fixed"), count, self.covariance_type)
-        return n_parameters(self.family, count, self.n_columns, noisy, fixed)
+        return self.component_kind.n_parameters(count, self.n_columns, noisy, fixed)
 
     @property
     def density(self) -> Mixture:
@@ -240,7 +249,7 @@ class FittedMixture(Model):
 
     def marginal(self, columns: Any) -> "FittedMixture":
         kept = self._positions(columns)
-        return self._of_columns(distribution.marginal(self.density, kept), kept)
+        return self._of_columns(self.density.marginal(kept), kept)
 
     def conditional(self, values: Mapping[Any, float], noise: bool = True) -> "FittedMixture":
         given = self._positions(list(values))
@@ -248,16 +257,14 @@ class FittedMixture(Model):
         others = np.setdiff1d(np.arange(self.n_columns), given)
         if not len(others):
             raise ValueError("Every column has a value, so none is left to describe.")
-        regression = distribution.Regression.of(self.components, given, others)
+        density = distribution.conditional(self.components, given, point, others)
         if self.unfloored is not None:
-            sharp = Mixture.of(*self.components[:2], self.unfloored)
-            regression = regression.sharpened(
-                distribution.Regression.of(sharp, given, others), point
-            )
-        density = regression.given(point)
+            both = self.components, Mixture.of(*self.components[:2], self.unfloored)
+            regression, sharp = (distribution.Regression.of(each, given, others) for each in both)
+            density = regression.sharpened(sharp, point).given(point)
         # Apart, since far from the clusters its weight rounds to 1.
         if noise and self.noise is not None:
-            haze = distribution.Regression.of(self.density, given, others).given(point).take([-1])
+            haze = distribution.conditional(self.density, given, point, others).take([-1])
             haze = haze.reweighted(haze.weights.clip(0, 1 - 1e-15))
             density = density.with_component(haze.diagonal())
         return self._of_columns(density, others)
@@ -270,9 +277,9 @@ class FittedMixture(Model):
 
     def _of_columns(self, density: Mixture, kept: Array) -> "FittedMixture":
         kind = self.covariance_type
-        if kind not in (*ALIASES, "EII", "VII", "EEI", "EEE"):
+        if kind not in (*ALIASES, LOW_RANK, "EII", "VII", "EEI", "EEE"):
             # The other constraints do not survive the loss of a column.
-            kind = "VVI" if self.family.is_diagonal else "VVV"
+            kind = "VVV" if self.component_kind.has_correlations else "VVI"
         columns = self.columns and tuple(self.columns[j] for j in kept)
         return self.of(density, self.n_components, kind, n_rows=self.n_rows, columns=columns)
 
@@ -361,4 +368,6 @@ class FittedTransform(Model):
         return self.projection.covariances_back(dense(mixture.components.covariances))
 
     def variances_of(self, mixture: FittedMixture) -> Array:
+        if not self.projection.axes:
+            return mixture.components.variances * self.projection.scales**2
         return self.projection.variances_back(dense(mixture.components.covariances))

@@ -8,7 +8,8 @@ import numpy as np
 
 from gaussmix.model.arguments import check, listed, one_of
 from gaussmix.model.components.gaussian.families import EQUAL, Family
-from gaussmix.model.components.gaussian.m_step import COVARIANCE
+from gaussmix.model.components.kinds import LOW_RANK
+from gaussmix.model.components.weights import COVARIANCE
 from gaussmix.model.statistics import Array
 
 FIXABLE = "weights", "means", "covariances"
@@ -29,7 +30,9 @@ def fixed_mask(fixed: Any, count: int, covariance_type: str) -> Array | None:
                 f"fixed[{name!r}] must be True or components in 0..{count - 1}, not {components!r}."
             ) from None
     held = mask[:, COVARIANCE]
-    if EQUAL in Family.named(covariance_type) and held.any() and not held.all():
+    if covariance_type == LOW_RANK and held.any():
+        raise ValueError("With covariance_type='lowrank' only weights and means can be fixed.")
+    if held.any() and not held.all() and EQUAL in Family.named(covariance_type):
         raise ValueError(
             f"With covariance_type={covariance_type!r} the components share part of their "
             "covariance, so fix all the covariances or none."

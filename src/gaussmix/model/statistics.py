@@ -35,13 +35,6 @@ class Statistics(NamedTuple):
             mine += theirs
         return self
 
-    def absorb_components(self, other: "Statistics", first: int) -> None:
-        """Add the sums that these components had in a larger mixture, which may be dense."""
-        part = other.take(slice(first, first + len(self.counts)))
-        if self.squares.shape[1] == 1:
-            part = part._replace(squares=diagonals(part.squares)[:, None])
-        self.absorb(part)
-
     def take(self, components: slice) -> "Statistics":
         """The log-likelihood belongs to no component, so theirs is zero."""
         counts, sums, squares, _ = self
@@ -96,12 +89,26 @@ class Moments(NamedTuple):
     def pooled_variances(self) -> Array:
         return diagonals(self.scatters).sum(axis=0) / (self.counts.sum() or 1.0)
 
+    def weighted(self, factors: Any) -> "Moments":
+        """As if each component's rows weighed so many times more."""
+        return Moments(self.counts * factors, self.means, self.scatters * factors[..., None, None])
+
     def scaled_to(self, total_weight: float) -> "Moments":
-        factor = total_weight / (self.counts.sum() or 1.0)
-        return Moments(self.counts * factor, self.means, self.scatters * factor)
+        return self.weighted(np.float64(total_weight) / (self.counts.sum() or 1.0))
+
+    def pooled_with(self, other: "Moments") -> "Moments":
+        """Each component together with the same one of the other."""
+        total = Statistics(self.counts.copy(), 0 * self.means, self.scatters.copy(), np.zeros(1))
+        total.move_origins(other.means - self.means)
+        total.counts[:] += other.counts
+        total.squares[:] += other.scatters
+        return total.moments(other.means)
 
     def diagonal(self) -> "Moments":
-        return self._replace(scatters=diagonals(self.scatters)[:, None].copy())
+        return self._replace(scatters=np.ascontiguousarray(diagonals(self.scatters)[:, None]))
+
+    def dense(self) -> "Moments":
+        return self._replace(scatters=dense(self.scatters))
 
 
 def diagonals(matrices: Array) -> Array:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from rich.cells import cell_len
 
+from gaussmix.model.components.low_rank.mixture import LowRankMixture
 from gaussmix.model.fitted import (
     FittedClassifier,
     FittedMixture,
@@ -112,6 +113,8 @@ def _components(model: Model, mixture: FittedMixture) -> str:
     count, weights = mixture.n_components, mixture.components.weights
     size = f"{count} component{'s' * (count > 1)}"
     heading = f"{mixture.kind}: {size}, {mixture.covariance_type} covariance"
+    if isinstance(mixture.components, LowRankMixture):
+        heading += f" of rank {mixture.components.rank}"
     if not mixture.converged:
         heading += " (not converged)"
     used = np.flatnonzero(weights >= 0.99 / mixture.n_rows)

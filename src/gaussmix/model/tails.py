@@ -5,7 +5,7 @@ from scipy.special import fdtri
 
 from gaussmix.model.components.gaussian.families import VARIES, Family
 from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.statistics import Array, diagonals
+from gaussmix.model.statistics import Array
 
 _MANY_ROWS = 1e8  # beyond which the parameters are as good as known
 
@@ -27,7 +27,7 @@ def solid_clusters(
     rows, minor = mixture.weights * min(n_rows, 1e300), mixture.weights <= few_share(n_rows)
     if not minor.any():
         return mixture, rows
-    variances = diagonals(mixture.covariances)
+    variances = mixture.variances
     widest = variances[~minor].max(axis=0) if not minor.all() else np.inf
     haze = (variances > 25 * widest).any(axis=1) & (rows < thickest_haze)
     solid = ~(minor & (haze | (rows < min(SMALLEST_CLUSTER, rows.max() / 2))))
@@ -52,7 +52,22 @@ def tail_limits(family: Family, rows: Array, d: int, rate: float, blanks: bool =
     else:
         freedom = behind - observed
         inflation = behind / freedom
-    limits = np.ones((d + 1, len(rows)))
-    quantiles = 1 / fdtri(freedom, observed, rate)  # the reciprocal keeps tiny rates exact
-    limits[-len(observed) :] = (1 + 1 / rows) * inflation * observed * quantiles
+    return _f_limits(d, observed, freedom, (1 + 1 / rows) * inflation, rate)
+
+
+def low_rank_limits(rank: int, rows: Array, d: int, rate: float, blanks: bool = True) -> Array:
+    """The same, where each component has so many directions and all share the residual."""
+    rows, observed = np.clip(rows, 1, _MANY_ROWS), np.arange(1.0 if blanks else d, d + 1)[:, None]
+    # As in a regression on the factors: the fit took its share of the residual, and a new row's
+    # error grows with its leverage, whose long tail counts for few degrees of freedom.
+    left, spare = max(rows.sum() - (rank + 1) * len(rows), 4), np.maximum(rows - rank - 2, 1)
+    inflation = (1 + 1 / rows + rank / spare) * max(rows.sum(), left) / (left - 2)
+    freedom = 2 + 1 / (3 * rank / (spare * rows) + 3 / (observed * left))
+    return _f_limits(d, observed, freedom, inflation, rate)
+
+
+def _f_limits(d: int, observed: Array, freedom: Array, inflation: Array, rate: float) -> Array:
+    limits = np.ones((d + 1, freedom.shape[1]))
+    # The reciprocal keeps tiny rates exact.
+    limits[-len(observed) :] = inflation * observed / fdtri(freedom, observed, rate)
     return limits

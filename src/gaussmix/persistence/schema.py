@@ -17,8 +17,9 @@ from msgspec import Meta, field
 from gaussmix.model import fitted, projection, statistics
 from gaussmix.model.arguments import COVARIANCE_TYPE, check, float_array, one_of, proportions
 from gaussmix.model.components.gaussian import layouts, variational
-from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.components.kinds import kind_named, layouts_of
+from gaussmix.model.components.low_rank.sketch import Sketch
 from gaussmix.model.criteria import CRITERIA
 from gaussmix.model.regularisation import Regulariser
 from gaussmix.model.statistics import Array, diagonals
@@ -65,7 +66,7 @@ class Record(msgspec.Struct, kw_only=True):
         for name, item in self.fields().items():
             if isinstance(item, Record) and not isinstance(item, Estimator):
                 item.check_arrays(sizes, f"{prefix}{name}.")
-            elif name in shapes:
+            elif name in shapes and item is not None:
                 shape = sum((sizes[axis] for axis in shapes[name].axes.split()), ())
                 within = (float_array(item, shape, prefix + name) >= shapes[name].least).all()
                 _require(within, prefix + name, "out of range")
@@ -76,6 +77,16 @@ class Moments(Record):
     counts: Annotated[Array, Shape("K+noise", 0)]
     means: Annotated[Array, Shape("K+noise d")]
     scatters: Annotated[Array, Shape("K+noise matrix")]
+    factors: Annotated[Array | None, Shape("K+noise rank d")] = None
+
+    @classmethod
+    def of(cls, value: Any, **_: Any) -> Self:
+        return super().of(value, factors=value.factors if isinstance(value, Sketch) else None)
+
+    def value(self, **_: Any) -> Any:
+        if self.factors is None:
+            return super().value()
+        return Sketch(self.counts, self.means, self.scatters[:, 0], self.factors)
 
 
 class Noise(Record):
@@ -208,8 +219,11 @@ class AnyMixture(Estimator, kw_only=True):
     holds = fitted.FittedMixture
     weights: Annotated[Array, Shape("K")]
     means: Annotated[Array, Shape("K d")]
-    covariances: Annotated[Array, Shape("public")]
-    precisions_cholesky: Annotated[Array, Shape("public")]
+    # The covariance type says which two of these four it has.
+    covariances: Annotated[Array | None, Shape("public")] = None
+    precisions_cholesky: Annotated[Array | None, Shape("public")] = None
+    loadings: Annotated[Array | None, Shape("K d rank")] = None
+    residual_variances: Annotated[Array | None, Shape("d", _TINY)] = None
     n_rows: Positive | None = None
     weights_are: Literal["counts", "relative"] | None = None
     converged: bool
@@ -219,9 +233,11 @@ class AnyMixture(Estimator, kw_only=True):
     def __post_init__(self) -> None:
         check(type(self).__name__, "covariance_type", self.covariance_type, COVARIANCE_TYPE)
         _require(self.weights.size, "weights", "empty")
+        for name, array in self._arrays().items():
+            _require(array is not None, name, "missing")
         super().__post_init__()
         proportions(self.weights, self.weights.size)
-        for name in "covariances", "precisions_cholesky":
+        for name in sorted(self._arrays().keys() & {"covariances", "precisions_cholesky"}):
             matrices = layouts.from_public(
                 getattr(self, name), self.covariance_type, *self.means.shape
             )
@@ -236,7 +252,8 @@ class AnyMixture(Estimator, kw_only=True):
         return {
             "K": (count,),
             "K+noise": (count,),
-            "matrix": Family.named(kind).matrix_shape(count, d)[1:],
+            "matrix": (d if kind_named(kind).has_correlations else 1, d),
+            "rank": () if self.loadings is None else self.loadings.shape[2:3],
             "public": layouts.public_shape(kind, count, d),
         }
 
@@ -245,17 +262,23 @@ class AnyMixture(Estimator, kw_only=True):
         return super().of(
             value,
             {"n_components": value.n_components, "covariance_type": value.covariance_type},
-            **layouts.attributes(value.components, value.covariance_type),
+            **dict.fromkeys(
+                ["covariances", "precisions_cholesky", "loadings", "residual_variances"]
+            )
+            | layouts_of(value.covariance_type).attributes(value.components, value.covariance_type),
             n_rows=value.n_rows if value.n_rows < math.inf else None,
         )
 
     def value(self, **_: Any) -> fitted.FittedMixture:
-        arrays = self.weights, self.means, self.covariances, self.precisions_cholesky
+        kind = self.covariance_type
         return super().value(
-            components=layouts.from_attributes(self.covariance_type, *arrays),
-            covariance_type=self.covariance_type,
+            components=layouts_of(kind).from_attributes(kind, *self._arrays().values()),
+            covariance_type=kind,
             n_rows=self.n_rows or math.inf,
         )
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in layouts_of(self.covariance_type).NAMES}
 
 
 class GaussianMixture(AnyMixture, kw_only=True):
@@ -381,6 +404,7 @@ class TransformedMixture(Estimator, kw_only=True):
 Document = Inner | GaussianMixtureRegressor | TransformedMixture
 _ESTIMATORS = {record.__name__: record for record in get_args(Document)}
 _PARTS = {part.holds: part for part in Record.__subclasses__() if part is not Estimator}
+_PARTS[Sketch] = Moments
 
 
 def model_in(document: dict[str, Any]) -> fitted.Model:

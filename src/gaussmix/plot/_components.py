@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.components.low_rank.sketch import padded
 from gaussmix.model.fitted import FittedMixture, Model
 from gaussmix.model.statistics import Array, dense, diagonals
 
@@ -17,6 +18,7 @@ class Components(NamedTuple):
     means: Array  # (K, d)
     covariances: Array  # (K, d, d), or (K, 1, d) if diagonal
     groups: Array  # (K,): the cluster or the class that each stands for
+    loadings: Array  # (K, q, d): they add LᵀL to the covariances
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -24,20 +26,27 @@ class Components(NamedTuple):
         for code, (prior, mixture) in enumerate(zip(model.priors, model.mixtures, strict=True)):
             kept = np.flatnonzero(mixture.in_use)
             groups = np.full(len(kept), code) if model.is_classifier else kept
-            means, matrices = model.means_of(mixture)[kept], model.covariances_of(mixture)[kept]
-            parts.append(cls(prior * mixture.components.weights[kept], means, matrices, groups))
+            weights, (matrices, loadings) = (
+                prior * mixture.components.weights,
+                model.factored(mixture),
+            )
+            fields = weights[kept], model.means_of(mixture)[kept], matrices[kept]
+            parts.append(cls(*fields, groups, loadings[kept]))
+        rank = max(part.loadings.shape[1] for part in parts)
+        parts = [part._replace(loadings=padded(part.loadings, rank)) for part in parts]
         if any(part.covariances.shape[1] > 1 for part in parts):
             parts = [part._replace(covariances=dense(part.covariances)) for part in parts]
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def sds(self) -> Array:
-        return np.sqrt(np.maximum(diagonals(self.covariances), 0))
+        return np.sqrt(np.maximum(diagonals(self.covariances) + (self.loadings**2).sum(axis=1), 0))
 
     def blocks(self, columns: Sequence[int]) -> Array:
         """The covariances of some columns, as whole matrices."""
         rows = columns if self.covariances.shape[1] > 1 else [0]
-        return dense(self.covariances[:, :, list(columns)][:, list(rows)])
+        loadings = self.loadings[:, :, list(columns)]
+        return dense(self.covariances[:, :, list(columns)][:, list(rows)]) + loadings.mT @ loadings
 
     def marginal(self, columns: Sequence[int]) -> FittedMixture:
         weights = self.weights / self.weights.sum()
@@ -52,7 +61,8 @@ class Components(NamedTuple):
         shares = members * self.weights / np.maximum(weights, 1e-300)[:, None]
         means = shares @ self.means
         offsets = self.means - members.T @ means
-        return type(self)(weights, means, (shares @ (self.sds**2 + offsets**2))[:, None], groups)
+        variances = (shares @ (self.sds**2 + offsets**2))[:, None]
+        return type(self)(weights, means, variances, groups, variances[:, :0])
 
     def most_telling(self, count: int) -> list[int]:
         """The columns that best separate the groups, chosen in turn by Wilks' lambda."""

@@ -41,7 +41,7 @@ def histogram(
 
 def draw_histogram(ax: Axes, scene: Scene, column: int, limits: Array, sample_weight: Any) -> Entry:
     tallest = _draw_bars(ax, scene, column, limits, sample_weight)
-    weights, means, _, owners = scene.components
+    weights, means, _, owners, _ = scene.components
     means = means[:, column, None]
     sds = np.maximum(scene.components.sds[:, column, None], 1e-9 * np.ptp(limits))
     x = np.union1d(np.linspace(limits[0], limits[1], 400), means + sds * np.linspace(-4, 4, 41))

@@ -51,7 +51,7 @@ def ranking(search: Ranking) -> Table:
 def profiles(scene: Scene) -> Table:
     """Each group's mean and sd by column, tinted by how far the mean is from the overall one."""
     pooled = scene.components.pooled()
-    weights, means, _, groups = pooled
+    weights, means, _, groups, _ = pooled
     offsets = means - weights @ means
     spreads = np.sqrt(weights @ (pooled.sds**2 + offsets**2))
     scores = offsets / np.where(spreads > 0, spreads, 1)

@@ -11,6 +11,7 @@ import numpy as np
 from gaussmix._numba import simd
 from gaussmix._numba.jit import compiled_trifle, helper, leaf, variable
 from gaussmix._numba.simd import STRIP_BYTES, if_greater, load_strip, store
+from gaussmix.engines.base import Output
 from gaussmix.engines.cpu.tiles import scratch, tile_length
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.linalg import same
@@ -18,6 +19,7 @@ from gaussmix.model.statistics import Array
 
 # The rows of `Tile.per_row`.
 WEIGHT, RESULT = range(2)
+_SMALLEST_NORMAL = -700.0
 
 
 class Tile(NamedTuple):
@@ -190,6 +192,20 @@ def assign(table: Array, count: int, constants: Array, hard: bool, per_row: Arra
     if hard:
         return harden(table, count, constants, per_row)
     return soften(table, count, constants, negligible(table.itemsize), per_row)
+
+
+@helper
+def answer(tile: Tile, count: int, constants: Array, output: int, limits: Array) -> Array:
+    """Turn distances into an `Output`, a column for each row. Blanks stay to be filled."""
+    if output == Output.REMOTENESS:
+        nearest(tile.table, count, limits[-1], tile.per_row)
+    elif output == Output.LABELS:
+        harden(tile.table, count, constants, tile.per_row)
+    else:
+        soften(tile.table, count, constants, _SMALLEST_NORMAL, tile.per_row)
+    if output == Output.RESPONSIBILITIES:
+        return tile.table
+    return tile.columns if output == Output.COMPLETED else tile.per_row[RESULT:]
 
 
 @leaf

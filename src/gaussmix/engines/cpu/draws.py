@@ -7,7 +7,7 @@ import numpy as np
 
 from gaussmix.engines.threads import map_in_threads, random_streams
 from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.distribution import Sampler
+from gaussmix.model.distribution import sampler
 from gaussmix.model.statistics import Array
 
 _BLOCK_CELLS = 2**17  # so that a block stays in the cache
@@ -18,13 +18,13 @@ def draw(
     mixture: Mixture, size: int, rng: np.random.Generator, n_jobs: int | None
 ) -> tuple[Array, Array]:
     """Independent rows, and the component of each. Every block has its own random stream."""
-    sampler, d = Sampler.of(mixture), mixture.shape[2]
+    write, d = sampler(mixture), mixture.shape[2]
     rows, labels, step = np.empty((size, d)), np.empty(size, np.intp), 1 + _BLOCK_CELLS // d
     blocks = [slice(start, start + step) for start in range(0, size, step)]
     streams = random_streams(rng, len(blocks))
 
     def fill(i: int) -> None:
-        sampler.fill(rows[blocks[i]], labels[blocks[i]], streams[i])
+        write(rows[blocks[i]], labels[blocks[i]], streams[i])
 
     map_in_threads(fill, range(len(blocks)), n_jobs)
     return rows, labels

@@ -12,7 +12,8 @@ from gaussmix._numba.stacks import stacked
 from gaussmix.engines import picking, threads
 from gaussmix.engines.base import LARGEST_VALUE, Engine, Extent, Output, Picked, Stack, UnusableCell
 from gaussmix.engines.cpu import driver, passes, reused, wide
-from gaussmix.engines.cpu.tiles import Block
+from gaussmix.engines.cpu.kernels import Kernels, kernels_for, statistics_kernel
+from gaussmix.engines.cpu.tiles import Block, rows_type
 from gaussmix.engines.precision import (
     float32_resolution,
     rounded_to_float32,
@@ -63,56 +64,61 @@ class CpuEngine(Engine):
         )
 
     def e_step(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
-        has_missing = self.extent.any_blank or None
-        # Narrow rows and small tables gain too little to be worth compiling for.
-        narrow = self.dtype == np.float32 and self.n_columns >= 16 and not has_missing
-        narrow = (
-            narrow and not self._is_small(mixture.shape) and suits_float32(mixture, self.extent)
+        if self.extent.any_blank or not isinstance(mixture, Mixture):
+            return self._in_blocks(mixture, hard)
+        method = self._by_component if wide.pays(mixture) else self._in_blocks
+        # Narrow rows and small tables gain too little from float32 to be worth compiling for.
+        single = self.dtype == np.float32 and self.n_columns >= 16
+        if not single or self._is_small(mixture.shape) or not suits_float32(mixture, self.extent):
+            return method(mixture, hard)
+        self._used_float32, rounded = True, rounded_to_float32(mixture)
+        return undo_rounding(method(rounded, hard), rounded, mixture)
+
+    def _in_blocks(self, mixture: Mixture, hard: bool) -> Statistics:
+        kernels, total, blanks = (
+            kernels_for(mixture),
+            mixture.new_statistics(),
+            self.extent.any_blank,
         )
-        self._used_float32 |= narrow
-        given = rounded_to_float32(mixture) if narrow else mixture
-        if wide.pays(mixture) and not has_missing:
-            slabs = (
-                Block(np.require(self.values[s], given.means.dtype, ["C", "A"]), self.weights[s])
-                for s in _slices(self.n_rows, _SLAB_CELLS // self.n_columns)
-            )
-            parts = (wide.e_step(slab, given, hard, self.n_jobs) for slab in slabs)
-            total = functools.reduce(Statistics.absorb, parts)
-        else:
-            total = self._in_blocks(given, hard, has_missing)
-        return undo_rounding(total, given, mixture) if narrow else total
-
-    def _in_blocks(self, mixture: Mixture, hard: bool, has_missing: bool | None) -> Statistics:
-        kernel = _statistics_kernel(dtype := mixture.means.dtype, has_missing)
-
-        def block_statistics(block: slice) -> Statistics:
-            statistics = mixture.new_statistics()
-            kernel(self._rows(block, dtype), mixture, hard, statistics, has_missing)
-            return statistics
-
-        total = mixture.new_statistics()
-        blocks = self._blocks(_work_per_row(mixture.shape))
-        threads.for_each(block_statistics, blocks, self.n_jobs, total.absorb)
+        threads.for_each(
+            lambda block: kernels.e_step(self._rows(block, mixture.means.dtype), hard, blanks),
+            self._blocks(_work_per_row(mixture.shape)),
+            self.n_jobs,
+            total.absorb,
+        )
         return total
+
+    def _by_component(self, mixture: Mixture, hard: bool) -> Statistics:
+        slabs = (
+            Block(np.require(self.values[s], mixture.means.dtype, ["C", "A"]), self.weights[s])
+            for s in _slices(self.n_rows, _SLAB_CELLS // self.n_columns)
+        )
+        parts = (wide.e_step(slab, mixture, hard, self.n_jobs) for slab in slabs)
+        return functools.reduce(Statistics.absorb, parts)
 
     def evaluate(self, mixture: Mixture, output: Output, limits: Array | None = None) -> Array:
         widths = {Output.RESPONSIBILITIES: len(mixture.weights), Output.COMPLETED: self.n_columns}
         dtype = np.intp if output == Output.LABELS else self.dtype
-        result = np.empty((self.n_rows, widths.get(output, 1)), dtype)
+        result, kernels = (
+            np.empty((self.n_rows, widths.get(output, 1)), dtype),
+            kernels_for(mixture),
+        )
 
         def fill(block: slice) -> None:
             if dtype == np.float64:
-                self._evaluate(block, mixture, output, limits, result[block])
+                self._evaluate(block, kernels, output, limits, result[block])
             else:
                 exact = np.empty(result[block].shape)
-                result[block] = self._evaluate(block, mixture, output, limits, exact)
+                result[block] = self._evaluate(block, kernels, output, limits, exact)
 
         self._map(fill, _work_per_row(mixture.shape) / 2)
         return result if output in widths else result[:, 0]
 
     def log_likelihood(self, mixture: Mixture) -> tuple[float, float]:
+        kernels = kernels_for(mixture)
+
         def block_totals(block: slice) -> tuple[float, float]:
-            scores = self._evaluate(block, mixture, Output.LOG_DENSITY)[:, 0]
+            scores = self._evaluate(block, kernels, Output.LOG_DENSITY)[:, 0]
             weights = self._weights_of(block)
             return (scores * weights).sum(), weights.sum()
 
@@ -125,8 +131,10 @@ class CpuEngine(Engine):
         return self._pick(positions)._replace(weights=weights)
 
     def remote_rows(self, mixture: Mixture, limits: Array, most: int) -> Picked:
+        kernels = kernels_for(mixture)
+
         def in_block(block: slice) -> tuple[Array, Array]:
-            remoteness = self._evaluate(block, mixture, Output.REMOTENESS, limits)[:, 0]
+            remoteness = self._evaluate(block, kernels, Output.REMOTENESS, limits)[:, 0]
             found = np.flatnonzero((remoteness > 1) & (self._weights_of(block) > 0))
             return picking.remotest([(block.start + found, remoteness[found])], most)
 
@@ -167,7 +175,7 @@ class CpuEngine(Engine):
         else:
             rows = stacked([engine._resident for engine in engines])
             has_missing = bool(np.isnan(rows.values).any()) or None
-        kernel = _statistics_kernel(np.dtype(float), has_missing)
+        kernel = statistics_kernel(np.dtype(float), has_missing)
         return driver.Tables(kernel, rows, has_missing, first._work(stack.like.shape))
 
     def _work(self, shape: tuple[int, ...]) -> float:
@@ -188,7 +196,7 @@ class CpuEngine(Engine):
         # Each block's sums cost about as much to clear and add as a few hundred rows.
         shareable = min(work / _SMALLEST_BLOCK, n / 400)
         worthwhile = min(shareable, max(2, min((work / _SMALLEST_BLOCK) ** 0.5, n / 2000)))
-        needed = max(work / _LARGEST_BLOCK, self.values.size / _MOST_BLOCK_CELLS)
+        needed = max(work / _LARGEST_BLOCK, min(self.values.size / _MOST_BLOCK_CELLS, n / 500))
         count = 1
         while count < n and (2 * count <= worthwhile or count < needed):
             count *= 2
@@ -211,7 +219,7 @@ class CpuEngine(Engine):
     def _evaluate(
         self,
         block: slice,
-        mixture: Mixture,
+        kernels: Kernels,
         output: Output,
         limits: Array | None = None,
         out: Array | None = None,
@@ -219,10 +227,8 @@ class CpuEngine(Engine):
         values = self._rows(block).values
         out = np.empty((len(values), 1)) if out is None else out
         limits = _NO_LIMITS if limits is None else np.ascontiguousarray(limits, float)
-        if not _evaluation_kernel(None)(values, mixture, output, limits, out, None):
-            if (np.abs(values) > LARGEST_VALUE).any():
-                raise self._unusable_cell(block)
-            _evaluation_kernel(True)(values, mixture, output, limits, out, True)
+        if not kernels.evaluate(values, output, limits, out):
+            raise self._unusable_cell(block)
         return out
 
     def _unusable_cell(self, block: slice) -> UnusableCell:
@@ -240,30 +246,6 @@ def _work_per_row(shape: tuple[int, ...]) -> float:
     return n_components * (d * (height + 3) + 16.0) + 16 * d
 
 
-def _rows_type(dtype: Any) -> Any:
-    """One type for every memory order, writable or not, so that one compilation serves."""
-    values = numba.types.Array(numba.from_dtype(np.dtype(dtype)), 2, "A", readonly=True)
-    weights = numba.types.Array(numba.float64, 1, "C", readonly=True)
-    return numba.types.NamedTuple((values, weights), Block)
-
-
-def _mixture_type(dtype: Any) -> Any:
-    return numba.typeof(Mixture(*(field.astype(dtype) for field in Mixture.zeros((1, 1, 1)))))
-
-
-@functools.cache
-def _statistics_kernel(dtype: np.dtype[Any], has_missing: bool | None) -> Specialised:
-    types = numba.boolean, numba.typeof(Statistics.zeros((1, 1, 1))), numba.typeof(has_missing)
-    return Specialised(passes.e_step, _rows_type(dtype), _mixture_type(dtype), *types)
-
-
-@functools.cache
-def _evaluation_kernel(has_missing: bool | None) -> Specialised:
-    matrix = numba.float64[:, ::1]
-    types = _mixture_type(float), numba.int64, matrix, matrix, numba.typeof(has_missing)
-    return Specialised(passes.evaluate, _rows_type(float)[0], *types)
-
-
 @functools.cache
 def _range_kernel() -> Specialised:
-    return Specialised(passes.widen_range, _rows_type(float), *[numba.float64[::1]] * 2)
+    return Specialised(passes.widen_range, rows_type(float), *[numba.float64[::1]] * 2)

@@ -12,12 +12,10 @@ from gaussmix._numba.jit import compiled, variable
 from gaussmix.engines.base import Output
 from gaussmix.engines.cpu import blanks as blank_cells
 from gaussmix.engines.cpu import densities, sums, tiles
-from gaussmix.engines.cpu.densities import RESULT, WEIGHT
+from gaussmix.engines.cpu.densities import WEIGHT
 from gaussmix.engines.cpu.tiles import Block, scratch
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, Statistics
-
-_SMALLEST_NORMAL = -700.0
 
 
 @compiled
@@ -67,7 +65,7 @@ def evaluate(
     values: Array, mixture: Mixture, output: int, limits: Array, out: Array, has_missing: Any
 ) -> bool:
     """Write an `Output` for each row. Stops and returns False at a cell that it cannot handle."""
-    n_components, d = mixture.means.shape
+    n_components = len(mixture.means)
     tile = densities.new_tile(mixture, len(values))
     columns, table, per_row = tile.columns, tile.table, tile.per_row
     tiles.load_weights(np.empty(0), 0, tile.length, per_row[WEIGHT])
@@ -88,18 +86,9 @@ def evaluate(
             else:
                 blank_cells.add_terms(blanks, n_incomplete, table)
 
-        if output == Output.REMOTENESS:
-            densities.nearest(table, count, limits[d], per_row)
-        elif output == Output.LABELS:
-            densities.harden(table, count, mixture.constants, per_row)
-        else:
-            densities.soften(table, count, mixture.constants, _SMALLEST_NORMAL, per_row)
-        result = per_row[RESULT:]
-        if output == Output.RESPONSIBILITIES:
-            result = table
-        elif output == Output.COMPLETED:
-            result = columns
-            if has_missing is not None:
+        result = densities.answer(tile, count, mixture.constants, output, limits)
+        if has_missing is not None:  # noqa: SIM102 (Numba drops only a branch on None alone)
+            if output == Output.COMPLETED:
                 blank_cells.fill_with_expectations(blanks, n_incomplete, table, columns)
         tiles.transpose(result[:, :count], out[start:])
     return True

@@ -101,7 +101,8 @@ def add_all_rows(
 @leaf
 def add_chosen_rows(
     gather: Gather, count: int, d: int, shares: Array, mean: Array, totals: Totals, k: int
-) -> None:
+) -> int:
+    """Returns how many rows it chose."""
     rows, chosen, centred, weighted = gather
     lanes, sums, squares = REGISTER_BYTES // rows.itemsize, totals.sums[k], totals.squares[k]
     n_chosen, weight = 0, 0.0
@@ -133,6 +134,7 @@ def add_chosen_rows(
                 store(weighted, (s, j), share_of_x)
             add_to(sums, (j,), first)
         _add_outer_products(weighted, centred, len(batch), squares)
+    return n_chosen
 
 
 @leaf

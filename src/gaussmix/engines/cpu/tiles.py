@@ -2,6 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import numba
+import numpy as np
+
 from gaussmix._numba.jit import helper, leaf
 from gaussmix._numba.simd import (
     CACHE_LINE,
@@ -18,6 +21,13 @@ from gaussmix.model.statistics import Array
 class Block(NamedTuple):
     values: Array  # (n, d), in any memory order; NaN marks a blank
     weights: Array  # (n,), or empty where every row counts once
+
+
+def rows_type(dtype: Any) -> Any:
+    """One type for every memory order, writable or not, so that one compilation serves."""
+    values = numba.types.Array(numba.from_dtype(np.dtype(dtype)), 2, "A", readonly=True)
+    weights = numba.types.Array(numba.float64, 1, "C", readonly=True)
+    return numba.types.NamedTuple((values, weights), Block)
 
 
 @leaf

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from gaussmix.estimators.validation.columns import columns_in_words
 from gaussmix.estimators.validation.host import naming_cells
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.model.arguments import check_model_size
-from gaussmix.model.components.gaussian.families import Family
+from gaussmix.model.components.kinds import LOW_RANK, kind_named
 
 
 class DegenerateDataWarning(UserWarning):
@@ -43,7 +44,11 @@ def check_target_given(estimator: Any, y: Any) -> None:
 def check_fittable(
     estimator: Any, engine: Engine, n_components: int = 1, covariance_type: str = "diag"
 ) -> None:
-    check_model_size(Family.named(covariance_type).matrix_shape(n_components, engine.n_columns))
+    rank, d = vars(estimator).get("rank"), engine.n_columns
+    rank = int(rank) if isinstance(rank, Integral) else None
+    if covariance_type == LOW_RANK and rank and rank >= d:
+        raise ValueError(f"rank={rank} must be less than the number of columns, which is {d}.")
+    check_model_size(kind_named(covariance_type, rank).shape(n_components, d))
     with naming_cells(estimator):
         extent = engine.extent
     if extent.n_rows < n_components:

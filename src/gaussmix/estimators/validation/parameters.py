@@ -33,6 +33,7 @@ _GENERATOR = Allowed(
 _SHARED = {
     "n_components": integer(1),
     "covariance_type": COVARIANCE_TYPE,
+    "rank": integer(1) | AUTO,
     "tol": NOT_NEGATIVE | NONE,
     "reg_covar": NOT_NEGATIVE | AUTO,
     "max_iter": integer(0),
@@ -52,6 +53,7 @@ _SHARED = {
 _SETTINGS: dict[str, Callable[[Any], Any]] = {
     "tol": lambda tol: tol,
     "reg_covar": lambda ridge: None if ridge == "auto" else float(ridge),
+    "rank": lambda rank: None if rank == "auto" else int(rank),
     "max_iter": int,
     "n_init": int,
     "init_params": str,
@@ -81,4 +83,5 @@ def settings_of(estimator: Any, n_components: int = 1, covariance_type: str = "f
         if name in vars(estimator)
     }
     fixed = fixed_mask(vars(estimator).get("fixed"), n_components, covariance_type)
-    return Settings(int(n_components), kind_named(covariance_type), fixed=fixed, **given)
+    kind = kind_named(covariance_type, given.get("rank"))
+    return Settings(int(n_components), kind, fixed=fixed, **given)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from gaussmix.fitting.em import loop
 from gaussmix.fitting.em.loop import RunResult, RunStart, Watch
 from gaussmix.fitting.em.step import Status, Stop
 from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.components.protocol import Constraints, Kind, MStep
+from gaussmix.model.components.protocol import Constraints, Kind, MStep, is_moments
 from gaussmix.model.regularisation import FREE, HELD, PROXIMAL, Regulariser
 from gaussmix.model.statistics import Array, Moments
 
@@ -117,13 +117,13 @@ class EM:
         """For a run on so many rows."""
         if isinstance(start, Fit) and start.is_singular:
             start = start.moments  # which fail again, in the ordinary way
-        if isinstance(start, Moments):
+        if is_moments(start):
             if mode == FREE or (fit := self.estimate(start)).is_singular:
                 return RunStart(*self._m_step.from_moments(start))
             start = fit
         if isinstance(start, Fit) and start.is_noisy == (self.noise is not None):
             return RunStart(*self._m_step.from_mixture(start.mixture, total, mode))
-        components = start.components if isinstance(start, Fit) else start
+        components: Any = start.components if isinstance(start, Fit) else start
         mixture = components if self.noise is None else components.with_component(self.noise)
         return RunStart(*self._m_step.from_mixture(mixture, total, mode))
 
@@ -133,6 +133,11 @@ class EM:
 
     def n_parameters(self, n_components: int, d: int) -> int:
         return self.kind.n_parameters(n_components, d, self.noise is not None, self.fixed)
+
+    def n_parameters_of(self, fit: Fit) -> int:
+        """Exact, even if the kind left some of its size to the fit."""
+        size = fit.n_components, fit.mixture.means.shape[1]
+        return self.kind.of(fit.mixture).n_parameters(*size, self.noise is not None, self.fixed)
 
     @cached_property
     def _m_step(self) -> MStep:

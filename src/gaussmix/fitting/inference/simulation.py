@@ -8,7 +8,7 @@ from gaussmix.engines.base import Output
 from gaussmix.fitting import rounding
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.distribution import Sampler
+from gaussmix.model.distribution import sampler
 from gaussmix.model.statistics import Array
 
 
@@ -20,7 +20,7 @@ class Simulator:
     def tables(self, count: int, rng: np.random.Generator) -> list[DataProfile]:
         profile, density, n = self.profile, self.density, len(self.weights)
         rows, labels = np.empty((count * n, density.shape[2])), np.empty(count * n, np.intp)
-        Sampler.of(density).fill(rows, labels, rng)
+        sampler(density)(rows, labels, rng)
         rounding.round_alike(rows, labels, density, profile)
         if (yes_no := rounding.two_valued(profile)).any():
             rows[:, yes_no] = self._real_rows_like(labels, rng)[:, yes_no]

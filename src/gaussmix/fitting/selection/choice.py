@@ -85,7 +85,9 @@ def fit_or_search(
         except NoSoundModel:  # Few rows: what was asked for stands, regularised.
             sizes = [min(sizes[0] if sizes else 1, engine.extent.n_rows)]
             covariance_type = "diag" if is_auto else covariance_type
-    settings = replace(settings, n_components=sizes[0], kind=kind_named(covariance_type))
+    settings = replace(
+        settings, n_components=sizes[0], kind=kind_named(covariance_type, settings.rank)
+    )
     shape = settings.kind.shape(sizes[0], engine.n_columns)
     check_model_size(shape)
     profile = profile_for(shape)

@@ -117,9 +117,8 @@ class Grid:
         )
         splits.sort(key=lambda split: split.halves.counts.min() < needed)  # thin halves last
         splits = splits[: size - cell.n_components]
-        return (
-            with_splits(fit.moments, splits)[0] if len(splits) == size - fit.n_components else None
-        )
+        is_enough = len(splits) == size - fit.n_components
+        return kind.adopted(with_splits(fit.moments, splits)[0]) if is_enough else None
 
     def _borrow(
         self, cells: Sequence[Cell], lenders: list[Cell], most: int, passes: int = SHORT_PASSES
@@ -161,6 +160,8 @@ class Grid:
         return sorted((c for c in cells if self._scores[c] < np.inf), key=self._scores.__getitem__)
 
     def _keep(self, cell: Cell, fit: Fit) -> None:
-        rough = Criteria(fit.objective, self.sample.extent.total_weight, self.n_parameters(cell))
+        rough = Criteria(
+            fit.objective, self.sample.extent.total_weight, self.ems[cell.kind].n_parameters_of(fit)
+        )
         self.fits[cell] = fit
         self._scores[cell] = getattr(rough, self._criterion) if self.is_sound(cell, fit) else np.inf

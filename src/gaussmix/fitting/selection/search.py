@@ -18,7 +18,7 @@ from gaussmix.fitting.settings import Settings
 from gaussmix.fitting.starts.given import Given, in_canonical_order
 from gaussmix.fitting.starts.initialiser import Initialiser
 from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.components.kinds import kind_named, simplest_equal
+from gaussmix.model.components.kinds import kind_named
 from gaussmix.model.criteria import Criteria
 from gaussmix.model.fitted import OK
 
@@ -46,11 +46,14 @@ class Search:
     def __post_init__(self) -> None:
         self.verdicts: dict[Cell, Verdict] = {}
         self.fits: dict[Cell, Fit] = {}
-        first = self.sizes or FIRST_SIZES
+        first, rank = self.sizes or FIRST_SIZES, self.settings.rank
+        self._kinds = {n: self.profile.suited(kind_named(n, rank)) for n in self.covariance_types}
         self._rows_of_cells = [cells for cells in map(self._cells, first) if cells]
 
     def cell(self, size: int, covariance_type: str) -> Cell:
-        return Cell(size, simplest_equal(covariance_type, size, self.profile.engine.n_columns))
+        return Cell(
+            size, self._kinds[covariance_type].simplest_equal(size, self.profile.engine.n_columns)
+        )
 
     def run(self) -> Cell | None:
         """Fill in `verdicts` and `fits`, and return the winner if any cell is sound."""
@@ -162,7 +165,7 @@ class Search:
         profile, whole = self.profile, {c: fit for c, fit in fits.items() if not fit.is_singular}
         scores = profile.engine.likelihoods_of_each([fit.mixture for fit in whole.values()])
         for (cell, fit), (total, weight, hard) in zip(whole.items(), scores, strict=True):
-            found = Criteria(total, weight, self.grid.n_parameters(cell), hard)
+            found = Criteria(total, weight, self.grid.ems[cell.kind].n_parameters_of(fit), hard)
             score = getattr(found, self.criterion)
             if self.settings.reg_covar is None:
                 score += 2 * weight * rounding.overstatement(fit.components, profile)

@@ -49,7 +49,7 @@ def begin(initialiser: Initialiser, em: EM, settings: Settings, given: Given) ->
     start: Any
     if given.labels is not None:
         groups = (given.labels == k for k in range(count))
-        start = moments_of_groups(initialiser.profile, groups, kind.has_correlations)
+        start = moments_of_groups(initialiser.profile, groups, kind)
     elif given.means is not None:
         space = initialiser.standardised
         cells = space.cells((given.means - space.centre) * space.whitener)
@@ -67,19 +67,22 @@ def begin(initialiser: Initialiser, em: EM, settings: Settings, given: Given) ->
         return fit
     if given.means is None and given.labels is None and not fit.is_singular:
         fit = fit.reordered(_pairing(given, fit.components))
-    derived = fit.moments.counts / fit.moments.counts.sum(), *fit.components[1:3]
-    return Mixture.of(*(a if a is not None else b for a, b in zip(given, derived, strict=False)))
+    weights = fit.moments.scaled_to(1).counts if given.weights is None else given.weights
+    means = fit.components.means if given.means is None else given.means
+    if given.covariances is not None:
+        return Mixture.of(weights, means, given.covariances)
+    return fit.components._replace(means=means.copy()).reweighted(weights)
 
 
 def _shared_among_twins(cells: Moments, means: Array) -> Moments:
     """Components with one mean take equal shares of its cell, each twice as wide as the last."""
     _, first, groups = np.unique(means, axis=0, return_index=True, return_inverse=True)
     twins = groups.ravel()[:, None] == groups.ravel()
-    counts, centres, scatters = cells.take(first[groups.ravel()])
-    centres = np.where(counts[:, None] > 0, centres, means)
+    cells = cells.take(first[groups.ravel()])
+    centres = np.where(cells.counts[:, None] > 0, cells.means, means)
     variances = 4.0 ** np.tril(twins, -1).sum(axis=1).clip(max=20)
     shares = variances / (twins @ variances)
-    return Moments(counts / twins.sum(axis=1), centres, scatters * shares[:, None, None])
+    return cells.weighted(shares)._replace(counts=cells.counts / twins.sum(axis=1), means=centres)
 
 
 def _pairing(given: Given, found: Mixture) -> Array:
@@ -99,7 +102,7 @@ def _classic_start(initialiser: Initialiser, kind: Kind, count: int, method: str
     if method == "random":
         shares = rng.random((count, len(values)))
         table = profile.of_table(values, weights)
-        return moments_of_groups(table, shares / shares.sum(axis=0), kind.has_correlations)
+        return moments_of_groups(table, shares / shares.sum(axis=0), kind)
     if method == "random_from_data":
         seeds = rng.choice(len(values), count, replace=False, p=weights / weights.sum())
     else:
@@ -111,20 +114,22 @@ def _classic_start(initialiser: Initialiser, kind: Kind, count: int, method: str
     return moments._replace(means=np.where(np.isnan(values[seeds]), moments.means, values[seeds]))
 
 
-def moments_of_groups(profile: DataProfile, memberships: Iterable[Any], dense: bool) -> Moments:
+def moments_of_groups(profile: DataProfile, memberships: Iterable[Any], kind: Kind) -> Moments:
     """One component per array of memberships of all the rows, wherever they lie."""
     engine, (centre, scale, *_), groups = profile.engine, profile.columns, []
+    moments: Any
     overall = Mixture.of(np.ones(1), centre[None], (scale**2 + profile.floors)[None, None])
     for membership in memberships:
-        rows, guess = engine.reweighted(membership), overall
+        rows, guess, moments = engine.reweighted(membership), overall, None
         # The second pass is about the group's own mean; with blanks, each is a step of EM.
         for _ in range(6 if engine.extent.any_blank else 2):
-            moments = rows.e_step(guess.dense() if dense else guess).moments(guess.means)
+            probe = kind.probing(guess, moments)
+            moments = probe.centred(rows.e_step(probe))
             variances = diagonals(moments.scatters) / max(moments.counts[0], 1e-300)
             variances = variances[:, None] + 1e-12 * overall.covariances
             guess = Mixture.of(guess.weights, moments.means, variances)
         groups.append(moments)
-    return Moments.joined(*groups)
+    return kind.adopted(groups[0].joined(*groups))
 
 
 def in_canonical_order(fit: Fit) -> Fit:

@@ -1,15 +1,18 @@
 """The default start, on a sample: k-means cells joined into components, and a search if need be."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from gaussmix.engines.base import Output
 from gaussmix.fitting.em.em import EM, Fit, Start
 from gaussmix.fitting.em.step import Status, Stop
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.settings import FEW_PARAMETERS, SHORT_PASSES, negligible_gain
 from gaussmix.fitting.soundness import is_degenerate
+from gaussmix.fitting.starts import neighbours
 from gaussmix.fitting.starts.kmeans import Space
 from gaussmix.fitting.starts.splits import Splitter, with_splits
 from gaussmix.model.components.protocol import Kind
@@ -19,7 +22,7 @@ from gaussmix.model.statistics import Array, Moments
 # that loses the least likelihood; and just K whitened cells.
 BY_WARD, WHITENED, BY_LIKELIHOOD, UNJOINED = TURNS = range(4)
 _CELLS_EACH, _LLOYD_PASSES = 3, 10
-_MOST_REPAIRS = 8
+_MOST_REPAIRS, _STAGE = 8, Stop(4, gap=1.0)
 _MANY = 32  # With more components every start errs somewhere, and only repair pays.
 _COMMON_UNIT = 10  # So many columns' worth of like spreads are pixels, an embedding or the like.
 
@@ -35,7 +38,10 @@ class Initialiser:
     def best(self, em: EM, n_components: int) -> Start:
         """The first start; or, if it leaves a component to spare, the best that a search finds."""
         start = self.start(em.kind, n_components)
-        if n_components == 1 or not self.can_judge(em, n_components):
+        if n_components == 1:
+            return start
+        start = self._through_stages(em, start)
+        if not self.can_judge(em, n_components):
             return start
         fit = em.fit(self.sample, start, self.short(em, n_components, comparing=False))
         # A component that stands in for the noise is to spare, though it would merge with none.
@@ -45,6 +51,15 @@ class Initialiser:
         starts = [self.start(em.kind, n_components, turn) for turn in turns]
         rivals = em.fit_each(self.sample, [fit, *starts], self.short(em, n_components))
         return self.repair(em, self.winner(em, rivals))
+
+    def _through_stages(self, em: EM, start: Moments) -> Moments:
+        fit, count = None, len(start.counts)
+        for kind in em.kind.stages:
+            fit = replace(em, kind=kind).fit(self.sample, fit.moments if fit else start, _STAGE)
+        if fit is None or fit.is_singular:
+            return start
+        labels = self.sample.evaluate(fit.components, Output.LABELS)
+        return em.kind.moments_of(*self.profile.rows, labels, count)
 
     def short(self, em: EM, n_components: int, comparing: bool = True) -> Stop:
         n_parameters = em.n_parameters(n_components, self.sample.n_columns)
@@ -72,6 +87,8 @@ class Initialiser:
         if n_components == 1:
             return kind.moments_of(values, weights, np.zeros(len(values), np.intp), 1)
         space = self.natural if turn == BY_WARD else self.standardised
+        if turn == BY_WARD and kind.stages:
+            space = neighbours.embedded(space, n_components, self.rng) or space
         if turn in (WHITENED, UNJOINED) and (kind.is_round or kind.has_correlations):
             space = self.unscaled if kind.is_round else self._whitened
         count = (
@@ -122,7 +139,11 @@ class Initialiser:
     def winner(self, em: EM, fits: Iterable[Fit]) -> Fit:
         """The first of the best. Without our regulariser to weigh spikes down, it is strict."""
         strict = self.strict or em.regulariser.is_textbook
-        ranked = sorted(enumerate(fits), key=lambda f: f[0] / 100 - f[1].objective)
+        price = np.log(2 + self.profile.total) / 2  # Low-rank fits may differ in size.
+        ranked = sorted(
+            enumerate(fits),
+            key=lambda f: f[0] / 100 + price * em.n_parameters_of(f[1]) - f[1].objective,
+        )
         sound = (fit for _, fit in ranked if not (strict and is_degenerate(self.profile, em, fit)))
         return next(sound, ranked[0][1])
 

@@ -60,6 +60,18 @@ class Space(NamedTuple):
                 break
         return cells
 
+    def nearest(self, centres: Array, count: int) -> Array:
+        """Each row's so many nearest centres, in order."""
+        towards, n = centres.astype(self.points.dtype), len(self.points)
+        offsets = np.einsum("kj,kj->k", towards, towards) / 2
+        nearest = np.empty((n, count), np.intp)
+        for rows in _blocks(n, len(centres)):
+            table = offsets - self.points[rows] @ towards.T
+            for i in range(count):
+                nearest[rows, i] = table.argmin(axis=1)
+                table[np.arange(len(table)), nearest[rows, i]] = np.inf
+        return nearest
+
     def joined(self, centres: Array, cells: Array, count: int) -> Array:
         """The group of each row, once Ward's method has joined the cells into so many."""
         groups = np.arange(len(centres))

@@ -23,7 +23,7 @@ def with_splits(moments: Moments, splits: list[Split]) -> tuple[Moments, list[in
     """The moments with these splits made, and the component that each part came from."""
     parents = [split.component for split in splits]
     others = [k for k in range(len(moments.counts)) if k not in parents]
-    parts = Moments.joined(moments.take(np.array(others, int)), *(split.halves for split in splits))
+    parts = moments.joined(moments.take(np.array(others, int)), *(split.halves for split in splits))
     return parts, others + [parent for parent in parents for _ in range(2)]
 
 
@@ -73,4 +73,4 @@ class Splitter:
         for i, (place, split) in enumerate(zip(idle, splits, strict=False)):
             parts.append(split.halves)
             places[[busy[split.component], place]] = fit.n_components + 2 * i + np.arange(2)
-        return Moments.joined(*parts).take(places)
+        return moments.joined(*parts).take(places)

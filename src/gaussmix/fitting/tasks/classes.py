@@ -106,7 +106,7 @@ def _learn_from_unlabelled(
     ]
 
     def run(starts: list[tuple[str, Mixture]]) -> SemiSupervised:
-        families = [kind_named(kind) for kind, _ in starts]
+        families = [profile.suited(kind_named(kind, settings.rank)) for kind, _ in starts]
         ems = [EM(f, profile.regulariser(settings.reg_covar, f), whole.noise) for f in families]
         moments = [start.moments(profile.extent.total_weight) for _, start in starts]
         return fit_with_unlabelled(profile, ems, moments, parts, unknown, priors)

@@ -92,10 +92,10 @@ class PartlyLabelled(EStep):
     def e_step(self, mixture: Any, *, hard: bool = False) -> Any:
         pairs = list(zip(*mixture, strict=True))
         scaled = [own.reweighted(own.weights * prior) for own, prior in pairs]
-        shared, each, first = self.unknown.e_step(scaled[0].joined(*scaled)), [], 0
+        shared, each, first = self.unknown.e_step(joined := scaled[0].joined(*scaled)), [], 0
         for part, (own, prior) in zip(self.parts, pairs, strict=True):
             each.append(sums := part.e_step(own))
-            sums.absorb_components(shared, first)
+            sums.absorb(own.share_of(shared.take(slice(first, first + len(own.weights))), joined))
             shared.log_likelihood[0] += sums.log_likelihood[0] + part.extent.total_weight * _log(
                 prior
             )

@@ -4,15 +4,22 @@ A kind chooses its own types of mixture and of moments. Both are named tuples of
 components, which the engines and the loop of EM read through their methods.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 
-from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.gaussian.splitting import Cut, Group
 from gaussmix.model.regularisation import Regulariser
-from gaussmix.model.statistics import Array, Moments
+from gaussmix.model.statistics import Array
+
+Mixture = Any  # gaussian/mixture.py and low_rank/mixture.py show the methods that it needs
+Moments = Any  # likewise statistics.py and low_rank/sketch.py
+
+
+def is_moments(start: Any) -> TypeGuard[Moments]:
+    """Every kind's begin with the counts, and its mixture with the weights."""
+    return start._fields[0] == "counts"
 
 
 class Constraints(NamedTuple):
@@ -48,6 +55,19 @@ class Kind(Protocol):
     def is_round(self) -> bool:
         """Whether the columns share a variance, so that their units matter."""
 
+    @property
+    def stages(self) -> "Sequence[Kind]":
+        """Simpler kinds, through which a start should pass on its way to this one."""
+
+    def suited_to(self, sample: Callable[[], Array]) -> "Kind":
+        """With whatever it leaves to the table settled, from some of its rows."""
+
+    def of(self, mixture: Mixture) -> "Kind":
+        """With whatever it leaves to a fit settled, so that its parameters can be counted."""
+
+    def simplest_equal(self, n_components: int, d: int) -> "Kind":
+        """The kind that stands for all those that coincide with this one at this size."""
+
     def shape(self, n_components: int, d: int) -> tuple[int, int, int]:
         """Of the scatters. It sizes samples and batches."""
 
@@ -69,6 +89,9 @@ class Kind(Protocol):
 
     def adopted(self, moments: Moments) -> Moments:
         """Those of another kind's fit, in this kind's form."""
+
+    def probing(self, diagonal: Mixture, moments: Moments | None) -> Mixture:
+        """Much the same density, whose pass yields this kind's moments, or refines these."""
 
     def merged(
         self, moments: Moments, count: int, floors: Array, groups: list[int] | None = None

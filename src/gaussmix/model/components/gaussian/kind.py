@@ -1,7 +1,7 @@
 """Gaussian components of one covariance family, as a `Kind`."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +12,6 @@ from gaussmix.model.components.gaussian import merging, splitting
 from gaussmix.model.components.gaussian.families import EQUAL, IDENTITY, Family
 from gaussmix.model.components.gaussian.groups import moments_of
 from gaussmix.model.components.gaussian.m_step import (
-    COVARIANCE,
-    MEAN,
     MStepSettings,
     estimator_for,
     m_step,
@@ -22,8 +20,9 @@ from gaussmix.model.components.gaussian.m_step import (
 )
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.protocol import Constraints
+from gaussmix.model.components.weights import COVARIANCE, MEAN
 from gaussmix.model.regularisation import FREE, Shrinkage
-from gaussmix.model.statistics import Array, Moments, dense
+from gaussmix.model.statistics import Array, Moments
 
 _blank_mixture = functools.lru_cache(4)(Mixture.zeros)
 
@@ -32,6 +31,8 @@ _blank_mixture = functools.lru_cache(4)(Mixture.zeros)
 class Gaussian:
     family: Family
 
+    stages = ()
+
     @property
     def has_correlations(self) -> bool:
         return not self.family.is_diagonal
@@ -39,6 +40,15 @@ class Gaussian:
     @property
     def is_round(self) -> bool:
         return self.family.shape == IDENTITY
+
+    def suited_to(self, sample: Callable[[], Array]) -> "Gaussian":
+        return self
+
+    def of(self, mixture: Mixture) -> "Gaussian":
+        return self
+
+    def simplest_equal(self, n_components: int, d: int) -> "Gaussian":
+        return Gaussian(self.family.simplest_equal(n_components, d))
 
     def shape(self, n_components: int, d: int) -> tuple[int, int, int]:
         return self.family.matrix_shape(n_components, d)
@@ -62,14 +72,10 @@ class Gaussian:
         return moments_of(values, weights, labels, self.shape(count, values.shape[1]))
 
     def adopted(self, moments: Moments) -> Moments:
-        if self.family.is_diagonal == (moments.scatters.shape[1] == 1):
-            return moments
-        is_diagonal = self.family.is_diagonal
-        return (
-            moments.diagonal()
-            if is_diagonal
-            else moments._replace(scatters=dense(moments.scatters))
-        )
+        return moments.diagonal() if self.family.is_diagonal else moments.dense()
+
+    def probing(self, diagonal: Mixture, moments: Moments | None) -> Mixture:
+        return diagonal if self.family.is_diagonal else diagonal.dense()
 
     def merged(
         self, moments: Moments, count: int, floors: Array, groups: list[int] | None = None

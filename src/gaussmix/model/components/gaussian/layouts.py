@@ -10,6 +10,7 @@ from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, dense, diagonals
 
+NAMES = "weights", "means", "covariances", "precisions_cholesky"
 # The axes of (K, d, d) that each type shows. The three-letter families show all three.
 _SHOWN = {"tied": "dd", "diag": "kd", "spherical": "k"}
 

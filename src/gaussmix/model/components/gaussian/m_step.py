@@ -12,14 +12,17 @@ from gaussmix.model import regularisation
 from gaussmix.model.components.gaussian import families
 from gaussmix.model.components.gaussian.families import Family
 from gaussmix.model.components.gaussian.mixture import Mixture, factorise
+from gaussmix.model.components.weights import (
+    COVARIANCE,
+    EMPTY_COUNT,
+    MEAN,
+    WEIGHT,
+    update_weights,
+    weights_penalty,
+)
 from gaussmix.model.linalg import assign
 from gaussmix.model.regularisation import Regulariser, Shrinkage
 from gaussmix.model.statistics import Array, Moments
-
-# The columns of `MStepSettings.fixed`.
-WEIGHT, MEAN, COVARIANCE = range(3)
-
-_EMPTY_COUNT = 10 * np.finfo(float).eps  # keeps a component without rows finite
 
 
 class MStepSettings(NamedTuple):
@@ -58,7 +61,7 @@ def m_step(settings: MStepSettings, moments: Moments, mixture: Mixture) -> float
     """Update the mixture in place. Returns the objective's penalty, or NaN if it is singular."""
     n_components, height, d = moments.scatters.shape
     fixed, regulariser, shrinkage = settings.fixed, settings.regulariser, settings.shrinkage
-    _update_weights(settings, moments.counts, mixture.weights)
+    update_weights(settings.weight_prior, fixed, settings.noisy, moments.counts, mixture.weights)
     free, n_free = np.empty(n_components, np.int64), 0
     for k in range(n_components):
         for j in range(0 if fixed[k, MEAN] else d):
@@ -78,7 +81,7 @@ def m_step(settings: MStepSettings, moments: Moments, mixture: Mixture) -> float
     for floored in (False, True):
         for f in range(n_free):
             k, scatter = free[f], scatters[f]
-            counts[f] = moments.counts[k] + _EMPTY_COUNT
+            counts[f] = moments.counts[k] + EMPTY_COUNT
             _scatter_about(moments, k, mixture.means[k], scatter)
             regularisation.add_ridges(regulariser, counts[f], scatter)
             regularisation.add_pseudo_counts(shrinkage, k, mixture.covariances[k], scatter)
@@ -103,30 +106,6 @@ def m_step(settings: MStepSettings, moments: Moments, mixture: Mixture) -> float
     )
 
 
-@leaf
-def _update_weights(settings: MStepSettings, counts: Array, weights: Array) -> None:
-    """The noise takes its share of the rows. The clusters share the rest, as their weights say."""
-    n_clusters, prior = len(weights) - settings.noisy, settings.weight_prior + _EMPTY_COUNT
-    held = before = free = clustered = 0.0
-    for k in range(n_clusters):
-        before += weights[k]
-        clustered += counts[k] + _EMPTY_COUNT
-        if settings.fixed[k, WEIGHT]:
-            held += weights[k]
-        else:
-            free += counts[k] + prior
-    rest = 1.0
-    if settings.noisy:
-        noise = counts[-1] + _EMPTY_COUNT
-        weights[-1], rest = noise / (clustered + noise), clustered / (clustered + noise)
-    spare = 1 - held / before if held else 1.0
-    for k in range(n_clusters):
-        share = (
-            weights[k] / before if settings.fixed[k, WEIGHT] else spare * (counts[k] + prior) / free
-        )
-        weights[k] = rest * share
-
-
 @compiled_trifle
 def penalty(
     shrinkage: Shrinkage, weight_prior: float, fixed: Array, noisy: bool, mixture: Mixture
@@ -135,12 +114,8 @@ def penalty(
 
     It takes the settings' parts, since Numba is slow to type the whole when it comes from Python.
     """
-    total, weights = regularisation.shrinkage_penalty(shrinkage, mixture), mixture.weights
-    n_clusters, rest = len(weights) - noisy, 1 - weights[-1] if noisy else 1.0
-    for k in range(n_clusters if weight_prior else 0):
-        if not fixed[k, WEIGHT]:
-            total += weight_prior * np.log(n_clusters * weights[k] / rest)
-    return total
+    prior = weights_penalty(weight_prior, fixed, noisy, mixture.weights)
+    return regularisation.shrinkage_penalty(shrinkage, mixture) + prior
 
 
 @leaf

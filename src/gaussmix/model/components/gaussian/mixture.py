@@ -57,13 +57,17 @@ class Mixture(NamedTuple):
     @classmethod
     def joined(cls, *parts: "Mixture") -> Self:
         """Diagonal if they all are."""
-        if len({part.shape[1] for part in parts}) > 1:
+        if len({(type(part), part.shape[1]) for part in parts}) > 1:
             parts = tuple(part.dense() for part in parts)
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.whiteners.shape
+
+    @property
+    def variances(self) -> Array:
+        return diagonals(self.covariances)
 
     def take(self, components: Any) -> "Mixture":
         """A copy of some components, with their weights as they are."""
@@ -87,6 +91,12 @@ class Mixture(NamedTuple):
         """This mixture and one diagonal component, which keeps its weight."""
         rest = self.reweighted(self.weights * (1 - diagonal.weights))
         return self.joined(rest, diagonal)
+
+    def marginal(self, columns: Array) -> "Mixture":
+        rows = columns if self.shape[1] > 1 and len(columns) else [0]
+        return self.of(
+            self.weights, self.means[:, columns], self.covariances[:, rows][:, :, columns]
+        )
 
     def sharpness(self) -> Array:
         """(K, d): the reciprocal of each column's variance given all the other columns."""
@@ -114,6 +124,16 @@ class Mixture(NamedTuple):
     @method
     def centre(self, statistics: Statistics, moments: Moments) -> None:
         centre(statistics, self.means, moments)
+
+    def centred(self, statistics: Statistics) -> Moments:
+        return statistics.moments(self.means)
+
+    def share_of(self, statistics: Statistics, joined: Any) -> Statistics:
+        """These components' sums in their own form, from those that they had when `joined`."""
+        squares = (
+            statistics.squares if self.shape[1] > 1 else diagonals(statistics.squares)[:, None]
+        )
+        return statistics._replace(squares=squares)
 
     def chart(self) -> Chart:
         return Chart.of(*self.whiteners.shape)

@@ -4,7 +4,7 @@ Small groups are padded to one length and cut together, so the first axis here i
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, xlogy
@@ -32,7 +32,7 @@ class Group(NamedTuple):
 
 class Cut(NamedTuple):
     gain: float  # in nats, estimated
-    halves: Moments
+    halves: Any  # their moments
 
 
 def best_cuts(

@@ -1,0 +1,1 @@
+"""Gaussians with a few directions of their own, and a diagonal residual that they share."""
