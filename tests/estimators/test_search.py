@@ -50,6 +50,7 @@ def hard_tables():
     likert = groups(0, [[3.8, 2.2] * 2, [2.2, 3.8] * 2], 400, 0.7)[0].round().clip(1, 5)
     yield "likert", likert, 2
     yield "likert with odd cells", np.vstack([likert, [3.5, 3.02, 3, 3]]), 2
+    yield "rounded", groups(0, [[0, 0], [4, 4]], 1500, 0.8)[0].round(), 2
     yield "two rare", groups(0, [[0] * 4, [8, 0, 0, 0], [0, 8, 0, 0]], [50_000, 50, 50])[0], 3
     yield "cigars", groups(0, [[0, 0], [0, 8], [0, 16]], 400, [20, 1])[0] @ [[1, 1], [-1, 1]], 3
     yield "yes or no", groups(0, [[0, 0], [0, 1]], 300, [1, 0])[0], 2

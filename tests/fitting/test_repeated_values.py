@@ -121,3 +121,10 @@ def test_conditioning_follows_edited_covariances():
     model = fitted(np.column_stack([flag, 5 * flag + groups(0, [[0]], 1000)[0][:, 0]]), 1)
     model.covariances_ = model.precisions_cholesky_ = np.eye(2)[None]
     assert_allclose(model.conditional({0: 1}).means_, model.means_[:, 1:])
+
+
+@SEEDS
+def test_a_cluster_on_a_line_still_factorises(seed):
+    X, y = groups(seed, [[0, 0], [3e9, 1e9]], [4000, 3000], [[1], [1e8]])
+    X[y == 1, 1] = X[y == 1, 0] / 3
+    assert agreement(fitted(X, 2), X, y) == 1

@@ -15,9 +15,8 @@ from gaussmix.model.components.protocol import Kind
 from gaussmix.model.criteria import Criteria
 from gaussmix.model.statistics import Moments
 
-# How far behind the best criterion a cell may be: for the whole search, and for starts of its own.
-_CONTENTION, _REACH = 25.0, 150.0
-_MOST_CONTENDERS = 6
+_REACH = 150.0  # how far behind the best criterion a kind may be, and still get starts of its own
+_LEADERS = 3
 _FEW_CELLS = 2**12  # of a table so small that every cell of the grid can have the whole search
 
 
@@ -55,7 +54,7 @@ class Grid:
         lively = list(filter(self.can_still_win, cells)) or list(cells)
         freest = max(lively, key=self.n_parameters).kind
         common: list[Moments | None] = [initialiser.start(freest, size)]
-        # Sizes far past the best get fewer starts. Should one turn out well, `deepen` makes up.
+        # Sizes far past the best get fewer starts.
         thorough = 1 < size <= max(5, self.best.n_components + 2 if self.fits else 0)
         if thorough := thorough and self.is_cheap:
             common += [initialiser.start(freest, size, turn) for turn in (WHITENED, UNJOINED)]
@@ -77,23 +76,12 @@ class Grid:
         self._borrow(cells, [self.best], most=1)
 
     def deepen(self) -> None:
-        """Give the contenders the whole search, and the cells behind them what it finds."""
-        initialiser, deepened = self.initialiser, {c for c in self.fits if c.n_components == 1}
-        for _ in range(2):
-            ranked = self._ranked(self.fits)
-            contenders = [
-                cell
-                for cell in ranked[:_MOST_CONTENDERS]
-                if cell not in deepened
-                and self._scores[cell] < self._scores[ranked[0]] + _CONTENTION
-                and (self.is_cheap or initialiser.has_a_spare(cell.kind, self.fits[cell]))
-            ]
-            deepened.update(contenders)
-            turns = [(cell, turn) for cell in contenders for turn in TURNS]
-            self._try([(c, initialiser.start(c.kind, c.n_components, turn)) for c, turn in turns])
-            for cell in contenders:
-                self._keep(cell, initialiser.repair(self.ems[cell.kind], self.fits[cell]))
-            self._borrow(ranked[: 3 * _MOST_CONTENDERS], contenders, most=_MOST_CONTENDERS)
+        """Repair the leaders. On a small table they first get every start."""
+        leaders = [cell for cell in self._ranked(self.fits)[:_LEADERS] if cell.n_components > 1]
+        turns = [(cell, turn) for cell in leaders for turn in TURNS if self.is_cheap]
+        self._try([(c, self.initialiser.start(c.kind, c.n_components, turn)) for c, turn in turns])
+        for cell in leaders[: None if self.is_cheap else 1]:
+            self._keep(cell, self.initialiser.repair(self.ems[cell.kind], self.fits[cell]))
 
     def is_sound(self, cell: Cell, fit: Fit) -> bool:
         return not is_degenerate(self.initialiser.profile, self.ems[cell.kind], fit)

@@ -105,7 +105,7 @@ class Search:
             self.grid.explore(cells)
         if self.sizes is None:
             self._grow(lambda size: self.report(n_steps - 2, n_steps, f"{size} components"))
-        self.report(n_steps - 2, n_steps, "the contenders")
+        self.report(n_steps - 2, n_steps, "the leaders")
         self.grid.deepen()
         self.report(n_steps - 1, n_steps, "all the rows")
         earlier = [(cell, self.verdicts[cell], fit) for cell, fit in self.fits.items()]
