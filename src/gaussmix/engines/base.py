@@ -93,7 +93,7 @@ class EStep(ABC):
         """Equal for runs that can share a stack; None where a pass outweighs Python's overhead."""
         return None
 
-    def run_stacks(self, stacks: Sequence[Stack], rows: Sequence[list[Any]], hard: bool) -> None:
+    def run_stacks(self, stacks: Sequence[Stack], rows: Sequence[list[Any]]) -> None:
         """Take runs that have a `stack_key` to their ends. `rows` holds the engine of each."""
         raise NotImplementedError
 

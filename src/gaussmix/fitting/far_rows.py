@@ -49,34 +49,42 @@ class FarRows:
         return self._choose(start, clean, has_isolated)
 
     def _choose(self, start: Start, clean: Fit, has_isolated: bool) -> Option:
+        """Try on all the rows each way of dealing with the far ones."""
         profile, em = self.profile, self.em
         remote = outliers.remote_rows(profile, self.kind, clean)
-        far, noisy = remote.far_weight, None
-        is_a_group = far > 0 and remote.is_a_group(clean, profile.floors)
-        are_few = 0 < far <= few_share(profile.extent.n_rows) * profile.total
-        if (
-            self.may_add_noise
-            and are_few
-            and (remote.has_gap or not (is_a_group or remote.is_a_tail))
-        ):
-            noisy = replace(em, noise=profile.noise(far / profile.total))
-        is_a_group &= self.count > 1
-        rivals, starts = self._rivals(clean, remote, is_a_group, has_isolated)
-        starts.append(start if has_isolated and not self.may_rearrange else clean)
-        options = [(noisy, one) for one in starts if noisy]
-        if not (noisy and remote.has_gap and far < SMALLEST_CLUSTER and not is_a_group):
-            stretched = [] if is_a_group and remote.has_gap else [start]
-            options[:0] = [(em, one) for one in stretched + rivals or [start]]
+        is_a_group = remote.is_a_group(clean, profile.floors)
+        wants_a_component = is_a_group and self.count > 1
+        if self.may_rearrange:
+            plain, noisy = self._rearranged(clean, remote, wants_a_component, has_isolated)
+            noisy.append(clean)
+        elif has_isolated:
+            plain, noisy = [self.begin(self.initialiser)], [start]
+        else:
+            plain, noisy = [], [clean]
+        if not (plain and wants_a_component and remote.has_gap):  # It would only stretch one.
+            plain.insert(0, start)
+
+        options = [(em, one) for one in plain]
+        if self._may_be_noise(remote, is_a_group):
+            with_noise = replace(em, noise=profile.noise(remote.far_weight / profile.total))
+            are_typos = remote.has_gap and remote.far_weight < SMALLEST_CLUSTER
+            options = [] if are_typos and not wants_a_component else options
+            options += [(with_noise, one) for one in noisy]
         if len(options) == 1:
             return options[0]
         # BIC charges for the noise's weight. A component that a group displaces must earn its keep.
-        price = np.log(profile.total) / 2 + is_a_group * self.initialiser.price(clean)
+        price = np.log(profile.total) / 2 + wants_a_component * self.initialiser.price(clean)
         trials = fit_together(profile.engine, options, self.short)
-        prices = [price * (option[0] is noisy) for option in options]
+        prices = [0.0 if option[0] is em else price for option in options]
         best = int(np.argmax(np.subtract([trial.objective for trial in trials], prices)))
         return options[best][0], trials[best] if self.may_rearrange else options[best][1]
 
-    def _rivals(
+    def _may_be_noise(self, remote: Remote, is_a_group: bool) -> bool:
+        few = few_share(self.profile.extent.n_rows) * self.profile.total
+        are_apart = remote.has_gap or not (is_a_group or remote.is_a_tail)
+        return self.may_add_noise and 0 < remote.far_weight <= few and are_apart
+
+    def _rearranged(
         self, clean: Fit, remote: Remote, is_a_group: bool, has_isolated: bool
     ) -> tuple[list[Start], list[Start]]:
         """Starts that give a component to the far rows, or to a cluster too rare for the sample.
@@ -84,15 +92,14 @@ class FarRows:
         Those in the second list leave some far rows for the noise.
         """
         profile, rows, plain = self.profile, self.initialiser, list[Start]()
-        if not self.may_rearrange:
-            return [self.begin(rows)] if has_isolated else [], []
         if is_a_group:
-            values, weights, _ = (field[remote.distances > outliers.FAR] for field in remote)
+            values, weights = remote.far_rows
             group = self.kind.moments_of(values, weights, np.zeros(len(values), np.intp), 1)
             rest = self.kind.merged(clean.moments, self.count - 1, profile.floors)[0]
             plain.append(rest.joined(rest.scaled_to(profile.total - weights.sum()), group))
         enriched = outliers.enriched(profile, remote, share=0.25)  # which no start can overlook
-        if not ((enriched or has_isolated > is_a_group) and rows.has_a_spare(self.kind, clean)):
+        has_unseen = enriched or (has_isolated and not is_a_group)
+        if not (has_unseen and rows.has_a_spare(self.kind, clean)):
             return plain, []
         rows = Initialiser(enriched, rows.rng) if enriched else rows
         plain.append(rival := rows.start(self.kind, self.count, BY_LIKELIHOOD))
@@ -103,17 +110,14 @@ class FarRows:
         """The fit as it would be without any far rows: with noise, which takes them off it."""
         if fit.is_singular or not self.may_add_noise or self.em.noise is not None:
             return fit
-        suspects, took_one = outliers.suspects(rows.profile, self.kind, fit)
+        suspects, took_a_component = outliers.suspects(rows.profile, self.kind, fit)
         if not suspects.any():
             return fit
-        start: Start = fit
-        if (
-            took_one
-            and (others := self._without(rows, outliers.if_few(rows.profile, suspects))) is not rows
-        ):
-            start = self._settled(others, self.begin(others))
+        others = self._without(rows, took_a_component & outliers.if_few(rows.profile, suspects))
+        if others is not rows:
+            fit = self._settled(others, self.begin(others))
         noisy = replace(self.em, noise=rows.profile.noise(min(suspects.mean(), 0.5)))
-        clean = noisy.fit(rows.sample, start, self.short)
+        clean = noisy.fit(rows.sample, fit, self.short)
         return clean._replace(mixture=clean.components)
 
     def _settled(self, rows: Initialiser, start: Start) -> Fit:

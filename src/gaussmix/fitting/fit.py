@@ -33,33 +33,33 @@ class Fitter:
 
     def fit(self, given: Given) -> Fit:
         """The best of `n_init` attempts."""
-        attempts = (
-            self._attempt(given) for _ in range(1 if given.is_complete else self.settings.n_init)
-        )
-        best = functools.reduce(self._better, attempts)
+        n_attempts = 1 if given.is_complete else self.settings.n_init
+        best = functools.reduce(self._better, (self._attempt(given) for _ in range(n_attempts)))
         return in_canonical_order(best) if given.is_empty else best
 
     def _attempt(self, given: Given) -> Fit:
+        """A start, allowing for far rows; EM on all the rows; a job for any idle component."""
         em, start = self.choose_start(given)
         fit = em.finish(self.profile.engine, start, self.stop, self.watch)
-        return self._without_idle(em, fit, self.settings.is_plain and given.is_complete)
+        return self._without_idle(em, fit, self._is_textbook(given))
 
     def choose_start(self, given: Given) -> tuple[EM, Start]:
         """Where the final run begins, and whether it has a noise component."""
         settings, em = self.settings, self.em
         if settings.is_plain and (mixture := given.mixture) is not None:
-            return em, mixture
-        searched = given.is_empty and settings.init_params == "auto" and not settings.is_stepping
-        if not settings.max_iter or (settings.is_plain and given.is_complete):
-            return em, begin(self._initialiser, em, settings, given)
-        own = begin(self._initialiser, em, settings, given) if given.is_complete else None
+            return em, mixture  # without so much as a sample
+        start_on = functools.partial(begin, em=em, settings=settings, given=given)
+        if self._is_textbook(given) or not settings.max_iter:
+            return em, start_on(self._initialiser)
+        own = start_on(self._initialiser) if given.is_complete else None
+        is_ours = given.is_empty and settings.init_params == "auto" and not settings.is_stepping
         return FarRows(
             self._initialiser,
             em,
-            lambda rows: own or begin(rows, em, settings, given),
+            begin=lambda rows: own or start_on(rows),
             count=settings.n_components,
             may_add_noise=settings.noise is not False,
-            may_rearrange=searched,
+            may_rearrange=is_ours,
         ).best_start()
 
     def resume(self, earlier: Fit) -> Fit:
@@ -98,6 +98,9 @@ class Fitter:
                 break
             fit = rival
         return fit
+
+    def _is_textbook(self, given: Given) -> bool:
+        return self.settings.is_plain and given.is_complete
 
     def _better(self, first: Fit, second: Fit) -> Fit:
         return second if second.objective > first.objective + self.stop.gap else first

@@ -24,8 +24,12 @@ class Remote(NamedTuple):
     distances: Array
 
     @property
+    def far_rows(self) -> tuple[Array, Array]:
+        return self.values[self.distances > FAR], self.weights[self.distances > FAR]
+
+    @property
     def far_weight(self) -> float:
-        return float(self.weights[self.distances > FAR].sum())
+        return float(self.far_rows[1].sum())
 
     @property
     def has_gap(self) -> bool:
@@ -40,8 +44,10 @@ class Remote(NamedTuple):
 
     def is_a_group(self, others: Fit, floors: Array) -> bool:
         """Whether the far rows lie together, and not because they repeat a code such as 9999."""
+        if not self.far_weight:
+            return False
         sds = np.sqrt(np.maximum(others.moments.pooled_variances(), floors))
-        far = np.ma.masked_invalid(self.values[self.distances > FAR] / sds)
+        far = np.ma.masked_invalid(self.far_rows[0] / sds)
         gaps = np.ma.filled(far.mean(axis=0) - others.components.means / sds, 0.0)
         gap = gaps[(gaps**2).sum(axis=1).argmin()]
         radius = np.sqrt(((far - far.mean(axis=0)) ** 2).sum(axis=1).max())

@@ -25,11 +25,11 @@ class Tables(NamedTuple):
     work: float  # of one pass
 
 
-def run(stacks: Sequence[Stack], tables: Sequence[Tables], hard: bool, n_jobs: int | None) -> None:
+def run(stacks: Sequence[Stack], tables: Sequence[Tables], n_jobs: int | None) -> None:
     def complete(task: tuple[Stack, Tables, range]) -> None:
         stack, rows, span = task
         scratch, limits = stack.like.new_statistics(), (span.start, span.stop, stack.most_passes)
-        arguments = rows, hard, stack.advance, stack.m_step, stack.states, scratch, *limits
+        arguments = rows, stack.advance, stack.m_step, stack.states, scratch, *limits
         iterate = _specialised(*arguments)
         iterate(*arguments)
         while stack.catch_up(slice(span.start, span.stop)):
@@ -54,12 +54,12 @@ def _spans(stack: Stack, tables: Tables, n_jobs: int | None) -> list[range]:
 _loops: dict[tuple[Specialised, Specialised], Specialised] = {}  # Numba is slow to type these.
 
 
-def _specialised(tables: Tables, hard: bool, advance: Specialised, *rest: Any) -> Specialised:
+def _specialised(tables: Tables, advance: Specialised, *rest: Any) -> Specialised:
     if (key := (tables.e_step, advance)) not in _loops:
         rows = tables.e_step.signature().args[0]  # of any memory order, writable or not
         types = list(map(numba.typeof, tables))
         types[1] = numba.types.NamedTuple([f.copy(ndim=f.ndim + 1) for f in rows], Block)
-        others = map(numba.typeof, (hard, advance, *rest))
+        others = map(numba.typeof, (advance, *rest))
         _loops[key] = Specialised(_iterate, numba.types.NamedTuple(types, Tables), *others)
     return _loops[key]
 
@@ -67,7 +67,6 @@ def _specialised(tables: Tables, hard: bool, advance: Specialised, *rest: Any) -
 @compiled_leaf
 def _iterate(
     tables: Tables,
-    hard: bool,
     advance: Any,
     m_step: Any,
     states: Any,
@@ -80,5 +79,5 @@ def _iterate(
         rows, state = member(tables.rows, i % len(tables.rows.values)), member(states, i)
         n_passes = 0
         while advance(m_step, state, statistics, n_passes > 0) and n_passes < most_passes:
-            tables.e_step(rows, state.mixture, hard, statistics, tables.has_missing)
+            tables.e_step(rows, state.mixture, False, statistics, tables.has_missing)
             n_passes += 1

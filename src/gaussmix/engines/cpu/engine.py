@@ -163,8 +163,8 @@ class CpuEngine(Engine):
         is_small = self._is_small(shape := mixture.shape, 2 if alone else 16)
         return (shape, self.n_rows, len(self.weights)) if is_small else None
 
-    def run_stacks(self, stacks: Sequence[Stack], rows: Sequence[list[Any]], hard: bool) -> None:
-        driver.run(stacks, list(map(self._tables, stacks, rows)), hard, self.n_jobs)
+    def run_stacks(self, stacks: Sequence[Stack], rows: Sequence[list[Any]]) -> None:
+        driver.run(stacks, list(map(self._tables, stacks, rows)), self.n_jobs)
 
     @staticmethod
     def _tables(stack: Stack, engines: "list[CpuEngine]") -> driver.Tables:

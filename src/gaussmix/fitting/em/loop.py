@@ -53,11 +53,10 @@ def run(
     starts: Sequence[RunStart],
     stop: Stop,
     watch: Watch | None = None,
-    hard: bool = False,
 ) -> list[RunResult]:
     """Take every run to its end, each on the rows of its engine."""
     with serial_lapack(max((engine.n_columns for engine in engines), default=0)):
-        return _run(engines, starts, stop, watch, hard)
+        return _run(engines, starts, stop, watch)
 
 
 def _run(
@@ -65,19 +64,18 @@ def _run(
     starts: Sequence[RunStart],
     stop: Stop,
     watch: Watch | None,
-    hard: bool,
 ) -> list[RunResult]:
     if groups := _stackable(engines, starts):
         stacks = [_Stack([starts[i] for i in group], stop, watch) for group in groups]
-        engines[0].run_stacks(stacks, [[engines[i] for i in group] for group in groups], hard)
+        engines[0].run_stacks(stacks, [[engines[i] for i in group] for group in groups])
         found: dict[int, RunResult] = {}
         for group, stack in zip(groups, stacks, strict=True):
             found.update(zip(group, stack.results(), strict=True))
         return [found[i] for i in range(len(starts))]
     if len(set(engines)) == 1:
-        return _run_in_step(engines[0], [_Stack([start], stop, watch) for start in starts], hard)
+        return _run_in_step(engines[0], [_Stack([start], stop, watch) for start in starts])
     pairs = zip(engines, starts, strict=True)
-    return [_run([engine], [start], stop, watch, hard)[0] for engine, start in pairs]
+    return [_run([engine], [start], stop, watch)[0] for engine, start in pairs]
 
 
 def updated(start: RunStart) -> RunResult:
@@ -136,7 +134,7 @@ class _Stack:
         return list(map(RunResult, *parts, progress["objective"].tolist(), statuses, self.traces))
 
 
-def _run_in_step(engine: EStep, stacks: Sequence[_Stack], hard: bool) -> list[RunResult]:
+def _run_in_step(engine: EStep, stacks: Sequence[_Stack]) -> list[RunResult]:
     running = [
         (stack, state)
         for stack in stacks
@@ -144,10 +142,7 @@ def _run_in_step(engine: EStep, stacks: Sequence[_Stack], hard: bool) -> list[Ru
     ]
     while running:
         mixtures = [state.mixture for _, state in running]
-        if hard:
-            passes = [engine.e_step(mixture, hard=True) for mixture in mixtures]
-        else:
-            passes = engine.e_step_of_each(mixtures)
+        passes = engine.e_step_of_each(mixtures)
         for (stack, state), statistics in zip(running, passes, strict=True):
             state.progress["resolution"] = engine.resolution()
             stack.advance(stack.m_step, state, statistics, True)

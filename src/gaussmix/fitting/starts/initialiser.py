@@ -71,8 +71,7 @@ class Initialiser:
         return n_parameters - FEW_PARAMETERS < self.profile.total
 
     def has_a_spare(self, kind: Kind, fit: Fit) -> bool:
-        """Whether two components could be one. A poor optimum has such a pair, to pay for its
-        error elsewhere."""
+        """Whether two components could be one, as when another covers two clusters."""
         if fit.is_singular or fit.n_components == 1:
             return fit.is_singular
         loss = kind.merged(fit.moments, fit.n_components - 1, self.profile.floors)[1]
@@ -91,11 +90,7 @@ class Initialiser:
             space = neighbours.embedded(space, n_components, self.rng) or space
         if turn in (WHITENED, UNJOINED) and (kind.is_round or kind.has_correlations):
             space = self.unscaled if kind.is_round else self._whitened
-        count = (
-            n_components
-            if turn == UNJOINED
-            else min(_CELLS_EACH * n_components, n_components + 512)
-        )
+        count = 0 if turn == UNJOINED else min(_CELLS_EACH * n_components, n_components + 512)
         rows_each = 2 + (0 if turn == BY_WARD else kind.shape(1, values.shape[1])[1])
         count = max(n_components, min(count, len(values) // rows_each))
         centres = space.points[space.seeds(count, self.rng, trials=2)].astype(float)
