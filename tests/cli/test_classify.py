@@ -89,3 +89,10 @@ def test_a_label_that_is_nearly_another_is_pointed_out(gaussmix, groups):
     groups.to_csv("slip.csv", index=False)
     warning = "warning: slip.csv, line 2, column 'kind': 'na.' counts as a class apart from 'NA'"
     assert warning in gaussmix("classify slip.csv --label kind -k 1").stderr
+
+
+def test_the_accuracy_comes_first_and_each_class_takes_a_line(gaussmix, groups):
+    lines = gaussmix("classify groups.csv --label kind --holdout 0.4").stdout.splitlines()
+    assert lines[:2] == ["Test: accuracy 100.0% (60 of 60)", "Train: accuracy 100.0% (90 of 90)"]
+    assert ["NA", "0.333", "1"] in [line.split()[:3] for line in lines]
+    assert len(lines) < 20

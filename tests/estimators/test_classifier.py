@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from gaussmix import GaussianMixtureClassifier, match_labels
 from tests.generators import with_blanks
@@ -27,10 +29,11 @@ def test_the_two_class_task():
     assert model.score(*two_class("dev")) >= 0.975
     chosen = GaussianMixtureClassifier(random_state=0).fit(*two_class("train"))
     assert [mixture.n_components for mixture in chosen.estimators_] == [4, 4]
+    assert chosen.score(*two_class("dev")) >= 0.975
 
 
 @needs_reference
-@pytest.mark.parametrize(("name", "most_wrong"), [("wdbc", 13), ("banknote", 1)])
+@pytest.mark.parametrize(("name", "most_wrong"), [("wdbc", 9), ("banknote", 1)])
 def test_real_data_by_default(name, most_wrong):
     (X, y, _), (train, test) = data_set(name), split_rows(f"data/{name}_split.csv")
     model = GaussianMixtureClassifier(random_state=0).fit(X.iloc[train], y.iloc[train])
@@ -177,3 +180,21 @@ def test_learning_from_unlabelled_rows_ends_at_a_fixed_point_of_em(types):
         assert_allclose(mixture.means_[0], np.average(X, 0, own), atol=2e-3)
         assert np.diff(mixture.lower_bounds_).min() > -1e-9
     assert model.estimators_[0].covariances_.shape == (1, 3)
+
+
+@pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer])
+def test_tied_with_one_component_a_class_is_lda(load):
+    X, y = load(return_X_y=True)
+    model = classifier(covariance_type="tied").fit(X, y)
+    lda = LinearDiscriminantAnalysis(solver="lsqr").fit(X, y)
+    assert_allclose(model.predict_proba(X), lda.predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("unlabelled", [None, -1])
+def test_tied_is_shared_by_every_component_of_every_class(unlabelled):
+    X, cluster = groups(0, [[0, 0], [12, 0], [0, 12], [12, 12]], 300)
+    y = cluster % 2 if unlabelled is None else np.where(np.arange(len(X)) % 9, -1, cluster % 2)
+    model = classifier(2, covariance_type="tied", unlabelled=unlabelled)
+    first, second = model.fit(with_blanks(X, 0.05), y).estimators_
+    assert_array_equal(first.covariances_, second.covariances_)
+    assert_allclose(first.covariances_, np.eye(2), atol=0.12)

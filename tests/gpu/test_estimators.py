@@ -57,9 +57,10 @@ def test_the_variational_fit_and_the_search_are_the_cpus(on_card):
         assert_same_fit(clone(model).fit(on_card(X)), model.fit(X))
 
 
-def test_the_classifier_answers_on_the_card_unless_its_classes_are_text(on_card):
+@pytest.mark.parametrize("kind", ["full", "auto"])
+def test_the_classifier_answers_on_the_card_unless_its_classes_are_text(on_card, kind):
     X, y = clusters(0, 100, 2, 2, spread=4)
-    options = {"n_components": 1, "covariance_type": "full"}
+    options = {"n_components": 1, "covariance_type": kind}
     expected = GaussianMixtureClassifier(**options).fit(X, y + 5)
     model = GaussianMixtureClassifier(**options).fit(on_card(X), on_card(y + 5))
     for method in ("predict", "predict_proba", "score_samples", "is_outlier"):

@@ -122,6 +122,14 @@ def test_lazy_labels_may_leave_rows_unlabelled(dtype):
     assert_same_fit(found.estimators_[2], expected.estimators_[2])
 
 
+def test_the_default_classifier_agrees_with_the_one_in_memory():
+    table = frame(label=Y, weight=WEIGHTS)
+    expected = GaussianMixtureClassifier(1, random_state=0).fit(X, Y, WEIGHTS)
+    found = clone(expected).fit(table[NAMES], table["label"], table["weight"])
+    assert_allclose(found.predict_proba(table[NAMES]), expected.predict_proba(X), atol=0.05)
+    assert found.is_outlier(table[NAMES]).compute().mean() < 0.003
+
+
 def test_the_regressor_equals_the_one_in_memory(client):
     inputs, target = X[:, :2], COMPLETE[:, 2]
     expected = GaussianMixtureRegressor(3, random_state=0).fit(inputs, target, WEIGHTS)

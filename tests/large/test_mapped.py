@@ -74,6 +74,7 @@ def test_the_variational_fit_and_the_search(saved):
     ("estimator", "inputs", "y"),
     [
         (GaussianMixtureClassifier(1, covariance_type="full", random_state=0), X, Y),
+        (GaussianMixtureClassifier(1, random_state=0), X, Y),
         (TransformedMixture(GaussianMixtureClassifier(1, covariance_type="diag"), pca=2), X, Y),
         (GaussianMixtureRegressor(3, random_state=0), X[:, :2], COMPLETE[:, 2]),
     ],

@@ -1,7 +1,6 @@
 """`gaussmix classify`."""
 
 import warnings
-from typing import Any
 
 from gaussmix.cli import dataset, models, outputs, results
 from gaussmix.cli.dataset import NO_LABEL, Dataset
@@ -11,7 +10,7 @@ from gaussmix.cli.source import Source, open_source
 from gaussmix.cli.terminal import listed
 from gaussmix.cli.workers import connected
 from gaussmix.model.fitted import Model
-from gaussmix.model.summary import summarise
+from gaussmix.model.summary import aligned
 
 _FEW_CLASSES = 20
 
@@ -44,15 +43,21 @@ def classify(
         labels = train.store.labels()
         model = models.fitted(estimator, modelling, train, selection.holdout, labels).model_
 
-        sections = [
-            results.data_used(train, held_out),
-            Section(summarise(model), {"classes": _classes(model)}),
-            results.outliers(model, train, held_out),
-            results.agreement("Train", train, Confusion.of(model, train)).under("train"),
-        ]
+        scores = [results.agreement("Train", train, Confusion.of(model, train)).under("train")]
         if test:
             title = f"Validation on {test.source.name}" if validate else "Test"
-            sections.append(results.agreement(title, test, Confusion.of(model, test)).under("test"))
+            scores.insert(
+                0, results.agreement(title, test, Confusion.of(model, test)).under("test")
+            )
+        accuracies, _, tables = zip(*(each.text.partition("\n\n") for each in scores), strict=True)
+        sections = [
+            Section("\n".join(accuracies), {}),
+            results.data_used(train, held_out),
+            _classes(model),
+            results.outliers(model, train, held_out),
+            *(each._replace(text="") for each in scores),
+            Section(tables[0], {}),
+        ]
         results.emit(sections, wanted.json, err=STANDARD in (wanted.assign, out))
         outputs.write_all(wanted, model, train, test, modelling.seed)
         if new and out:
@@ -81,14 +86,14 @@ def _validation(source: Source, train: Dataset) -> Dataset:
     return rows
 
 
-def _classes(model: Model) -> list[dict[str, Any]]:
-    classes = zip(model.classes, model.priors, model.mixtures, strict=True)
-    return [
-        {
-            "label": label,
-            "prior": prior,
-            "n_components": mixture.n_components,
-            "covariance_type": mixture.covariance_type,
-        }
-        for label, prior, mixture in classes
+def _classes(model: Model) -> Section:
+    rows = [
+        (label, prior, mixture.n_components, mixture.covariance_type)
+        for label, prior, mixture in zip(model.classes, model.priors, model.mixtures, strict=True)
     ]
+    table = [[str(label), f"{prior:.3f}", str(size), kind] for label, prior, size, kind in rows]
+    keys = "label", "prior", "n_components", "covariance_type"
+    return Section(
+        aligned([["class", "prior", "components", "covariance"], *table]),
+        {"classes": [dict(zip(keys, row, strict=True)) for row in rows]},
+    )

@@ -15,6 +15,7 @@ from gaussmix.engines.cpu import draws, regression
 from gaussmix.engines.cpu.mapped import host_engine
 from gaussmix.engines.cuda import cuda_engine, on_host
 from gaussmix.model.arguments import FRACTION, check
+from gaussmix.model.calibration import log_odds
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.criteria import Criteria
 from gaussmix.model.fitted import (
@@ -49,8 +50,8 @@ def predict(model: Model, rows: Engine) -> Any:
         case FittedTransform():
             return _after_map(predict, model, rows)
         case FittedClassifier(classes=names):
-            return _by_bayes(
-                lambda block, joint: block.look_up(names, joint.argmax(0)), model, rows
+            return rows.by_blocks(
+                lambda block: block.look_up(names, _class_scores(model, block).argmax(0))
             )
     return rows.evaluate(model.mixtures[0].responsible, Output.LABELS)
 
@@ -76,7 +77,7 @@ def confidence(model: Model, rows: Engine) -> Any:
 
 
 def predict_log_proba(model: FittedClassifier, rows: Engine) -> Any:
-    return _by_bayes(lambda *joint: log_posteriors(*joint)[0].T, model, rows)
+    return rows.by_blocks(lambda block: log_posteriors(block, _class_scores(model, block))[0].T)
 
 
 def score_samples(model: Model, rows: Engine) -> Any:
@@ -85,7 +86,10 @@ def score_samples(model: Model, rows: Engine) -> Any:
         case FittedTransform():
             return rows.by_blocks(lambda block: _log_densities(model, block.usable_rows()))
         case FittedClassifier():
-            return _by_bayes(lambda *joint: log_posteriors(*joint)[1], model, rows)
+            densities = [mixture.density for mixture in model.mixtures]
+            return rows.by_blocks(
+                lambda block: log_posteriors(block, log_joint(block, densities, model.priors))[1]
+            )
     return rows.evaluate(model.mixtures[0].density, Output.LOG_DENSITY)
 
 
@@ -105,7 +109,12 @@ def is_outlier(model: Model, rows: Engine, rate: float = 0.001) -> Any:
             return beyond | model.projection.is_remote(values, rate)
 
         return rows.by_blocks(lambda block: flags(block.usable_rows()))
-    return functools.reduce(operator.and_, (_beyond_tails(m, rows, rate) for m in model.mixtures))
+    if isinstance(model, FittedClassifier) and model.calibration:
+        limits = model.calibration.limits(model.n_columns, rate)
+        beyond = (_beyond_limits(mixture, rows, limits) for mixture in model.mixtures)
+    else:
+        beyond = (_beyond_tails(mixture, rows, rate) for mixture in model.mixtures)
+    return functools.reduce(operator.and_, beyond)
 
 
 def impute(model: FittedMixture, rows: Engine) -> Any:
@@ -187,9 +196,22 @@ def explained(cell: UnusableCell, column: str) -> ValueError:
     )
 
 
-def _by_bayes(finish: Callable[[Engine, Any], Any], model: FittedClassifier, rows: Engine) -> Any:
-    densities = [mixture.density for mixture in model.mixtures]
-    return rows.by_blocks(lambda block: finish(block, log_joint(block, densities, model.priors)))
+def _class_scores(model: FittedClassifier, rows: Engine) -> Any:
+    """(C, n): each class's log-probability, up to a constant for each row."""
+    densities, xp = [mixture.density for mixture in model.mixtures], rows.namespace
+    if model.calibration is None:
+        return log_joint(rows, densities, model.priors)
+    # It holds for the classes' own frequencies, from which other priors shift the odds.
+    shares = np.array([mixture.n_rows for mixture in model.mixtures])
+    odds = log_odds(xp, log_joint(rows, densities, shares), *model.calibration[:2])
+    with np.errstate(divide="ignore"):
+        shifts = np.log(model.priors / shares).tolist()
+    return xp.stack([own + shift for own, shift in zip(odds, shifts, strict=True)])
+
+
+def _beyond_limits(mixture: FittedMixture, rows: Engine, limits: Array) -> Any:
+    limits = np.repeat(limits[:, None], mixture.n_components, axis=1)
+    return rows.evaluate(mixture.components, Output.REMOTENESS, limits) > 1
 
 
 def _beyond_tails(mixture: FittedMixture, rows: Engine, rate: float) -> Any:

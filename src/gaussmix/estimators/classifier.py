@@ -26,7 +26,8 @@ from gaussmix.estimators.validation.checks import (
 )
 from gaussmix.estimators.validation.host import host_array, is_labelled, row_weights
 from gaussmix.estimators.validation.inputs import lazy, open_engine, row_labels
-from gaussmix.fitting.tasks.classes import ClassPlan, fit_classifier, naming_class
+from gaussmix.fitting.tasks.classes.fit import fit_classifier
+from gaussmix.fitting.tasks.classes.rows import ClassPlan, naming_class
 from gaussmix.model.arguments import (
     AUTO,
     COVARIANCE_TYPE,
@@ -58,10 +59,12 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
     Parameters
     ----------
     n_components : int, list of int, "auto", or a dict of them by class
-        A list is searched by BIC, and "auto" is 1..9, or fewer for a class of under 45 rows.
-        A class never gets more components than it has rows.
+        Of each class, which never gets more than it has rows. A list is searched.
     covariance_type : str, "auto", or a dict of them by class
-        "auto" chooses among the 14 families by BIC.
+        "auto" chooses the sizes on held-out rows, and how far the covariances shrink towards a
+        common one. It calibrates the probabilities and `is_outlier` there too. With a name, each
+        class gets its likeliest mixture, sized by BIC, and the probabilities are Bayes' rule.
+        "tied" is one covariance for all the classes; with `n_components=1`, that is LDA.
     priors : "uniform", array of shape (C,) or dict by class, optional
         The classes' frequencies by default.
     unlabelled : label, optional
@@ -76,8 +79,10 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
     priors_ : array of shape (C,)
     estimators_ : list of GaussianMixture
         One for each class, in the order of `classes_`.
+    calibration_ : Calibration or None
+        What held-out rows showed. Set it to None for Bayes' rule and Gaussian tails.
     model_ : FittedClassifier
-        All three as one plain value.
+        All four as one plain value.
     """
 
     n_components: int | Iterable[int] | Literal["auto"] | Mapping[Any, Any] = "auto"
@@ -109,18 +114,19 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
             if self.unlabelled is not None and (unlabelled := codes < 0).any():
                 unknown = engine.subset(unlabelled)
             rng, settings = parameters.generator(self.random_state), parameters.settings_of(self)
-            mixtures, priors = fit_classifier(
-                engine, plans, unknown, self._priors(), settings, rng, self.verbose
+            model = fit_classifier(
+                engine, self.classes_, plans, unknown, self._priors(), settings, rng, self.verbose
             )
-            self._adopt(FittedClassifier(self.classes_, priors, mixtures))
-        warn_if_unconverged(*mixtures)
+            self._adopt(model)
+        warn_if_unconverged(*model.mixtures)
         return self
 
     @property
     def model_(self) -> FittedClassifier:
         shared = self._provenance()
         mixtures = [each.model_ for each in self.estimators_]
-        return FittedClassifier(np.array(self.classes_), np.array(self.priors_), mixtures, **shared)
+        classes, priors = np.array(self.classes_), np.array(self.priors_)
+        return FittedClassifier(classes, priors, mixtures, self.calibration_, **shared)
 
     def predict_log_proba(self, X: Any) -> Any:
         """The log of each class's posterior probability, of shape (n, C)."""
@@ -132,6 +138,7 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
 
     def _adopt(self, model: FittedClassifier) -> None:
         self.classes_, self.priors_ = model.classes.copy(), model.priors.copy()
+        self.calibration_ = model.calibration
         self.estimators_ = [
             GaussianMixture.from_model(replace(mixture, columns=self._columns), **self._inherited())
             for mixture in model.mixtures

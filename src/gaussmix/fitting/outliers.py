@@ -111,8 +111,8 @@ def tails_of(profile: DataProfile, kind: Kind, rows: Array, expected: float = 1e
     return kind.tail_limits(rows, profile.engine.n_columns, rate, profile.extent.any_blank)
 
 
-def isolated_rows(profile: DataProfile) -> Array:
-    """Sampled rows that some column parts from the rest by a gap wider than all the rest span."""
+def isolated_rows(profile: DataProfile, times: float = 1.0) -> Array:
+    """Sampled rows that some column parts from the rest by a gap so many times all their span."""
     columns, values = profile.sorted_columns, profile.rows[0]
     isolated = np.zeros(len(values), bool)
     counts = (
@@ -127,7 +127,7 @@ def isolated_rows(profile: DataProfile) -> Array:
         for sign in (1, -1):
             ordered = sign * columns[j, : counts[j]][::sign]
             tail = ordered[-few[j] - 1 :]
-            gaps = np.flatnonzero(np.diff(tail) > tail[:-1] - ordered[few[j]])
+            gaps = np.flatnonzero(np.diff(tail) > times * (tail[:-1] - ordered[few[j]]))
             if len(gaps):
                 isolated |= sign * values[:, j] > tail[gaps[0]]
     return if_few(profile, isolated)

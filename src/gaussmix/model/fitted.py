@@ -14,6 +14,7 @@ import numpy as np
 
 from gaussmix.model import distribution
 from gaussmix.model.arguments import find_columns, float_array
+from gaussmix.model.calibration import Calibration
 from gaussmix.model.components.gaussian.families import ALIASES
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.gaussian.variational import Priors, expected_log_weights, vagueness
@@ -307,6 +308,7 @@ class FittedClassifier(Model):
     classes: Array = field()
     priors: Array = field()
     mixtures: Sequence[FittedMixture] = field()
+    calibration: Calibration | None = None  # Without one, it is Bayes' rule and Gaussian tails.
 
     kind = "GaussianMixtureClassifier"
 

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, field
 
-from gaussmix.model import fitted, projection, statistics
+from gaussmix.model import calibration, fitted, projection, statistics
 from gaussmix.model.arguments import COVARIANCE_TYPE, check, float_array, one_of, proportions
 from gaussmix.model.components.gaussian import layouts, variational
 from gaussmix.model.components.gaussian.mixture import Mixture
@@ -191,6 +191,18 @@ class Axes(Record):
     residual_spread: NotNegative
 
 
+class Calibration(Record):
+    holds = calibration.Calibration
+    slope: Positive
+    power: Positive
+    remoteness: Array
+
+    def __post_init__(self) -> None:
+        steps = self.remoteness
+        is_rising = steps.ndim == 1 and len(steps) > 1 and (np.diff(steps) >= 0).all()
+        _require(is_rising and 0 < steps[0] <= steps[-1] < math.inf, "remoteness", "not rising")
+
+
 class Estimator(Record, tag_field="estimator"):
     """Its class has the name of the estimator, which is its tag in the file."""
 
@@ -337,6 +349,7 @@ class GaussianMixtureClassifier(Estimator, kw_only=True):
     class_dtype: str
     priors: Array
     mixtures: Annotated[list[GaussianMixture], Meta(min_length=1)]
+    calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -344,6 +357,7 @@ class GaussianMixtureClassifier(Estimator, kw_only=True):
         _require(len(self.classes) == count, "classes", "not as long as 'mixtures'")
         for code, mixture in enumerate(self.mixtures):
             _require_width(mixture, f"mixtures[{code}]", self.n_columns)
+            _require(mixture.n_rows or not self.calibration, f"mixtures[{code}].n_rows", "missing")
 
     @classmethod
     def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:

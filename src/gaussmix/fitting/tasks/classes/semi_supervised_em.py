@@ -17,15 +17,15 @@ from gaussmix.model.statistics import Array
 
 def run(
     starts: Sequence[RunStart], rows: "PartlyLabelled", priors: Array | None, stop: Stop
-) -> tuple[list[RunResult], Array, float]:
-    """From each class's moments: its result, the priors unless given, and the log-likelihood."""
+) -> tuple[list[RunResult], float]:
+    """From each class's moments: its result, and the log-likelihood."""
     m_steps, settings, mixtures, moments, *_ = zip(*starts, strict=True)
     classes = _Classes(mixtures, np.ones(len(starts)))
     start = RunStart(_m_step, (m_steps, settings, priors), classes, _Sums(moments, np.zeros(1)))  # type: ignore[arg-type]
     end: Any = loop.run([rows], [start], stop)[0]
     each = zip(end.settings[1], end.mixture.mixtures, end.moments.each, strict=True)
     fitted = rows.e_step(end.mixture).log_likelihood[0] if end.objective > -np.inf else -np.inf
-    return [RunResult(*own, *end[3:]) for own in each], end.mixture.priors, fitted
+    return [RunResult(*own, *end[3:]) for own in each], fitted
 
 
 class _Sums(NamedTuple):

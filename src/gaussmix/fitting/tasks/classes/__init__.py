@@ -1,0 +1,1 @@
+"""A mixture for each class. fit.py tells the story."""

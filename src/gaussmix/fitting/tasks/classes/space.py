@@ -1,0 +1,130 @@
+"""The coordinates in which the classes are compared, and the way back from them."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gaussmix.fitting.profile import DataProfile
+from gaussmix.fitting.starts.initialiser import Initialiser
+from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.components.low_rank.mixture import LowRankMixture
+from gaussmix.model.components.low_rank.sketch import probes
+from gaussmix.model.statistics import Array, Moments, Statistics
+
+_MOST_COLUMNS, _MOST_AXES = 100, 48
+_FILLINGS = 10
+
+
+class Shrinkage(NamedTuple):
+    """Friedman's (1989) two ways to steady a covariance."""
+
+    pooling: float  # pseudo-counts with the pooled covariance, for each dimension
+    ridge: float  # the weight of a diagonal matrix, against 1 for the covariance
+
+
+MILD = Shrinkage(1.6, 0.04)  # while EM places the components, and where the search sets out
+
+
+class Space(NamedTuple):
+    """Scaled columns; or, of a wide table, its principal axes and those between the classes."""
+
+    centre: Array
+    scale: Array
+    floors: Array  # of the scaled columns' variances
+    is_round: bool  # whether the ridge is the same in every direction
+    axes: Array | None = None  # (r, d), orthonormal
+    residual: float = 0.0  # the variance in each of the other directions
+
+    @classmethod
+    def of(cls, profile: DataProfile, rng: np.random.Generator) -> Self:
+        starts = Initialiser(profile, rng)
+        whitener, has_one_unit = starts.natural.whitener, starts.natural is starts.unscaled
+        scale = 1 / np.where(whitener > 0, whitener, whitener.max() or 1.0)
+        return cls(profile.columns.centre, scale, profile.floors / scale**2, has_one_unit)
+
+    def scaled(self, values: Array) -> Array:
+        """Axes need whole rows, so a wide table's blanks are filled from its principal ones."""
+        points = (values - self.centre) / self.scale
+        if len(self.scale) > _MOST_COLUMNS and (blank := np.isnan(points)).any():
+            points[blank] = 0.0
+            for _ in range(_FILLINGS):
+                axes = _principal_axes(points, np.ones(len(points)))
+                np.copyto(points, points @ axes.T @ axes, where=blank)
+        return points
+
+    def narrowed(self, scaled: Array, weights: Array, codes: Array) -> Self:
+        """With axes, if it is wide. Rows without weight play no part."""
+        if (d := len(self.scale)) <= _MOST_COLUMNS:
+            return self
+        sums = csr_array((weights, (codes, np.arange(len(codes))))) @ scaled
+        between = np.linalg.svd(sums, full_matrices=False)[2][:_MOST_AXES]
+        axes = np.linalg.qr(np.vstack([_principal_axes(scaled, weights), between]).T)[0].T
+        residual = np.average(_project(scaled, axes)[1], weights=weights) / (d - len(axes))
+        return self._replace(is_round=True, axes=axes, residual=residual)
+
+    def points(self, scaled: Array) -> tuple[Array, Array]:
+        """The rows' coordinates, and their squared distances from the axes."""
+        return (scaled, np.zeros(len(scaled))) if self.axes is None else _project(scaled, self.axes)
+
+    def estimate(self, moments: Moments, shrinkage: Shrinkage) -> tuple[Mixture, float]:
+        """The M-step. Also the least variance of any direction, which those off the axes have."""
+        (counts, means, scatters), (pooling, ridge) = moments, shrinkage
+        counts, d = counts + 1e-12, means.shape[1]
+        pooled = scatters.sum(axis=0) / counts.sum()
+        if pooling < np.inf:
+            covariances = (scatters + pooling * d * pooled) / (counts + pooling * d)[:, None, None]
+        else:
+            covariances = np.tile(pooled, (len(counts), 1, 1))
+        if self.is_round:
+            targets = np.maximum(pooled.trace() / d, self.floors.min())
+        else:
+            targets = np.maximum(pooled.diagonal(), self.floors)
+        covariances[:, np.arange(d), np.arange(d)] += (added := self.residual + ridge * targets)
+        covariances /= 1 + ridge
+        return Mixture.of(counts / counts.sum(), means, covariances), np.min(added) / (1 + ridge)
+
+    def lifted(self, mixture: Mixture, least: float, reg_covar: float = 0.0) -> Any:
+        """What `estimate` gave, as a mixture of the columns."""
+        (weights, means, covariances, *_), centre, scale, axes = (
+            mixture,
+            self.centre,
+            self.scale,
+            self.axes,
+        )
+        if axes is None:
+            covariances = covariances * np.outer(scale, scale) + reg_covar * np.eye(len(scale))
+            return Mixture.of(weights, centre + means * scale, covariances)
+        # Every axis keeps a trace of a loading, so that a pass measures the scatter along it.
+        roots = np.linalg.cholesky(covariances - 0.999 * least * np.eye(len(axes)))
+        residuals = 0.999 * least * scale**2 + reg_covar
+        axes = axes * scale
+        return LowRankMixture.of(weights, centre + means @ axes, roots.mT @ axes, residuals)
+
+    def moments(self, statistics: Statistics, lifted: Any) -> Moments:
+        """Of a pass over the columns."""
+        (counts, sums, squares, total), scale, axes = statistics, self.scale, self.axes
+        origins = self.points(self.scaled(lifted.means))[0]
+        if axes is None:
+            sums, squares = sums / scale, squares / np.outer(scale, scale)
+        else:  # The pass gave PS, for projections P that span the axes.
+            duals = (axes / scale).T
+            squares = np.linalg.solve(lifted.projections @ (axes * scale).T, squares[:, 1:] @ duals)
+            sums, squares = sums @ duals, (squares + squares.mT) / 2
+        return Statistics(counts, sums, squares, total).moments(origins)
+
+
+def _principal_axes(points: Array, weights: Array) -> Array:
+    """Half of the rows are left over, to show the residual."""
+    rank = max(1, min(_MOST_AXES, int(np.count_nonzero(weights)) // 2))
+    narrow, axes = points.astype(np.float32), probes(rank, points.shape[1])
+    for _ in range(2):  # of subspace iteration
+        along = (axes.astype(np.float32) @ narrow.T * weights).astype(np.float32)
+        axes = np.linalg.qr((along @ narrow).T.astype(float))[0].T
+    return axes
+
+
+def _project(points: Array, axes: Array) -> tuple[Array, Array]:
+    along = points @ axes.T
+    lengths, explained = (np.einsum("nd,nd->n", rows, rows) for rows in (points, along))
+    return along, (lengths - explained).clip(0)
