@@ -17,7 +17,7 @@ _GAP = 5.0  # times the span of the other rows: a typo or a code, and not a heav
 
 
 class Sample(NamedTuple):
-    """Distinct rows, by class. They weigh one on average."""
+    """Distinct rows, by class. The labelled ones' weights add up to their effective number."""
 
     values: Array
     weights: Array
@@ -37,7 +37,8 @@ class Sample(NamedTuple):
         values, weights, codes = map(np.concatenate, zip(*tables, strict=True))
         can_spare = (np.bincount(codes)[codes] > 1) & (codes < n_classes)
         folds = np.where(can_spare, np.arange(len(codes)) % N_FOLDS, -1)
-        return cls(values, weights / weights.mean(), codes, folds)
+        known = weights[codes < n_classes]
+        return cls(values, weights * known.sum() / (known @ known), codes, folds)
 
     @staticmethod
     def leaves_out(parts: Sequence[Engine]) -> bool:

@@ -86,18 +86,14 @@ class Space(NamedTuple):
 
     def lifted(self, mixture: Mixture, least: float, reg_covar: float = 0.0) -> Any:
         """What `estimate` gave, as a mixture of the columns."""
-        (weights, means, covariances, *_), centre, scale, axes = (
-            mixture,
-            self.centre,
-            self.scale,
-            self.axes,
-        )
+        (weights, means, covariances), (centre, scale), axes = mixture[:3], self[:2], self.axes
         if axes is None:
             covariances = covariances * np.outer(scale, scale) + reg_covar * np.eye(len(scale))
             return Mixture.of(weights, centre + means * scale, covariances)
         # Every axis keeps a trace of a loading, so that a pass measures the scatter along it.
-        roots = np.linalg.cholesky(covariances - 0.999 * least * np.eye(len(axes)))
-        residuals = 0.999 * least * scale**2 + reg_covar
+        least *= 0.999
+        roots = np.linalg.cholesky(covariances - least * np.eye(len(axes)))
+        residuals = least * scale**2 + reg_covar
         axes = axes * scale
         return LowRankMixture.of(weights, centre + means @ axes, roots.mT @ axes, residuals)
 

@@ -24,6 +24,8 @@ _DENSITY = 0.02  # the weight of a cell's log-density, which decides where the c
 
 
 class Trial:
+    """Judges by the rows that the folds hold out."""
+
     def __init__(self, estimates: Sequence[Estimate]) -> None:
         """The first is from the whole sample, and each of the others from a fold."""
         self.whole, *self.folds = self.estimates = estimates
@@ -42,7 +44,8 @@ class Trial:
         """Mainly the log loss of the held-out rows, with their odds roughly calibrated."""
         if shrinkage not in self._costs:
             scores, own = self._scores(shrinkage), (self._codes, np.arange(len(self._codes)))
-            odds = (log_odds(np, scores.astype(np.float32), s, USUAL_POWER) for s in _SLOPES)
+            narrow = scores.astype(np.float32)
+            odds = (log_odds(np, narrow, slope, USUAL_POWER) for slope in _SLOPES)
             loss = min(self._weights @ (np.log(np.exp(o).sum(axis=0)) - o[own]) for o in odds)
             density = self._weights @ scores[own] / self.whole.moments.means.shape[1]
             price = _PRICE * np.log2(len(self.whole.owners))
