@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from gaussmix.estimators.classifier import (
         GaussianMixtureClassifier as GaussianMixtureClassifier,
     )
+    from gaussmix.estimators.clustering import MixtureClustering as MixtureClustering
     from gaussmix.estimators.gaussian import GaussianMixture as GaussianMixture
     from gaussmix.estimators.loading import load as load
     from gaussmix.estimators.regressor import GaussianMixtureRegressor as GaussianMixtureRegressor
@@ -27,6 +28,7 @@ _HOMES = {
     "GaussianMixtureClassifier": "estimators.classifier",
     "GaussianMixtureRegressor": "estimators.regressor",
     "GaussianMixtureSearch": "estimators.search",
+    "MixtureClustering": "estimators.clustering",
     "SearchLimitWarning": "estimators.validation.checks",
     "TransformedMixture": "estimators.transformed",
     "bootstrap": "estimators.uncertainty",

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.compiler import Compiler
-from numba.extending import is_jitted as is_compiled  # noqa: F401
+from numba.extending import is_jitted as is_compiled
 from numba.extending import overload_method
 
 from gaussmix._numba.cache import Cache
@@ -92,6 +92,17 @@ class Specialised(numba.types.CompileResultWAP):
         self._numba_type_ = numba.types.FunctionType(self.signature())
 
 
+def apply(function: Any, *arguments: Any) -> Any:
+    """Call a function from Python, be it plain or `addressed`. Its types must never change."""
+    if not is_compiled(function):
+        return function(*arguments)
+    if function not in _callers:
+        typed = Specialised(function, *map(numba.typeof, arguments))
+        caller: Any = Specialised(_call, *map(numba.typeof, (typed, arguments)))
+        _callers[function] = functools.partial(caller, typed)
+    return _callers[function](arguments)
+
+
 class _Announced(Compiler):
     """Numba's own pipeline, which runs only for a function that is not in the cache."""
 
@@ -112,3 +123,11 @@ class _Disabled:
         raise RuntimeError("gaussmix cannot run without Numba's compiler: unset NUMBA_DISABLE_JIT.")
 
     __call__ = compile
+
+
+_callers: dict[Any, Callable[..., Any]] = {}
+
+
+@compiled_leaf
+def _call(function: Any, arguments: Any) -> Any:
+    return function(*arguments)

@@ -55,12 +55,56 @@ def gaussmix(
         bool, typer.Option("--version", help="Show the version.", callback=_print_version)
     ] = False,
 ) -> None:
-    """Find clusters in a table, or learn its classes, with Gaussian mixtures.
+    """Find a table's clusters, fit its density or learn its classes, with mixture models.
 
     \b
-    gaussmix fit data.csv --report report.html --model model.json
+    gaussmix cluster data.csv --report report.html --model model.json
     gaussmix predict model.json new.csv --out labelled.csv
     """
+
+
+@_command
+def cluster(
+    data: o.Data,
+    *,
+    k: Annotated[
+        int | None,
+        option(MODEL, "K", "How many clusters. Default: chosen.", "-k", callback=at_least(1)),
+    ] = None,
+    no_merge: Annotated[
+        bool,
+        option(MODEL, "", "One component a cluster: latent classes or profiles.", "--no-merge"),
+    ] = False,
+    covariance: Annotated[
+        str | None, option(MODEL, "TYPE", "One of fit's. Default: chosen.")
+    ] = None,
+    seed: o.Seed = 0,
+    device: o.Device = None,
+    scheduler: o.Scheduler = None,
+    label: o.Label = None,
+    selection: o.Selection,
+    weights_are: o.WeightsAre = "auto",
+    kinds: o.Kinds,
+    wanted: o.Outputs,
+    reading: o.Reading,
+) -> None:
+    """Find the clusters in a table: with categories, skew, zeros and blanks, and of any shape.
+
+    \b
+    gaussmix cluster customers.csv --assign segments.csv --report report.html
+    gaussmix cluster survey.xlsx -k 3 --no-merge --categorical region,grade
+    """
+    from gaussmix.cli.clustering import cluster
+
+    modelling = o.Modelling(
+        None if k is None else str(k),
+        covariance,
+        weights_are=weights_are,
+        seed=seed,
+        device=device,
+        scheduler=scheduler,
+    )
+    cluster(data, reading, selection, kinds, label, modelling, wanted, merge=not no_merge)
 
 
 @_command
@@ -73,25 +117,23 @@ def fit(
     ] = "bic",
     method: Annotated[
         Literal["em", "dp"],
-        option(MODEL, None, "dp, a Dirichlet process, uses up to K clusters (10)."),
+        option(MODEL, None, "dp, a Dirichlet process, uses up to K components (10)."),
     ] = "em",
     bootstrap: Annotated[
         int | None,
         option(
             MODEL,
             "N",
-            "Intervals, and a test of one more cluster, from N resamples.",
+            "Intervals, and a test of one more component, from N resamples.",
             callback=at_least(2),
         ),
     ] = None,
-    label: Annotated[
-        str | None, option(ROWS, "COL", "Known classes: not fitted, but compared with.")
-    ] = None,
+    label: o.Label = None,
     selection: o.Selection,
     wanted: o.Outputs,
     reading: o.Reading,
 ) -> None:
-    """Find the clusters in a table.
+    """Fit a mixture of Gaussian components to a table's numbers. To find groups, see cluster.
 
     \b
     gaussmix fit people.csv -k 2 --label Sex

@@ -1,4 +1,4 @@
-"""`gaussmix fit`."""
+"""`gaussmix cluster` and `gaussmix fit`."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 import gaussmix
 from gaussmix.cli import models, outputs, results
 from gaussmix.cli.dataset import Dataset, read_training
-from gaussmix.cli.options import STANDARD, Modelling, Outputs, Reading, Selection
+from gaussmix.cli.options import STANDARD, Kinds, Modelling, Outputs, Reading, Selection
 from gaussmix.cli.results import Confusion, Section
 from gaussmix.cli.source import open_source
 from gaussmix.cli.stores import Block
@@ -15,11 +15,41 @@ from gaussmix.cli.terminal import note, verbosity
 from gaussmix.cli.workers import connected
 from gaussmix.engines import queries
 from gaussmix.estimators.uncertainty import TooFewRows
+from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.components.kinds import LOW_RANK, layouts_of
 from gaussmix.model.criteria import Criteria
 from gaussmix.model.fitted import Model
 from gaussmix.model.summary import summarise
+
+_POINTER = "One group of rows may take several components. To find groups, use gaussmix cluster."
+
+
+def cluster(
+    data: str,
+    reading: Reading,
+    selection: Selection,
+    kinds: Kinds,
+    label: str | None,
+    modelling: Modelling,
+    wanted: Outputs,
+    merge: bool,
+) -> None:
+    outputs.check(wanted.paths, [data])
+    estimator = models.clustering(modelling, merge)
+    with connected(modelling.scheduler, [data]) as client:
+        train = read_training(open_source(data, reading, client), selection, label, kinds=kinds)
+        if label is not None:
+            train.check_labels()
+        train, test = train.split(selection.holdout, modelling.seed)
+        model = models.fitted(estimator, modelling, train, selection.holdout).model_
+
+        sections = [results.data_used(train, test), _clusters(model)]
+        sections += [*_scores(estimator, train, test), results.outliers(model, train, test)]
+        if label is not None:
+            sections += _against_labels(model, train, test)
+        results.emit(sections, wanted.json, err=wanted.assign == STANDARD)
+        outputs.write_all(wanted, model, train, test, modelling.seed)
 
 
 def fit(
@@ -45,17 +75,31 @@ def fit(
         estimator = models.fitted(estimator, modelling, train, selection.holdout)
         model = estimator.model_
 
-        sections = [results.data_used(train, test), _clusters(model, train, wanted.json)]
+        sections = [results.data_used(train, test), _components(model, train, wanted.json)]
         sections += [*_scores(estimator, train, test), results.outliers(model, train, test)]
         if label is not None:
             sections += _against_labels(model, train, test)
         if uncertainty := _resample(estimator, train, n_replicates) if n_replicates else {}:
             sections.append(_uncertainty(**uncertainty))
+        if model.ranking and model.n_groups > 1:
+            sections.append(Section(_POINTER, {}))
         results.emit(sections, wanted.json, err=wanted.assign == STANDARD)
         outputs.write_all(wanted, model, train, test, modelling.seed, **uncertainty)
 
 
-def _clusters(model: Model, train: Dataset, as_json: bool) -> Section:
+def _clusters(model: FittedClustering) -> Section:
+    fields = {
+        "n_clusters": model.n_clusters,
+        "weights": model.weights,
+        "column_kinds": model.column_kinds,
+        "n_components": model.numbers.n_components,
+        "covariance_type": model.numbers.covariance_type,
+        "cluster_of_component": model.cluster_of,
+    }
+    return Section(summarise(model), fields)
+
+
+def _components(model: Model, train: Dataset, as_json: bool) -> Section:
     (mixture,) = model.mixtures
     fields: dict[str, Any] = {
         "n_components": mixture.n_components,
@@ -82,18 +126,18 @@ def _clusters_in_use(model: Model, block: Block) -> list[int]:
 
 
 def _scores(estimator: Any, train: Dataset, test: Dataset | None) -> list[Section]:
-    (mixture,) = estimator.model_.mixtures
-    seen = estimator.score(train.store.X, sample_weight=train.store.weights)
+    (mixture,) = (model := estimator.model_).mixtures
+    seen = models.score(estimator, train)
     log_likelihood = seen * mixture.n_rows
     text = f"Log-likelihood {log_likelihood:,.2f}"
     fields = {"log_likelihood": log_likelihood, "aic": None, "bic": None}
     if not mixture.posterior:  # A variational fit has no count of parameters.
-        criteria = Criteria(log_likelihood, mixture.n_rows, mixture.n_parameters)
+        criteria = Criteria(log_likelihood, mixture.n_rows, model.n_parameters)
         fields |= {"aic": criteria.aic, "bic": criteria.bic}
         text += f"   AIC {criteria.aic:,.2f}   BIC {criteria.bic:,.2f}"
     if test is None:
         return [Section(text, fields)]
-    unseen = estimator.score(test.store.X, sample_weight=test.store.weights)
+    unseen = models.score(estimator, test)
     held_out = Section(
         f"Log-density per row: train {seen:,.3f}, test {unseen:,.3f}",
         {"n_rows": test.n_rows, "train_log_density": seen, "test_log_density": unseen},

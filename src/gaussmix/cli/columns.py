@@ -9,6 +9,8 @@ from gaussmix.cli.terminal import counted, listed, note
 from gaussmix.engines.base import LARGEST_VALUE
 from gaussmix.io import Table, TableError
 from gaussmix.io._table import folded
+from gaussmix.io._variables import coded, find_variables
+from gaussmix.model.fitted import Words
 from gaussmix.model.statistics import Array
 
 
@@ -22,15 +24,27 @@ def cells(table: Table, columns: Iterable[str] | None, exclude: Sequence[str] = 
     """As `Table.features`."""
     numbers, left_out = table.numbers(columns, exclude)
     values = numbers.to_numpy(writable=True)
+    return Cells(_moderate(values, table, numbers.columns), numbers.columns, left_out)
+
+
+def cells_for(table: Table, names: list[str], words: Words | None) -> tuple[Array, Words]:
+    """Those of a model's columns, and its words followed by any new ones."""
+    if words is None:
+        return cells(table, names).values, {}
+    values, longer = coded(table, names, words)
+    return _moderate(values, table, names), longer
+
+
+def _moderate(values: Array, table: Table, names: list[str]) -> Array:
     # The library would refuse such a cell too, but cannot say on which line it is.
     if (huge := np.abs(values) > LARGEST_VALUE).any():
         row, column = np.argwhere(huge)[0]
-        name = numbers.columns[column]
+        name = names[column]
         raise TableError(
             f"{table.locate(row, name)}: {table.spelled(name)[row]!r} is too large; "
             f"values must lie within ±{LARGEST_VALUE:g}"
         )
-    return Cells(values, numbers.columns, left_out)
+    return values
 
 
 def is_empty(values: Array) -> Any:
@@ -38,7 +52,11 @@ def is_empty(values: Array) -> Any:
 
 
 def matching(
-    table: Table, names: Sequence[str] | None, count: int, chosen: list[str] | None = None
+    table: Table,
+    names: Sequence[str] | None,
+    count: int,
+    chosen: list[str] | None = None,
+    takes_text: bool = False,
 ) -> list[str]:
     """The columns here for a model's `count`: by name if both have names, and else by position."""
     if chosen:
@@ -46,7 +64,7 @@ def matching(
     elif names is not None and (table.has_header or set(names) <= set(table.columns)):
         found = table.find_all(names, by_place=False)
     else:
-        found = table.numbers()[0].columns
+        found = find_variables(table).names if takes_text else table.numbers()[0].columns
         if names is not None and len(found) == count:
             note(f"{table.name} has no header: taking its columns as {listed(names)}.")
     if len(found) != count:

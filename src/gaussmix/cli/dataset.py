@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gaussmix.cli import columns
-from gaussmix.cli.options import Selection
+from gaussmix.cli.options import Kinds, Selection
 from gaussmix.cli.source import Places, Source, remarks_on
 from gaussmix.cli.stores import Block, Stage, store_for
 from gaussmix.cli.terminal import counted, listed
@@ -19,6 +19,9 @@ from gaussmix.cli.workers import Result, mapped
 from gaussmix.io import Table, TableError
 from gaussmix.io._parts import Part
 from gaussmix.io._table import folded
+from gaussmix.io._variables import distinct_words, find_variables
+from gaussmix.model.encoding import CATEGORY, INFLATED, NUMBER, SKEWED
+from gaussmix.model.fitted import Words
 
 NO_LABEL = ""
 _LACKS: dict[str, Callable[[Block], Any]] = {  # why a row may be left out
@@ -27,6 +30,7 @@ _LACKS: dict[str, Callable[[Block], Any]] = {  # why a row may be left out
     "no label": lambda block: block.labels == NO_LABEL,
 }
 UNINFORMATIVE, UNLABELLED = ("no values", "a weight of 0"), ("no label",)
+_KINDS = CATEGORY, NUMBER, SKEWED, INFLATED  # as in `Kinds`
 _MOST_LABELS = 100_000
 _SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 2**22
 _RUN = 2**14  # rows drawn from at a time, so that a draw needs little memory
@@ -49,6 +53,14 @@ class Tally:
             self.left_out[lack] += places
 
 
+class Variables(NamedTuple):
+    """What the columns hold, for a model that takes more than plain numbers."""
+
+    kinds: dict[int, str]  # those that were asked for
+    words: Words
+    left_out: dict[str, str]
+
+
 class _Roles(NamedTuple):
     """How each part is read."""
 
@@ -60,6 +72,8 @@ class _Roles(NamedTuple):
 
 class Dataset:
     """Rows in a store. An estimator takes them as one table; all else goes block by block."""
+
+    variables: Variables | None = None
 
     def __init__(self, source: Source, label: str | None, stage: Stage[Tally], *items: Any) -> None:
         self.source, self.label, self.store, self.total = source, label, store_for(source), Tally()
@@ -140,34 +154,76 @@ class Dataset:
             plans.append({name: _Draw(streams[name], totals[name], before[name]) for name in drawn})
             before.update(strata)
         stage = partial(_take_drawn, share, side)
-        return Dataset(self.source, self.label, stage, self.store.blocks(), plans)
+        rows = Dataset(self.source, self.label, stage, self.store.blocks(), plans)
+        rows.variables = self.variables
+        return rows
 
 
 def read_training(
-    source: Source, selection: Selection, label: str | None, lacks: Sequence[str] = UNINFORMATIVE
+    source: Source,
+    selection: Selection,
+    label: str | None,
+    lacks: Sequence[str] = UNINFORMATIVE,
+    kinds: Kinds | None = None,
 ) -> Dataset:
-    """The rows that have something to teach a model, in the columns that were asked for."""
+    """The rows that have something to teach a model, in the columns that were asked for.
+
+    Without `kinds`, the model takes nothing but plain numbers.
+    """
     first, special = source.first, [name for name in (label, selection.weights) if name is not None]
-    values, names, left_out = columns.cells(
-        first,
-        columns.split_names(first, selection.columns) if selection.columns else None,
-        special + columns.split_names(first, selection.exclude),
-    )
+    chosen = columns.split_names(first, selection.columns) if selection.columns else None
+    excluded, variables = special + columns.split_names(first, selection.exclude), None
+    if kinds is None:
+        values, names, left_out = columns.cells(first, chosen, excluded)
+    else:
+        names, variables = _variables(source, chosen, excluded, kinds)
+        left_out = dict(variables.left_out)
     if left_out:
         source.remark(f"left out {listed([f'{name} ({why})' for name, why in left_out.items()])}")
     is_float32 = all(part.float32_columns.issuperset(names) for part in source.parts)
-    features = partial(_features, names, names, np.float32 if is_float32 else np.float64)
-    if source.is_whole:  # It has been parsed already.
+    words = variables and variables.words
+    features = partial(_features, names, names, words, np.float32 if is_float32 else np.float64)
+    if source.is_whole and kinds is None:  # It has been parsed already.
         features = partial(_frame, values, names)
-    return _read(source, _Roles(features, label, selection.weights, lacks))
+    rows = _read(source, _Roles(features, label, selection.weights, lacks))
+    rows.variables = variables
+    return rows
 
 
 def read_like(source: Source, train: Dataset, label: str | None) -> Dataset:
     """Every row, in the columns of the training rows."""
-    found = columns.matching(source.first, train.columns, len(train.columns))
-    return _read(
-        source, _Roles(partial(_features, found, train.columns, np.float64), label, None, ())
+    words = train.variables and train.variables.words
+    found = columns.matching(
+        source.first, train.columns, len(train.columns), None, words is not None
     )
+    features = partial(_features, found, train.columns, words, np.float64)
+    return _read(source, _Roles(features, label, None, ()))
+
+
+def _variables(
+    source: Source, chosen: list[str] | None, excluded: list[str], kinds: Kinds
+) -> tuple[list[str], Variables]:
+    first, asked = source.first, dict[str, str]()
+    are_all_plain = kinds.numeric == ["*"]
+    for kind, given in zip(
+        _KINDS, kinds._replace(numeric=None) if are_all_plain else kinds, strict=True
+    ):
+        for name in first.find_all(columns.split_names(first, given)):
+            if asked.setdefault(name, kind) != kind:
+                raise ValueError(f"the column {name!r} cannot be both {asked[name]} and {kind}")
+    names, words, left_out = find_variables(first, chosen, excluded, asked)
+    if unused := [name for name in asked if name not in names]:
+        raise ValueError(f"the column {unused[0]!r} is given a model, but is not among those used")
+    if words and len(source.parts) > 1:
+        texts = [names[j] for j in words]
+        found = zip(*mapped(source.client, partial(_words, texts), source.parts), strict=True)
+        words = {j: sorted(set().union(*each)) for j, each in zip(words, found, strict=True)}
+    asked = dict.fromkeys(names if are_all_plain else (), NUMBER) | asked
+    return names, Variables({names.index(n): kind for n, kind in asked.items()}, words, left_out)
+
+
+def _words(names: list[str], part: Part) -> list[set[str]]:
+    return distinct_words(part.read(), names)
 
 
 def _read(source: Source, roles: _Roles) -> Dataset:
@@ -184,8 +240,10 @@ def _read(source: Source, roles: _Roles) -> Dataset:
     return rows
 
 
-def _features(found: list[str], names: list[str], dtype: type, table: Table) -> pd.DataFrame:
-    return _frame(columns.cells(table, found).values.astype(dtype, copy=False), names, table)
+def _features(
+    found: list[str], names: list[str], words: Any, dtype: type, table: Table
+) -> pd.DataFrame:
+    return _frame(columns.cells_for(table, found, words)[0].astype(dtype, copy=False), names, table)
 
 
 def _frame(values: Any, names: list[str], table: Table) -> pd.DataFrame:

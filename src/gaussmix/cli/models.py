@@ -6,11 +6,26 @@ import gaussmix
 from gaussmix.cli.dataset import Dataset
 from gaussmix.cli.options import Modelling
 from gaussmix.cli.terminal import counted, verbosity
+from gaussmix.engines import queries
+from gaussmix.estimators.validation.inputs import open_engine
+from gaussmix.estimators.validation.tables import Coded
 from gaussmix.model.components.gaussian.families import ALIASES, NAMES
 from gaussmix.model.components.kinds import LOW_RANK
 
 ALL = ["all"]
 _MOST_DP_CLUSTERS = 10
+
+
+def clustering(options: Modelling, merge: bool) -> Any:
+    kind, *others = _covariance_types(options) if options.covariance else ALL
+    if others:
+        raise ValueError("cluster takes one --covariance")
+    return gaussmix.MixtureClustering(
+        next(iter(options.sizes), None),
+        merge=merge,
+        covariance_type="auto" if [kind] == ALL else kind,
+        **_shared(options),
+    )
 
 
 def clusterer(options: Modelling, method: str, criterion: str) -> Any:
@@ -59,9 +74,18 @@ def fitted(
     if options.scale or options.pca:
         estimator = gaussmix.TransformedMixture(estimator, scale=options.scale, pca=options.pca)
     try:
+        if rows.variables:
+            coded = Coded(rows.store.X, *rows.variables)
+            return estimator.fit_coded(coded, labels, rows.store.weights)
         return estimator.fit(rows.store.X, labels, sample_weight=rows.store.weights)
     except ValueError as error:
         raise ValueError(f"cannot fit {name}{after}: {error}") from error
+
+
+def score(estimator: Any, rows: Dataset) -> float:
+    """The store's text is coded already."""
+    engine = open_engine(estimator, rows.store.X, rows.store.weights, reset=False)
+    return queries.score(estimator.model_, engine)
 
 
 def _noise(options: Modelling) -> Any:

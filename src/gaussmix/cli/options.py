@@ -49,6 +49,11 @@ Device = Annotated[Literal["cpu", "cuda"] | None, option(MODEL, None, "cuda comp
 Scheduler = Annotated[
     str | None, option(MODEL, "ADDRESS", "Work on this Dask cluster, which must see the files.")
 ]
+WeightsAre = Annotated[
+    Literal["auto", "counts", "relative"],
+    option(ROWS, None, "How to read --weights. auto takes whole numbers for counts."),
+]
+Label = Annotated[str | None, option(ROWS, "COL", "Known classes: not fitted, but compared with.")]
 Out = Annotated[
     str, option(OUTPUT, "FILE", ".csv, .tsv, .csv.gz, .parquet or .xlsx; - is standard output.")
 ]
@@ -93,6 +98,22 @@ class Selection(NamedTuple):
     ] = None
 
 
+class Kinds(NamedTuple):
+    """Columns whose models are not left to be chosen."""
+
+    categorical: Annotated[
+        list[str] | None, option(ROWS, "A,B", "Columns to model as categories.")
+    ] = None
+    numeric: Annotated[
+        list[str] | None, option(ROWS, "A,B", "Columns to model as plain numbers; * for all.")
+    ] = None
+    skewed: Annotated[list[str] | None, option(ROWS, "A,B", "Columns to transform.")] = None
+    inflated: Annotated[
+        list[str] | None,
+        option(ROWS, "A,B", "Columns whose commonest value has a probability of its own."),
+    ] = None
+
+
 class Modelling(NamedTuple):
     k: Annotated[
         str | None,
@@ -116,10 +137,7 @@ class Modelling(NamedTuple):
             callback=at_least(1),
         ),
     ] = None
-    weights_are: Annotated[
-        Literal["auto", "counts", "relative"],
-        option(ROWS, None, "How to read --weights. auto takes whole numbers for counts."),
-    ] = "auto"
+    weights_are: WeightsAre = "auto"
     no_noise: Annotated[
         bool, option(MODEL, "", "Never add a background component for far rows.", "--no-noise")
     ] = False
@@ -164,4 +182,4 @@ class Outputs(NamedTuple):
         return self._asdict() | {"json": STANDARD if self.json else None}
 
 
-GROUPS = (Reading, Selection, Modelling, Outputs)
+GROUPS = (Reading, Selection, Kinds, Modelling, Outputs)

@@ -150,7 +150,7 @@ def _piece(
         return None
     if odd := sorted(set(table.columns) ^ set(order)):
         raise TableError(f"{part.name} and the first file differ in the columns {listed(odd)}")
-    X = columns.cells(table, found).values
+    X, words = columns.cells_for(table, found, model.words)
     added = _row_results(model, X)
     cells, renamed = with_added(path, added, table)
     if table.columns != order:
@@ -159,7 +159,8 @@ def _piece(
         np.sum(added.get("outlier", 0)),
         Places.of(number, columns.is_empty(X), table.line),
     )
-    return cells, _Piece(len(X), int(flagged), empty, renamed, remarks_on(table))
+    unseen = [(text, table.name) for text in model.unseen(X, words)]
+    return cells, _Piece(len(X), int(flagged), empty, renamed, remarks_on(table) + unseen)
 
 
 def _row_results(model: Model, X: Any) -> dict[str, Any]:

@@ -27,7 +27,9 @@ def predict(
     model = persistence.read(path).with_options(device=device)
     with connected(scheduler, [data]) as client:
         source = open_source(data, reading, client)
-        found = columns.matching(source.first, model.columns, model.n_columns, chosen)
+        found = columns.matching(
+            source.first, model.columns, model.n_columns, chosen, model.words is not None
+        )
         outputs.write_results(out, model, source, found)
 
 
@@ -36,7 +38,10 @@ def sample(path: str, count: int, out: str, seed: int) -> None:
     model = persistence.read(path)
     rows, groups = queries.sample(model, count, np.random.default_rng(seed))
     names, title = [*model.names, *model.targets], "class" if model.is_classifier else "cluster"
-    write_table(out, dict(zip(names, rows.T, strict=True)) | {unused_name(title, names): groups})
+    cells = dict(zip(names, rows.T, strict=True))
+    for j, words in (model.words or {}).items():
+        cells[names[j]] = np.array([*words, ""])[np.nan_to_num(rows[:, j], nan=-1).astype(int)]
+    write_table(out, cells | {unused_name(title, names): groups})
     outputs.wrote(out, counted(count, "row"))
 
 

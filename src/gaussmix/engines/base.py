@@ -144,6 +144,12 @@ class Engine(EStep):
         """`convert(usable_rows())` as input for an estimator, no more in memory than the rows."""
         return convert(self.usable_rows())
 
+    def through(self, convert: Callable[[Array], Array]) -> "Engine":
+        """An engine for `converted` rows, with the same weights."""
+        has_weights = self.weights is not None and len(self.weights)
+        weights = self.on_host(self.weights) if has_weights else None
+        return self.holding(self.converted(convert), weights)
+
     @abstractmethod
     def weighted_sum(self, work: Callable[[Array], Array]) -> float:
         """Of one number per row, which `work` makes of `usable_rows()`."""

@@ -100,11 +100,11 @@ class PlainPass:
 
     def _batches(self, rows: Any) -> Iterator[tuple[Any, int, Conditioned]]:
         """Rows with equally many observed cells: their positions, that number, and the rest."""
-        xp, (n, d) = self.xp, rows.shape
-        for block in self._slices(n, d):
+        xp, d = self.xp, self.mixture.means.shape[1]  # Any further columns are categories.
+        for block in self._slices(*rows.shape):
             values = self._float64(rows[block])
             check_cells(xp, values, block.start)
-            n_missing = xp.isnan(values).sum(axis=1)
+            n_missing = xp.isnan(values[:, :d]).sum(axis=1)
             for m in xp.unique(n_missing).tolist():
                 (alike,) = xp.where(n_missing == m)
                 for batch in self._slices(len(alike), self.mixture.cells_per_row(m)):

@@ -16,6 +16,7 @@ from gaussmix.engines.cpu.mapped import host_engine
 from gaussmix.engines.cuda import cuda_engine, on_host
 from gaussmix.model.arguments import FRACTION, check
 from gaussmix.model.calibration import log_odds
+from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.criteria import Criteria
 from gaussmix.model.fitted import (
@@ -27,6 +28,8 @@ from gaussmix.model.fitted import (
 )
 from gaussmix.model.statistics import Array
 from gaussmix.model.tails import THICKEST_HAZE, solid_clusters
+
+_CELLS_AT_ONCE = 2**20
 
 
 def engine_for(model: Model, values: Any) -> Engine:
@@ -47,6 +50,8 @@ def ask(query: Callable[..., Any], model: Model, values: Any, **options: Any) ->
 def predict(model: Model, rows: Engine) -> Any:
     """Each row's most probable component or class."""
     match model:
+        case FittedClustering():
+            return rows.by_blocks(lambda block: predict_proba(model, block).argmax(axis=1))
         case FittedTransform():
             return _after_map(predict, model, rows)
         case FittedClassifier(classes=names):
@@ -58,6 +63,8 @@ def predict(model: Model, rows: Engine) -> Any:
 
 def predict_proba(model: Model, rows: Engine) -> Any:
     match model:
+        case FittedClustering():
+            return _by_runs(functools.partial(_cluster_shares, model), rows)
         case FittedTransform():
             return _after_map(predict_proba, model, rows)
         case FittedClassifier():
@@ -71,6 +78,8 @@ def confidence(model: Model, rows: Engine) -> Any:
     """The probability of what `predict` says. Unlike `predict_proba`, it allows for the noise."""
     if isinstance(model, FittedTransform):
         return _after_map(confidence, model, rows)
+    if isinstance(model, FittedClustering):
+        return rows.by_blocks(lambda block: predict_proba(model, block).max(axis=1))
     if model.is_classifier or (mixture := model.mixtures[0]).noise is None:
         return rows.namespace.amax(predict_proba(model, rows), 1)
     return rows.namespace.amax(rows.evaluate(mixture.density, Output.RESPONSIBILITIES)[:, :-1], 1)
@@ -83,8 +92,8 @@ def predict_log_proba(model: FittedClassifier, rows: Engine) -> Any:
 def score_samples(model: Model, rows: Engine) -> Any:
     """The log-density of each row's observed cells."""
     match model:
-        case FittedTransform():
-            return rows.by_blocks(lambda block: _log_densities(model, block.usable_rows()))
+        case FittedTransform() | FittedClustering():
+            return _by_runs(functools.partial(_log_densities, model), rows)
         case FittedClassifier():
             densities = [mixture.density for mixture in model.mixtures]
             return rows.by_blocks(
@@ -102,6 +111,8 @@ def score(model: Model, rows: Engine) -> float:
 def is_outlier(model: Model, rows: Engine, rate: float = 0.001) -> Any:
     """Which rows lie beyond the tail of every component, or far from the principal axes."""
     check("is_outlier", "rate", rate, FRACTION)
+    if isinstance(model, FittedClustering):
+        return _by_runs(functools.partial(_has_odd_numbers, model, rate), rows)
     if isinstance(model, FittedTransform):
 
         def flags(values: Array) -> Array:
@@ -117,7 +128,9 @@ def is_outlier(model: Model, rows: Engine, rate: float = 0.001) -> Any:
     return functools.reduce(operator.and_, beyond)
 
 
-def impute(model: FittedMixture, rows: Engine) -> Any:
+def impute(model: FittedMixture | FittedClustering, rows: Engine) -> Any:
+    if isinstance(model, FittedClustering):
+        return _by_runs(functools.partial(_filled, model), rows)
     return rows.evaluate(model.components, Output.COMPLETED)
 
 
@@ -138,7 +151,7 @@ def criteria(model: Model, rows: Any, classified: bool = False) -> Criteria:
     """
     (mixture,) = model.mixtures
     if not classified:
-        return Criteria(*_log_likelihood(model, rows), mixture.n_parameters)
+        return Criteria(*_log_likelihood(model, rows), model.n_parameters)
     if isinstance(model, FittedTransform):
         total, weight = _log_likelihood(model, rows)
         hard = total + rows.weighted_sum(lambda X: _log_confidence(mixture, _mapped(model, X)))
@@ -152,6 +165,8 @@ def sample(
 ) -> tuple[Array, Array]:
     """Independent rows, and each one's class or component. The noise is component -1."""
     match model:
+        case FittedClustering():
+            return _sample_table(model, size, rng)
         case FittedTransform():
             points, labels = sample(model.inner, size, rng, component)
             return model.projection.back_with_residuals(points, rng), labels
@@ -228,17 +243,68 @@ def _mapped(model: FittedTransform, values: Array) -> Engine:
     return engine_for(model.inner, model.projection.forward(values))
 
 
-def _log_densities(model: FittedTransform, values: Array) -> Array:
+def _log_densities(model: FittedTransform | FittedClustering, values: Array) -> Array:
+    if isinstance(model, FittedClustering):
+        encoded = _encoded(model, values).evaluate(model.density, Output.LOG_DENSITY)
+        return encoded + model.encoding.log_jacobians(values)
     inner = score_samples(model.inner, _mapped(model, values))
     return inner + model.projection.log_density_shift(values)
 
 
 def _log_likelihood(model: Model, rows: Any) -> tuple[float, float]:
     """The weighted sum of the rows' log-densities, and the sum of their weights."""
-    if isinstance(model, FittedTransform):
+    if isinstance(model, FittedTransform | FittedClustering):
         return rows.weighted_sum(functools.partial(_log_densities, model)), rows.extent.total_weight
     return rows.log_likelihood(model.mixtures[0].density)
 
 
 def _log_confidence(mixture: FittedMixture, rows: Engine) -> Array:
     return np.log(rows.evaluate(mixture.density, Output.RESPONSIBILITIES).max(axis=1))
+
+
+def _by_runs(work: Callable[[Array], Array], rows: Engine) -> Any:
+    """`work` on so few rows at a time that its arrays stay small."""
+
+    def in_block(block: Engine) -> Array:
+        values = block.usable_rows()
+        runs = np.array_split(values, min(len(values), 1 + values.size // _CELLS_AT_ONCE))
+        return np.concatenate(list(map(work, runs)))
+
+    return rows.by_blocks(in_block)
+
+
+def _encoded(model: FittedClustering, values: Array, n_columns: int | None = None) -> Engine:
+    encoded = model.encoding.forward(values)[:, :n_columns]
+    return host_engine(encoded, None, model.options.get("n_jobs"))
+
+
+def _cluster_shares(model: FittedClustering, values: Array) -> Array:
+    return _encoded(model, values).evaluate(model.density, Output.RESPONSIBILITIES) @ model.members
+
+
+def _has_odd_numbers(model: FittedClustering, rate: float, values: Array) -> Array:
+    if not (d := model.numbers.n_columns):
+        return np.zeros(len(values), bool)
+    return _beyond_tails(model.numbers, _encoded(model, values, d), rate)
+
+
+def _filled(model: FittedClustering, values: Array) -> Array:
+    """A number gets its mean on the encoded scale, and a category its likeliest level."""
+    rows, density = _encoded(model, values), model.density
+    completed = rows.evaluate(density, Output.COMPLETED)
+    if model.encoding.n_levels:
+        chances = rows.evaluate(density, Output.RESPONSIBILITIES) @ model.chances
+        for j, span in enumerate(density.spans, model.numbers.n_columns):
+            completed[:, j] = chances[:, span].argmax(axis=1)
+    return np.where(np.isnan(values), model.encoding.back(completed), values)
+
+
+def _sample_table(
+    model: FittedClustering, size: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    numbers, owners = sample(model.numbers, size, rng)
+    codes = [
+        (rng.random((size, 1)) > model.chances_in(j).cumsum(axis=1)[owners, :-1]).sum(axis=1)
+        for j in model.encoding.n_levels
+    ]
+    return model.encoding.back(np.column_stack([numbers, *codes])), model.cluster_of[owners]

@@ -4,11 +4,12 @@ from typing import Any
 
 from gaussmix import persistence
 from gaussmix._files import StrPath
+from gaussmix.estimators.clustering import MixtureClustering
 from gaussmix.estimators.regressor import GaussianMixtureRegressor
 from gaussmix.estimators.transformed import INNER_KINDS, TransformedMixture
 
 _KINDS: dict[str, Any] = INNER_KINDS | {
-    cls.__name__: cls for cls in (GaussianMixtureRegressor, TransformedMixture)
+    cls.__name__: cls for cls in (GaussianMixtureRegressor, MixtureClustering, TransformedMixture)
 }
 
 

@@ -17,8 +17,12 @@ _COUNTER_NAMES = re.compile(
 _FEWEST_ROWS_TO_TELL = 20
 
 
+def is_named_as_identifier(name: str) -> bool:
+    return not _ID_WORDS.isdisjoint(_words(name)[-1:])
+
+
 def is_identifier(name: str, values: pl.Series, leads_headless_table: bool) -> bool:
-    words = re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = _words(name)
     numbered = bool(words) and words[-1] in _NUMBER_WORDS
     named_id = not _ID_WORDS.isdisjoint(words[-1 - numbered :])
     hinted = numbered or not _ID_WORDS.isdisjoint(words)
@@ -40,3 +44,7 @@ def is_identifier(name: str, values: pl.Series, leads_headless_table: bool) -> b
         return shuffled_count and len(values) >= _FEWEST_ROWS_TO_TELL
     made_by_pandas = words[-1].isdigit()
     return made_by_pandas or shuffled_count or (steps > 0).all()
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())

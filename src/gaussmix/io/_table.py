@@ -154,11 +154,11 @@ class Table:
         """`features` as a polars frame, with null for blanks."""
         excluded = set(self.find_all(exclude))
         names = self.columns if columns is None else self.find_all(columns)
-        readings = {name: self._read(name) for name in names if name not in excluded}
+        readings = {name: self.reading(name) for name in names if name not in excluded}
         left_out = {
             name: reason
             for name, reading in readings.items()
-            if columns is None and (reason := self._reason_to_leave_out(name, reading))
+            if columns is None and (reason := self.reason_to_leave_out(name, reading))
         }
         chosen = {name: reading for name, reading in readings.items() if name not in left_out}
         if not chosen:
@@ -184,7 +184,7 @@ class Table:
         ends = {"first": self.columns[:1], "last": self.columns[-1:]} if by_place else {}
         return [name for name in self.columns if folded(name) == wanted] or ends.get(wanted, [])
 
-    def _read(self, name: str) -> Reading:
+    def reading(self, name: str) -> Reading:
         cells = self._by_name[name]
         mark, other_mark = (",", ".") if self.decimal == "," else (".", ",")
         reading = Reading.of(cells, mark)
@@ -208,7 +208,7 @@ class Table:
             )
         return reading
 
-    def _reason_to_leave_out(self, name: str, reading: Reading) -> str | None:
+    def reason_to_leave_out(self, name: str, reading: Reading) -> str | None:
         values, strays = reading
         if values.count() < max(len(strays), 1):
             return (

@@ -21,13 +21,16 @@ from gaussmix.model.components.gaussian.variational import Priors, expected_log_
 from gaussmix.model.components.kinds import LOW_RANK, kind_named
 from gaussmix.model.components.low_rank.mixture import LowRankMixture
 from gaussmix.model.components.protocol import Kind
-from gaussmix.model.criteria import CRITERIA
+from gaussmix.model.criteria import CRITERIA, Criteria
 from gaussmix.model.fixed import fixed_mask
 from gaussmix.model.projection import Projection
 from gaussmix.model.regularisation import Regulariser
 from gaussmix.model.statistics import Array, Moments, dense
 
+Words = Mapping[int, Sequence[str]]  # of the columns of text; their cells are positions here
+
 OK = "ok"  # the status of a sound model in a ranking
+_FIGURES = "log_likelihood", "n_parameters", "aic", "bic", "icl"
 
 
 class Stream(NamedTuple):
@@ -50,6 +53,16 @@ class Ranking(NamedTuple):
 
     criterion: str
     table: Mapping[str, Array]  # the columns of `results_`
+
+    @classmethod
+    def of(cls, criterion: str, cells: Sequence[tuple[int, str, Criteria | None, str]]) -> Self:
+        """From each model's size, covariance type, criteria and status."""
+        rows = [
+            (size, name, *(getattr(found, figure, np.nan) for figure in _FIGURES), status)
+            for size, name, found, status in cells
+        ]
+        names = "n_components", "covariance_type", *_FIGURES, "status"
+        return cls(criterion, dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True)))
 
     @property
     def n_models(self) -> int:
@@ -93,8 +106,27 @@ class Model:
         return list(self.columns or (f"x{j}" for j in range(self.n_columns)))
 
     @property
+    def n_parameters(self) -> int:
+        """Of a model of one mixture. Those of a scaling or PCA are not counted."""
+        return self.mixtures[0].n_parameters
+
+    @property
     def is_classifier(self) -> bool:
         return len(self.classes) > 0
+
+    @property
+    def n_groups(self) -> int:
+        """How many different answers `predict` can give."""
+        return len(self.classes) or self.mixtures[0].n_components
+
+    @cached_property
+    def words(self) -> Words | None:
+        """None for a model that takes nothing but plain numbers."""
+        return None
+
+    def unseen(self, values: Array, words: Words) -> list[str]:
+        """A note for each category in which these rows have a level that counts as a blank."""
+        return []
 
     @property
     def unmapped(self) -> "Model":
@@ -152,6 +184,10 @@ class HoldsModel:
     def model_(self) -> Any:
         """The fitted model as a plain value, which later changes to the estimator leave alone."""
         raise NotImplementedError
+
+    def rows_of(self, X: Any) -> Any:
+        """X as `model_` takes it."""
+        return X
 
 
 def value_of(model: object) -> Model:

@@ -1,12 +1,14 @@
 """Fitted models as plain text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from rich.cells import cell_len
 
+from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.low_rank.mixture import LowRankMixture
+from gaussmix.model.encoding import IGNORED, KINDS, Column
 from gaussmix.model.fitted import (
     FittedClassifier,
     FittedMixture,
@@ -16,7 +18,9 @@ from gaussmix.model.fitted import (
     Ranking,
 )
 
-_COMPONENTS_PER_TABLE, _MOST_RANKED = 5, 6
+_COMPONENTS_PER_TABLE, _MOST_RANKED, _MOST_PROFILED = 5, 6, 40
+_WIDTH = 98
+_NEARLY_ALL = 0.9
 
 
 class Summary(str):
@@ -52,6 +56,8 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 
 def summarise(model: Model) -> Summary:
     """Any model's components, in the original units, after what there is to say of the whole."""
+    if isinstance(model, FittedClustering):
+        return Summary("\n\n".join(_clusters(model)))
     parts = [_components(model, mixture) for mixture in model.mixtures]
     match model.unmapped:
         case FittedClassifier(classes=classes, priors=priors):
@@ -133,3 +139,83 @@ def _components(model: Model, mixture: FittedMixture) -> str:
             rows.append([name, *(mean_and_sd(means[k, j], sds[k, j]) for k in shown)])
         tables.append(aligned(rows))
     return "\n\n".join([heading, *tables])
+
+
+def _clusters(model: FittedClustering) -> Iterator[str]:
+    count, mixture, columns = model.n_clusters, model.numbers, model.encoding.columns
+    heading = f"{model.kind}: {count} cluster{'s' * (count > 1)}"
+    heading += f" of {mixture.n_components} components" * (mixture.n_components > count)
+    heading += f", {mixture.covariance_type} covariance" * bool(mixture.n_columns)
+    has_none = count == 1 and model.options.get("n_clusters") is None
+    yield heading + "\nThe table shows no separate groups." * has_none
+    yield column_models(model)
+    profile = [
+        ["cluster", *map(str, range(count))],
+        ["weight", *map("{:.3f}".format, model.weights)],
+    ]
+    used = [j for j, column in enumerate(columns) if column.kind != IGNORED]
+    profile += [row for j in used[:_MOST_PROFILED] for row in _profile(model, j)]
+    for first in range(1, count + 1, _COMPONENTS_PER_TABLE):
+        yield aligned([[row[0], *row[first : first + _COMPONENTS_PER_TABLE]] for row in profile])
+    notes = ["Numbers are the model's medians and quartiles."] * bool(mixture.n_columns)
+    if len(used) > _MOST_PROFILED:
+        notes.append(f"These are the first {_MOST_PROFILED} of {len(used):,} columns.")
+    if notes := notes + _defining_spikes(model):
+        yield "\n".join(notes)
+
+
+def column_models(model: FittedClustering) -> str:
+    """A line for each kind of column."""
+    found: dict[str, list[str]] = {kind: [] for kind in KINDS}
+    for name, column in zip(model.names, model.encoding.columns, strict=True):
+        if name not in model.left_out:
+            found[column.kind].append(name + _details(column))
+    found[IGNORED] += [f"{name} ({reason})" for name, reason in model.left_out.items()]
+    lines = ["Column models"]
+    for kind, names in found.items():
+        more = [f"and {len(names) - _MOST_PROFILED:,} more"] * (len(names) > _MOST_PROFILED)
+        for i, name in enumerate(names[:_MOST_PROFILED] + more):
+            if i and cell_len(lines[-1] + name) < _WIDTH:
+                lines[-1] += f", {name}"
+            else:
+                lines.append(f"{kind * (not i):<11}{name}")
+    return "\n".join(lines)
+
+
+def _details(column: Column) -> str:
+    power, spike, levels = column
+    if power is None:
+        return f" ({len(levels)} levels)" if levels else " (does not vary)"
+    details = [] if spike is None else [f"at {spike:.6g}"]
+    if power.exponent != 1:
+        shape = f"power {power.exponent:g}" if power.exponent else "log"
+        details.append("reflected " * (power.unit < 0) + shape)
+    return f" ({', '.join(details)})" * bool(details)
+
+
+def _profile(model: FittedClustering, j: int) -> Iterator[list[str]]:
+    name, (power, spike, _) = model.names[j], model.encoding.columns[j]
+    if power is None:
+        levels = model.level_names(j)
+        yield [name, *(f"{levels[own.argmax()]} {own.max():.0%}" for own in model.shares(j))]
+        return
+    quartiles = model.quantiles(j, [0.25, 0.5, 0.75])
+    cells = [
+        "{1} ({0} to {2})".format(*(number(q, decimals_for(own[2] - own[0], 2)) for q in own))
+        for own in quartiles
+    ]
+    if spike is not None:
+        on_it = model.shares(j)[:, 1]
+        yield [f"{name} = {spike:.6g}", *map("{:.0%}".format, on_it)]
+        name, cells = "  otherwise", [c * bool(p < 0.99) for c, p in zip(cells, on_it, strict=True)]
+    yield [name, *cells]
+
+
+def _defining_spikes(model: FittedClustering) -> list[str]:
+    """The least step off such a value may take a row to another cluster."""
+    found: dict[int, list[str]] = {}
+    for j, column in enumerate(model.encoding.columns):
+        if column.spike is not None and model.n_clusters > 1:
+            for cluster in np.flatnonzero(model.shares(j)[:, 1] > _NEARLY_ALL).tolist():
+                found.setdefault(cluster, []).append(f"{model.names[j]} = {column.spike:.6g}")
+    return [f"Cluster {k} is defined by {', '.join(found[k])}." for k in sorted(found)]

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, field
 
-from gaussmix.model import calibration, fitted, projection, statistics
+from gaussmix.model import calibration, clusters, encoding, fitted, projection, statistics
 from gaussmix.model.arguments import COVARIANCE_TYPE, check, float_array, one_of, proportions
 from gaussmix.model.components.gaussian import layouts, variational
 from gaussmix.model.components.gaussian.mixture import Mixture
@@ -415,7 +415,87 @@ class TransformedMixture(Estimator, kw_only=True):
         return super().value(projection=projection.Projection(self.offsets, self.scales, axes))
 
 
-Document = Inner | GaussianMixtureRegressor | TransformedMixture
+class Column(Record):
+    holds = encoding.Column
+    power: tuple[float, float, Annotated[float, Meta(ge=0, le=1)]] | None  # edge, unit, exponent
+    spike: float | None
+    levels: tuple[float, ...]
+    words: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        _require(self.power[1] if self.power else self.spike is None, "power", "of no unit")
+        is_category = self.power is None and (np.diff(self.levels) > 0).all()
+        _require(is_category or not self.levels, "levels", "not those of a category, in order")
+        is_listed = not self.words or set(self.levels) <= set(range(len(self.words)))
+        _require(is_listed, "words", "not one for each level")
+
+    def value(self, **_: Any) -> encoding.Column:
+        return super().value(power=self.power and encoding.Power(*self.power))
+
+
+class MixtureClustering(Estimator, kw_only=True):
+    holds = clusters.FittedClustering
+    column_models: list[Column]
+    left_out: dict[str, str]
+    n_clusters: Annotated[int, Meta(ge=1)]
+    weights: Annotated[Array, Shape("K")]
+    numbers: GaussianMixture | None
+    chances: Annotated[Array, Shape("K levels", _TINY)]
+    joins: list[tuple[Count, Count]]
+    join_costs: Annotated[Array, Shape("joins", 0)]
+    results: Results
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        proportions(self.weights, count := self.weights.size)
+        _require(len(self.column_models) == self.n_columns, "column_models", "of another length")
+        d, numbers = len(self._encoding().powers), self.numbers
+        _require(numbers.means.shape == (count, d) if numbers else not d, "numbers", "misshapen")
+        _require(self.n_clusters <= count, "n_clusters", "more than the components")
+        is_sized = len(self.joins) == count - 1 and np.max(self.joins, initial=0) < count
+        _require(is_sized and not self._tree().cut(1).any(), "joins", "not a tree")
+
+    def sizes(self) -> Sizes:
+        levels = sum(self._encoding().n_levels.values())
+        return {"K": (self.weights.size,), "joins": (self.weights.size - 1,), "levels": (levels,)}
+
+    @classmethod
+    def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
+        columns = enumerate(value.encoding.columns)
+        return super().of(
+            value,
+            column_models=[
+                Column.of(c, power=c.power, words=value.words.get(j)) for j, c in columns
+            ],
+            weights=value.numbers.components.weights,
+            numbers=record_of(value.numbers) if value.numbers.n_columns else None,
+            joins=value.tree.pairs.tolist(),
+            join_costs=value.tree.costs,
+            left_out=dict(value.left_out),
+            results=Results(*(value.ranking.table[name] for name in Results.__struct_fields__)),
+        )
+
+    def value(self, **_: Any) -> clusters.FittedClustering:
+        none = np.empty((self.weights.size, 1, 0))
+        without = fitted.FittedMixture(
+            Mixture.of_whiteners(self.weights, none[:, 0], none, none), "diag"
+        )
+        return super().value(
+            encoding=self._encoding(),
+            numbers=self.numbers.value() if self.numbers else without,
+            tree=self._tree(),
+            ranking=fitted.Ranking("bic", self.results.value()),
+            words={j: c.words for j, c in enumerate(self.column_models) if c.words is not None},
+        )
+
+    def _encoding(self) -> encoding.Encoding:
+        return encoding.Encoding([column.value() for column in self.column_models])
+
+    def _tree(self) -> clusters.Tree:
+        return clusters.Tree(np.array(self.joins, np.intp).reshape(-1, 2), self.join_costs)
+
+
+Document = Inner | GaussianMixtureRegressor | TransformedMixture | MixtureClustering
 _ESTIMATORS = {record.__name__: record for record in get_args(Document)}
 _PARTS = {part.holds: part for part in Record.__subclasses__() if part is not Estimator}
 _PARTS[Sketch] = Moments

@@ -7,6 +7,7 @@ from gaussmix.plot._overview import overview
 from gaussmix.plot._regression import regression
 from gaussmix.plot._report import report
 from gaussmix.plot._scores import convergence, covariance_types, criteria
+from gaussmix.plot._tree import tree
 
 __all__ = [
     "clusters",
@@ -21,4 +22,5 @@ __all__ = [
     "regression",
     "report",
     "scatter3d",
+    "tree",
 ]

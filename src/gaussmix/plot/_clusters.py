@@ -50,7 +50,7 @@ def clusters(
     ax = axes(ax)
     strays = layers.draw_rows(ax, scene, shown, layers.frame(ax, scene, shown, reach))
     ellipse = layers.draw_ellipses(ax, scene, shown, probability)
-    legend(ax, [*layers.group_keys(scene), ellipse, *strays, *layers.row_keys(scene, shown)])
+    legend(ax, [*layers.group_keys(scene), *ellipse, *strays, *layers.row_keys(scene, shown)])
     return ax
 
 
@@ -83,8 +83,10 @@ def scatter3d(
         ax.plot_wireframe(*np.moveaxis(surface, 2, 0), color=scene.colour(group), **mesh)
     ax.set_box_aspect(None, zoom=0.88)  # The layout leaves no room for the labels.
     ax.locator_params(nbins=5)
-    ellipsoid = key(f"{100 * probability:g}% ellipsoid", linestyle="-", linewidth=0.6)
-    legend(ax, [*layers.group_keys(scene), ellipsoid, *strays, *layers.row_keys(scene, shown)])
+    ellipsoid = [key(f"{100 * probability:g}% ellipsoid", linestyle="-", linewidth=0.6)] * (
+        not scene.clustering
+    )
+    legend(ax, [*layers.group_keys(scene), *ellipsoid, *strays, *layers.row_keys(scene, shown)])
     return ax
 
 
@@ -117,14 +119,16 @@ def pairs(
     for down, across in np.transpose(np.tril_indices(count)).tolist():
         panel = _grid_panel(ax, down, across, [scene.names[column] for column in shown])
         panel.set_xlim(*limits[across])
+        layers.name_levels(panel.xaxis, scene, shown[across])
         if down == across:
             draw_histogram(panel, scene, shown[across], limits[across], sample_weight)
             continue
         panel.set_ylim(*limits[down])
+        layers.name_levels(panel.yaxis, scene, shown[down])
         pair = [shown[across], shown[down]]
         ellipse = layers.draw_ellipses(panel, scene, pair, probability, numbered=False)
         strays = layers.draw_rows(panel, scene, pair, limits[[across, down]], scale=0.7)
-        keys |= {entry[1]: entry for entry in [ellipse, *strays]}
+        keys |= {entry[1]: entry for entry in [*ellipse, *strays]}
     entries = [*layers.group_keys(scene), *keys.values(), *layers.row_keys(scene, [])]
     legend(ax, entries, loc="upper right")
     return ax

@@ -1,14 +1,19 @@
 """Any model's Gaussians as one flat list, in the original units."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from gaussmix.engines import queries
+from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.low_rank.sketch import padded
 from gaussmix.model.fitted import FittedMixture, Model
 from gaussmix.model.statistics import Array, dense, diagonals
+
+_DRAWS, _DRAWN_CELLS = 20_000, 2**20
 
 
 class Components(NamedTuple):
@@ -22,6 +27,8 @@ class Components(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> Self:
+        if isinstance(model, FittedClustering):
+            return cls._of_clusters(model)
         parts = []
         for code, (prior, mixture) in enumerate(zip(model.priors, model.mixtures, strict=True)):
             kept = np.flatnonzero(mixture.in_use)
@@ -37,6 +44,23 @@ class Components(NamedTuple):
         if any(part.covariances.shape[1] > 1 for part in parts):
             parts = [part._replace(covariances=dense(part.covariances)) for part in parts]
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @classmethod
+    def _of_clusters(cls, model: FittedClustering) -> Self:
+        """One for each, with the moments of its draws: in the original units it is no Gaussian."""
+        count, rng, parts = (
+            min(_DRAWS, _DRAWN_CELLS // model.n_columns),
+            np.random.default_rng(0),
+            [],
+        )
+        for own in model.members.T * model.numbers.components.weights:
+            numbers = replace(
+                model.numbers, components=model.numbers.components.reweighted(own / own.sum())
+            )
+            rows = np.nan_to_num(queries.sample(replace(model, numbers=numbers), count, rng)[0])
+            parts.append((rows.mean(axis=0), np.atleast_2d(np.cov(rows.T))))
+        means, covariances = map(np.array, zip(*parts, strict=True))
+        return cls(model.weights, means, covariances, np.arange(len(means)), covariances[:, :0])
 
     @property
     def sds(self) -> Array:

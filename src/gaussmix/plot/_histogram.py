@@ -46,6 +46,8 @@ def draw_histogram(ax: Axes, scene: Scene, column: int, limits: Array, sample_we
     sds = np.maximum(scene.components.sds[:, column, None], 1e-9 * np.ptp(limits))
     x = np.union1d(np.linspace(limits[0], limits[1], 400), means + sds * np.linspace(-4, 4, 41))
     curves = weights[:, None] * np.exp(-(((x - means) / sds) ** 2) / 2) / (sds * np.sqrt(2 * np.pi))
+    if scene.clustering:
+        curves = scene.clustering.densities(column, x)
     for group, curve in zip(owners, curves, strict=True):
         if group not in scene.rare:
             ax.plot(x, curve, color=scene.colour(group), linewidth=1.6)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.patches import Ellipse
 from scipy.special import chdtri
 
@@ -11,6 +12,7 @@ from gaussmix.model.arguments import FRACTION, check
 from gaussmix.model.statistics import Array
 from gaussmix.plot._scene import Rows, Scene
 from gaussmix.plot._style import INK, Entry, Style, key, label_axes, shadow
+from gaussmix.plot._text import literal
 
 OUTLIER: Style = {"marker": "x", "color": INK, "markersize": 5, "linestyle": "none"}
 OFF_SCALE: Style = OUTLIER | {"marker": "*", "markersize": 8, "markeredgewidth": 0}
@@ -30,7 +32,16 @@ def frame(ax: Axes, scene: Scene, columns: Sequence[int], reach: float = 2.5) ->
     limits = np.array([scene.limits(column, reach) for column in columns])
     ax.set(**{f"{axis}lim": tuple(ends) for axis, ends in zip("xyz", limits, strict=False)})
     label_axes(ax, *(scene.names[column] for column in columns))
+    for axis, column in zip((ax.xaxis, ax.yaxis), columns, strict=False):
+        name_levels(axis, scene, column)
     return limits
+
+
+def name_levels(axis: Axis, scene: Scene, column: int) -> None:
+    if 0 < len(levels := scene.levels(column)) <= _MOST_KEYS:
+        texts = [literal(name, longest=16) for name in levels.values()]
+        words = [text.pop("text") for text in texts]
+        axis.set_ticks(list(levels), words, **max(texts, key=lambda text: len(text["fontfamily"])))
 
 
 def dot_style(rows: Rows, scale: float = 1.0) -> Style:
@@ -57,6 +68,9 @@ def draw_rows(
     """Rows in their groups' colours and shapes, hollow for a test. Returns the outliers' keys."""
     for part in scene.parts:
         points, groups = part.sample(columns)
+        for cells, column in zip(points.T, columns, strict=True):
+            if scene.levels(column):  # or all of a level's rows would hide behind one
+                cells += np.random.default_rng(column).uniform(-0.25, 0.25, len(cells))
         present, sizes = np.unique(groups, return_counts=True)
         for group in present[np.argsort(-sizes)]:  # The small groups end on top.
             shade = shadow(scene.colour(group)) if part.name == "test" else scene.colour(group)
@@ -84,7 +98,7 @@ def draw_outliers(ax: Axes, points: Array, limits: Array) -> list[Entry]:
 
 def draw_ellipses(
     ax: Axes, scene: Scene, columns: Sequence[int], probability: float, numbered: bool = True
-) -> Entry:
+) -> list[Entry]:
     components, reach = scene.components, radius(probability)
     numbered = (
         numbered and not scene.model.is_classifier and len(components.groups) <= _MOST_NUMBERED
@@ -100,7 +114,9 @@ def draw_ellipses(
             ax.annotate(
                 str(group), centre, ha="center", va="center", size=8, color=INK, bbox=disc, zorder=5
             )
-    return key(f"{100 * probability:g}% ellipse", linestyle="-", linewidth=1.4)
+    return [key(f"{100 * probability:g}% ellipse", linestyle="-", linewidth=1.4)] * (
+        not scene.clustering
+    )
 
 
 def group_keys(scene: Scene) -> list[Entry]:

@@ -101,8 +101,11 @@ class _Plane:
         points = np.dstack(self.mesh).reshape(-1, 2)
         if len(scene.names) == 2:
             self._model, self._points = scene.model, points[:, columns]
-            count = len(scene.model.classes) or scene.model.mixtures[0].n_components
-            self._groups = scene.lumped(np.arange(count))
+            self._groups = scene.lumped(np.arange(scene.model.n_groups))
+        elif scene.clustering:  # Blanks give the exact marginal.
+            self._model, self._groups = scene.model, scene.components.groups
+            self._points = np.full((len(points), len(scene.names)), np.nan)
+            self._points[:, columns] = points
         else:
             self._model, self._points = scene.components.marginal(columns), points
             self._groups = scene.components.groups

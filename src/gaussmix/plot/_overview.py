@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gaussmix.model.fitted import value_of
+from gaussmix.model.clusters import FittedClustering
 from gaussmix.plot._clusters import MOST_PAIRED, clusters, pairs
 from gaussmix.plot._histogram import histogram
 from gaussmix.plot._maps import decision_regions, density
 from gaussmix.plot._regression import regression
-from gaussmix.plot._scene import Names, Pair, column_names
+from gaussmix.plot._scene import Names, Pair, as_values, column_names
 from gaussmix.plot._scores import criteria
 from gaussmix.plot._style import SIZE, lay_out
+from gaussmix.plot._tree import tree
 
 
 class Panel(NamedTuple):
@@ -45,9 +46,10 @@ def panels(
     model: Any, X: Any, y: Any, test: Pair | None, names: Names, sample_weight: Any
 ) -> list[Panel]:
     """The most telling first."""
-    model = value_of(model)
+    model, X, test = as_values(model, X, test)
     d = len(column_names(model, X, names))
-    found = []
+    found, is_clustering = [], isinstance(model, FittedClustering)
+    marks = "by cluster" if is_clustering else "with an ellipse that holds 95% of each component"
 
     def add(plot: Callable[..., Axes], caption: str, size: Any = SIZE, **options: Any) -> None:
         found.append(Panel(partial(plot, model, X, y, names=names, **options), caption, size))
@@ -55,22 +57,24 @@ def panels(
     if model.targets:
         add(regression, "The predictions beside the observed values.", test=test)
     if d == 1:
-        caption = "The rows' histogram, with each fitted component and their sum."
+        caption = "The rows' histogram, with each fitted part and their sum."
         add(histogram, caption, sample_weight=sample_weight)
     elif d == 2:
-        if model.is_classifier or (y is not None and not model.targets):
+        if model.is_classifier or (y is not None and not (model.targets or is_clustering)):
             add(decision_regions, "Where each group is the most probable one.", test=test)
-        add(clusters, "The rows, with an ellipse that holds 95% of each component.", test=test)
+        add(clusters, f"The rows, {marks}.", test=test)
     else:
         count = min(d, MOST_PAIRED)
         which = "columns" if d == count else f"the {count} most telling of the {d} columns"
-        caption = f"Each pair of {which}, with an ellipse that holds 95% of each component."
+        caption = f"Each pair of {which}, {marks}."
         size = 2.4 + 1.4 * count, 1.8 + 1.3 * count
         add(pairs, caption, size, test=test, sample_weight=sample_weight)
-    if model.ranking:
+    if is_clustering:
+        found.insert(1, Panel(partial(tree, model), "How the components join into clusters."))
+    elif model.ranking:
         caption = "Every model tried, by its number of components and its covariance family."
         found.insert(1, Panel(partial(criteria, model), caption))
-    if d == 2:
+    if d == 2 and not model.words:
         add(density, "The fitted density: darker is more typical.")
     return found
 

@@ -9,10 +9,9 @@ import jinja2
 import pandas as pd
 
 from gaussmix._files import StrPath, atomic_write
-from gaussmix.model.fitted import value_of
 from gaussmix.plot import _tables as tables
 from gaussmix.plot._overview import Panel, compose, panels
-from gaussmix.plot._scene import Pair, Scene
+from gaussmix.plot._scene import Pair, Scene, as_values
 
 _DPI = 150
 _PAGES = jinja2.Environment(
@@ -60,7 +59,7 @@ def report(
     inputs : list of paths
         Files that `path` must not replace.
     """
-    model = value_of(model)
+    model, X, test = as_values(model, X, test)
     scene = Scene(model, X, y, test)
     labels = _row_labels(scene, [X] if test is None else [X, test[0]], row_labels)
     page = _PAGES.get_template("report.html.jinja").render(
@@ -69,8 +68,8 @@ def report(
         scene=scene,
         noun="class" if model.is_classifier else "cluster",
         n_groups=len(model.classes) or len(scene.components.groups),
-        mixture=None if model.is_classifier else model.mixtures[0],
-        ranking=model.ranking,
+        mixture=None if model.is_classifier or scene.clustering else model.mixtures[0],
+        ranking=None if scene.clustering else model.ranking,
         pictures=[_picture(panel) for panel in panels(model, X, y, test, None, sample_weight)],
         row_labels=labels,
         bootstrap=bootstrap,

@@ -11,7 +11,8 @@ import pandas as pd
 
 from gaussmix.engines import queries
 from gaussmix.model.arguments import find_columns
-from gaussmix.model.fitted import FittedRegressor, Model, value_of
+from gaussmix.model.clusters import FittedClustering
+from gaussmix.model.fitted import FittedRegressor, HoldsModel, Model, value_of
 from gaussmix.model.matching import match_labels
 from gaussmix.model.statistics import Array
 from gaussmix.plot import _style as style
@@ -66,7 +67,8 @@ class Scene:
     def __init__(
         self, model: Any, X: Any, y: Any = None, test: Pair | None = None, names: Names = None
     ) -> None:
-        model = value_of(model)
+        model, X, test = as_values(model, X, test)
+        self.clustering = model if isinstance(model, FittedClustering) else None
         self.names = column_names(model, X, names)
         given = [(X, y)] if test is None else [(X, y), test]
         tables = [_table(model, *pair) for pair in given]
@@ -121,19 +123,28 @@ class Scene:
         variances, directions = np.linalg.eigh(self.components.blocks(columns))
         centres, sds = self.components.means[:, list(columns)], np.sqrt(variances.clip(0))
         found = zip(self.components.groups, centres, sds, directions, strict=True)
-        return (each for each in found if each[0] not in self.rare)
+        return (each for each in found if not (self.clustering or each[0] in self.rare))
+
+    def levels(self, column: int) -> dict[float, str]:
+        """The names of a category's values."""
+        if not self.clustering:
+            return {}
+        levels = self.clustering.encoding.columns[column].levels
+        return dict(zip(levels, self.clustering.level_names(column), strict=True))
 
     def limits(self, column: int, reach: float = 2.5) -> tuple[float, float]:
         """Room for the rows and for `reach` sds of each component, but not for far outliers."""
         means, sds = self.components.means[:, column], self.components.sds[:, column]
         cells = np.concatenate([part.values[:, column] for part in self.parts])
         outlying = np.concatenate([part.outlying for part in self.parts])
+        if self.clustering and len(cells):
+            reach = 0.0
         bulk = np.concatenate([cells[~outlying], means - reach * sds, means + reach * sds])
         low, high = np.nanmin(bulk), np.nanmax(bulk)
         strays = cells[outlying]
         near = strays[np.abs(strays - (low + high) / 2) < high - low]
         low, high = near.min(initial=low), near.max(initial=high)
-        margin = 0.04 * (high - low) or 0.5
+        margin = 0.5 if self.levels(column) else 0.04 * (high - low) or 0.5
         return low - margin, high + margin
 
     @cached_property
@@ -179,10 +190,17 @@ class Scene:
         codes, predicted = codes[codes >= 0], predicted[codes >= 0]
         clusters, firsts = np.unique(predicted, return_index=True)
         partners = dict(zip(match_labels(codes, predicted)[firsts], clusters, strict=True))
-        spare = iter(self.model.mixtures[0].n_components + np.arange(len(labels)))
+        spare = iter(self.model.n_groups + np.arange(len(labels)))
         for code, label in enumerate(labels):
             self.labels[int(partners[code] if code in partners else next(spare))] = label
-        self._find_rare(np.bincount(codes), np.arange(self.model.mixtures[0].n_components))
+        self._find_rare(np.bincount(codes), np.arange(self.model.n_groups))
+
+
+def as_values(model: Any, X: Any, test: Pair | None) -> tuple[Model, Any, Pair | None]:
+    """An estimator's value, and the rows as that takes them."""
+    if isinstance(model, HoldsModel) and X is not None:
+        X, test = model.rows_of(X), test and (model.rows_of(test[0]), test[1])
+    return value_of(model), X, test
 
 
 def as_floats(table: Any) -> Array:

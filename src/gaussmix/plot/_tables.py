@@ -36,11 +36,15 @@ class Table(NamedTuple):
 
 def columns(scene: Scene) -> Table:
     rows = []
-    for name, cells in zip(scene.names, scene.parts[0].values.T, strict=True):
+    for j, (name, cells) in enumerate(zip(scene.names, scene.parts[0].values.T, strict=True)):
         seen = cells[~np.isnan(cells)]
-        figures = np.quantile(seen, [0, 0.5, 1]) if len(seen) else [np.nan] * 3
-        rows.append([name, f"{len(cells) - len(seen):,}", *map(_value, figures)])
-    return Table.of(["column", "blanks", "lowest", "median", "highest"], rows)
+        figures = (
+            np.quantile(seen, [0, 0.5, 1]) if len(seen) and not scene.levels(j) else [np.nan] * 3
+        )
+        kind = [scene.clustering.encoding.columns[j].kind] if scene.clustering else []
+        rows.append([name, *kind, f"{len(cells) - len(seen):,}", *map(_value, figures)])
+    kind = ["model"] * bool(scene.clustering)
+    return Table.of(["column", *kind, "blanks", "lowest", "median", "highest"], rows)
 
 
 def ranking(search: Ranking) -> Table:
@@ -66,6 +70,13 @@ def profiles(scene: Scene) -> Table:
             ["components", *("" if group in scene.rare else fits[group] for group in groups)]
         )
     for j, name in enumerate(scene.names):
+        if scene.clustering and (levels := scene.levels(j)):
+            shares = scene.clustering.shares(j).T
+            named = zip(levels.values(), shares, shares - (shares @ weights)[:, None], strict=True)
+            for level, own, excess in named:
+                cells = (Cell(f"{p:.0%}", _heat(3 * z)) for p, z in zip(own, excess, strict=True))
+                rows.append([f"{name}: {level}", *cells])
+            continue
         figures = zip(means[:, j], pooled.sds[:, j], scores[:, j], strict=True)
         rows.append([name, *(Cell(mean_and_sd(m, sd), _heat(z)) for m, sd, z in figures)])
     return Table.of(["", *(_group(scene, group) for group in groups)], rows)
@@ -108,7 +119,10 @@ def outliers(scene: Scene, rows: Rows, row_labels: Sequence[Any]) -> Table:
         values = rows.values[row := flagged[position]]
         distances = np.nan_to_num(np.abs(values - means) / sds)
         odd = distances[np.linalg.norm(distances, axis=1).argmin()].argmax()
-        cells = [Cell(_value(v), _MARKED if j == odd else None) for j, v in enumerate(values)]
+        cells = [
+            Cell(scene.levels(j).get(v, _value(v)), _MARKED if j == odd else None)
+            for j, v in enumerate(values)
+        ]
         shown = cells if listed else [scene.names[odd], cells[odd]]
         body.append([row_labels[row], *shown, number(scores[position], 1)])
     return Table.of(["row", *(listed or ["most unusual column", "its value"]), "log-density"], body)

@@ -19,7 +19,7 @@ def draw(
 ) -> tuple[Array, Array]:
     """Independent rows, and the component of each. Every block has its own random stream."""
     write, d = sampler(mixture), mixture.shape[2]
-    rows, labels, step = np.empty((size, d)), np.empty(size, np.intp), 1 + _BLOCK_CELLS // d
+    rows, labels, step = np.empty((size, d)), np.empty(size, np.intp), 1 + _BLOCK_CELLS // max(1, d)
     blocks = [slice(start, start + step) for start in range(0, size, step)]
     streams = random_streams(rng, len(blocks))
 

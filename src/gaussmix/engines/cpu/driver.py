@@ -79,5 +79,5 @@ def _iterate(
         rows, state = member(tables.rows, i % len(tables.rows.values)), member(states, i)
         n_passes = 0
         while advance(m_step, state, statistics, n_passes > 0) and n_passes < most_passes:
-            tables.e_step(rows, state.mixture, False, statistics, tables.has_missing)
+            tables.e_step(rows, state.mixture, False, statistics, tables.has_missing, None)
             n_passes += 1

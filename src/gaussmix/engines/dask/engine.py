@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import dask.array as da
 import numpy as np
 
+from gaussmix._numba.stacks import copied
 from gaussmix.engines import picking, threads
 from gaussmix.engines.base import Engine, Extent, Likelihoods, Output, Picked, UnusableCell
 from gaussmix.engines.cpu.engine import CpuEngine
@@ -84,6 +85,9 @@ class DaskEngine(Engine):
 
     def converted(self, convert: Callable[[Array], Array]) -> da.Array:
         return self.by_blocks(lambda rows: rows.converted(convert))
+
+    def through(self, convert: Callable[[Array], Array]) -> "DaskEngine":
+        return self._derived(self.converted(convert), self.weights)
 
     def weighted_sum(self, work: Callable[[Array], Array]) -> float:
         return sum(self._each(lambda rows: rows.weighted_sum(work)).values())
@@ -257,4 +261,4 @@ def _summed(parts: list[tuple[list[Statistics], float]]) -> tuple[list[Statistic
 
 
 def _total(parts: Sequence[Statistics]) -> Statistics:
-    return functools.reduce(Statistics.absorb, parts, Statistics.zeros(parts[0].squares.shape))
+    return functools.reduce(lambda total, part: total.absorb(part), parts[1:], copied(parts[0]))

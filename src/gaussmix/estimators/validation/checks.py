@@ -42,7 +42,11 @@ def check_target_given(estimator: Any, y: Any) -> None:
 
 
 def check_fittable(
-    estimator: Any, engine: Engine, n_components: int = 1, covariance_type: str = "diag"
+    estimator: Any,
+    engine: Engine,
+    n_components: int = 1,
+    covariance_type: str = "diag",
+    may_be_blank: bool = False,
 ) -> None:
     rank, d = vars(estimator).get("rank"), engine.n_columns
     rank = int(rank) if isinstance(rank, Integral) else None
@@ -56,7 +60,7 @@ def check_fittable(
             "Expected n_samples >= n_components but got "
             f"n_components = {n_components}, n_samples = {extent.n_rows}"
         )
-    if len(blank := np.flatnonzero(extent.lowest > extent.highest)):
+    if not may_be_blank and len(blank := np.flatnonzero(extent.lowest > extent.highest)):
         raise ValueError(f"Every cell is blank in {columns_in_words(estimator, blank)} of X.")
     spans = extent.highest - extent.lowest
     if len(tiny := np.flatnonzero((spans > 0) & (spans < 1e-100))):

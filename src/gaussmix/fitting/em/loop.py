@@ -4,14 +4,13 @@ On small tables the cost is Python, so the engine takes whole stacks of runs in 
 large ones it is the pass, so the runs move in step and share it.
 """
 
-import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numba
 
-from gaussmix._numba.jit import Specialised, compiled_leaf, is_compiled
+from gaussmix._numba.jit import Specialised, is_compiled
 from gaussmix._numba.stacks import members
 from gaussmix.engines import threads
 from gaussmix.engines.base import EStep
@@ -86,22 +85,6 @@ def updated(start: RunStart) -> RunResult:
     return stack.results()[0]
 
 
-def apply(m_step: Any, *arguments: Any) -> float:
-    """Call any M-step from Python, on members of a stack. A compiled one has only an address."""
-    if not is_compiled(m_step):
-        return m_step(*arguments)
-    if m_step not in _callers:
-        typed = Specialised(m_step, *map(numba.typeof, arguments))
-        caller: Any = Specialised(_call, *map(numba.typeof, (typed, *arguments)))
-        _callers[m_step] = functools.partial(caller, typed)
-    return _callers[m_step](*arguments)
-
-
-@compiled_leaf
-def _call(m_step: Any, settings: Any, moments: Any, mixture: Any) -> float:
-    return m_step(settings, moments, mixture)
-
-
 class _Stack:
     """Runs with one shape and one M-step: an `engines.base.Stack`."""
 
@@ -169,7 +152,6 @@ def _stackable(engines: Sequence[EStep], starts: Sequence[RunStart]) -> list[lis
 
 # Numba is slow to type these arguments, so each M-step is looked up only once.
 _steps: dict[Any, tuple[Specialised, Specialised]] = {}
-_callers: dict[Any, Callable[..., float]] = {}
 
 
 def _step_for(m_step: Any, stack: _Stack) -> tuple[Any, Any]:

@@ -18,8 +18,6 @@ from gaussmix.model.components.gaussian.families import NAMES
 from gaussmix.model.components.kinds import kind_named
 from gaussmix.model.fitted import FittedMixture, FittedSearch, Ranking
 
-_FIGURES = "log_likelihood", "n_parameters", "aic", "bic", "icl"
-
 
 class NoSoundModel(ValueError):
     """Every cell of a search is degenerate or has too few rows."""
@@ -97,9 +95,5 @@ def fit_or_search(
 
 
 def _ranking(verdicts: dict[tuple[int, str], Verdict], criterion: str) -> Ranking:
-    names = "n_components", "covariance_type", *_FIGURES, "status"
-    rows = [
-        (*key, *(getattr(found, figure, np.nan) for figure in _FIGURES), status)
-        for key, (status, found, _) in sorted(verdicts.items(), key=lambda item: item[1].score)
-    ]
-    return Ranking(criterion, dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True)))
+    ranked = sorted(verdicts.items(), key=lambda item: item[1].score)
+    return Ranking.of(criterion, [(*key, found, status) for key, (status, found, _) in ranked])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gaussmix._numba.jit import apply
 from gaussmix.engines.base import Engine, EStep
 from gaussmix.fitting.em import loop
 from gaussmix.fitting.em.loop import RunResult, RunStart
@@ -82,7 +83,7 @@ def _m_step(settings: Any, moments: _Sums, classes: _Classes) -> float:
     m_steps, each, priors = settings
     totals = np.array([own.counts.sum() for own in moments.each])
     classes.priors[:] = totals / totals.sum() if priors is None else priors
-    return sum(map(loop.apply, m_steps, each, moments.each, classes.mixtures))
+    return sum(map(apply, m_steps, each, moments.each, classes.mixtures))
 
 
 class PartlyLabelled(EStep):

@@ -1,0 +1,148 @@
+"""A whole clustering: model the columns, fit many mixtures to a sample, and choose a cut of one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gaussmix.engines.base import Engine
+from gaussmix.engines.cpu.engine import CpuEngine
+from gaussmix.fitting.em.step import Status, Stop
+from gaussmix.fitting.progress import Report
+from gaussmix.fitting.tasks.clusters import choice, columns
+from gaussmix.fitting.tasks.clusters.candidates import Candidate, Table, by_bic
+from gaussmix.fitting.tasks.clusters.neighbours import Neighbours
+from gaussmix.fitting.tasks.clusters.valleys import numbers_of
+from gaussmix.model.clusters import FittedClustering
+from gaussmix.model.components.kinds import LOW_RANK
+from gaussmix.model.criteria import Criteria
+from gaussmix.model.encoding import Encoding
+from gaussmix.model.fitted import OK, FittedMixture, Ranking
+
+SIZES = 1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 32, 45, 64, 90
+_FAMILIES = "full", "tied", "diag", "EEI"  # whose fits do not depend on the columns' units
+_MOST_MEANS, _LEAST_LIMIT = 270, 16  # numbers in all the means; components that any table may have
+_FEWEST_SAMPLED, _SAMPLED_CELLS = 4096, 30_000
+_LAST_PASSES = Stop(10, 1.0)  # over all the rows, where the search saw a sample
+_MOST_CLASSES, _CLASS_STARTS, _TO_THE_END = 20, 20, Stop(10_000, 0.1)
+# Without joins the likelihood is the textbook's, so the pseudo-count only keeps chances off zero.
+_PSEUDO_COUNTS = {True: 1.0, False: 1e-4}
+
+
+@dataclass
+class Clusterer:
+    engine: Engine
+    n_clusters: int | None
+    merge: bool
+    kinds: Mapping[int, str]  # of some columns
+    n_words: Mapping[int, int]  # of those that hold text
+    covariance_type: str
+    rng: np.random.Generator
+    report: Report
+
+    def fit(self) -> FittedClustering:
+        self.report(0, 4, "the columns")
+        table = self._table(self._encoding(sample := self._sample()), sample)
+        if self.merge:
+            candidates = self._mixtures(table)
+            self.report(2, 4, "the clusters")
+            count = self.n_clusters or choice.count_clusters(candidates)
+            chosen = choice.best_for(candidates, count)
+        else:
+            chosen = min(candidates := self._classes(table), key=by_bic)
+            count = chosen.size
+        self.report(3, 4, "all the rows")
+        return self._model(chosen, count, _ranking(candidates, sample))
+
+    def _sample(self) -> CpuEngine:
+        size = max(_FEWEST_SAMPLED, _SAMPLED_CELLS // self.engine.n_columns)
+        size = max(size, 64 * (self.n_clusters or 1))
+        _, values, weights = self.engine.sample(size, self.rng)
+        is_whole = self.engine.extent.n_rows <= size
+        return CpuEngine(values, weights / (1 if is_whole else weights.mean()), self.engine.n_jobs)
+
+    def _encoding(self, sample: CpuEngine) -> Encoding:
+        """Skew may be that of a group, or come of mixing groups. A first mixture tells which."""
+        rows = sample.values, sample.weights
+        encoding = columns.first_encoding(*rows, self.kinds, self.n_words)
+        if not encoding.n_parameters:
+            return encoding
+        table = self._table(encoding, sample)
+        pilots = table.climb([size for size in SIZES if size <= _LEAST_LIMIT], ["diag"], table.fit)
+        if not pilots:
+            return encoding
+        return columns.with_powers(encoding, *rows, min(pilots, key=by_bic).labels, self.kinds)
+
+    def _table(self, encoding: Encoding, sample: CpuEngine) -> Table:
+        neighbours = Neighbours(encoding, sample.values, sample.weights, self.rng)
+        return Table(encoding, sample, neighbours, _PSEUDO_COUNTS[self.merge])
+
+    def _mixtures(self, table: Table) -> list[Candidate]:
+        given = self.n_clusters or 1
+        limit = max(_MOST_MEANS // table.rows.n_columns, _LEAST_LIMIT, 2 * given)
+
+        def fit(size: int, types: list[str]) -> list[Candidate]:
+            self.report(1, 4, f"{size} components")
+            return table.fit(size, types)
+
+        sizes = sorted({given, *(size for size in SIZES if size <= limit)})
+        found = table.climb(sizes, self._types(table), fit, least=1.5 * given)
+        return found if any(each.size >= given for each in found) else self._thin(table)
+
+    def _classes(self, table: Table) -> list[Candidate]:
+        """Each size at its highest likelihood."""
+
+        def fit(size: int, types: list[str]) -> list[Candidate]:
+            self.report(1, 4, f"{size} components")
+            return [table.best(size, name, _CLASS_STARTS, _TO_THE_END, self.rng) for name in types]
+
+        sizes = [self.n_clusters] if self.n_clusters else range(1, _MOST_CLASSES + 1)
+        return table.climb(sizes, self._types(table), fit) or self._thin(table)
+
+    def _thin(self, table: Table) -> list[Candidate]:
+        """With too few rows for any model, what was asked for stands, regularised."""
+        return table.fit(self.n_clusters or 1, self._types(table)[-1:])
+
+    def _types(self, table: Table) -> Sequence[str]:
+        d = len(table.encoding.powers)
+        if not d:
+            return ["diag"]
+        if self.covariance_type != "auto":
+            return [self.covariance_type]
+        return [LOW_RANK] if d > columns.WIDE else _FAMILIES if d > 1 else _FAMILIES[2:]
+
+    def _model(self, chosen: Candidate, n_clusters: int, ranking: Ranking) -> FittedClustering:
+        table, fit, extent = chosen.table, chosen.fit, self.engine.extent
+        if table.rows.n_rows < extent.n_rows:
+            stop = (
+                _LAST_PASSES if self.merge else _TO_THE_END._replace(gap=extent.total_weight / 1e4)
+            )
+            rows = self.engine.through(table.encoding.forward)
+            whole = table.em(chosen.covariance_type).fit(rows, fit, stop)
+            fit = fit if whole.is_singular else whole
+        numbers = FittedMixture(
+            numbers_of(fit.mixture).copy().reweighted(fit.mixture.weights.copy()),
+            chosen.covariance_type,
+            n_rows=extent.total_weight,
+            weights_are=self.engine.weights_are,
+            converged=self.merge or fit.status == Status.CONVERGED,
+        )
+        return FittedClustering(
+            encoding=table.encoding,
+            numbers=numbers,
+            chances=getattr(fit.mixture, "chances", np.empty((chosen.size, 0))),
+            tree=chosen.valleys.tree,
+            n_clusters=n_clusters,
+            ranking=ranking,
+        )
+
+
+def _ranking(candidates: Sequence[Candidate], sample: CpuEngine) -> Ranking:
+    table, rows = candidates[0].table, []
+    shift = sample.weighted_sum(table.encoding.log_jacobians)
+    scores = table.rows.likelihoods_of_each([each.fit.mixture for each in candidates])
+    for each, (total, weight, hard) in zip(candidates, scores, strict=True):
+        count = table.em(each.covariance_type).n_parameters_of(each.fit)
+        found = Criteria(total + shift, weight, count + table.encoding.n_parameters, hard + shift)
+        rows.append((each.size, each.covariance_type, found, OK))
+    return Ranking.of("bic", sorted(rows, key=lambda row: row[2].bic))

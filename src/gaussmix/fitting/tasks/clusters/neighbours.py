@@ -1,0 +1,116 @@
+"""The rows of a sample as points, and the graph that links each to its nearest neighbours.
+
+The likelihood says which mixture is the best density. This graph says which of several partitions
+leaves the fewest neighbours apart, whatever mixtures they came from.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from gaussmix.fitting.starts.kmeans import Space
+from gaussmix.model.encoding import AS_IT_IS, Encoding
+from gaussmix.model.statistics import Array
+
+_NEIGHBOURS = 15
+_MOST_AXES = 32
+_FEWEST_COPIES = 2048  # of rows that stand for more, as the counts of a histogram do
+
+
+class Neighbours:
+    def __init__(
+        self, encoding: Encoding, values: Array, weights: Array, rng: np.random.Generator
+    ) -> None:
+        self._rng = rng
+        self.rows = _copies(weights)  # the row that each point stands for
+        values = values[self.rows]
+        numbers = [
+            _spread(power.forward(values[:, j]), power == AS_IT_IS, rng)[:, None]
+            for j, power in encoding.powers.items()
+        ]
+        categories = [
+            _one_hot(column.codes(values[:, j]), len(column.levels))
+            for j, column in enumerate(encoding.columns)
+            if column.levels
+        ]
+        points = np.hstack(numbers + _related(categories, numbers) or categories)
+        if points.shape[1] > _MOST_AXES:
+            points = points @ np.linalg.eigh(points.T @ points)[1][:, -_MOST_AXES:]
+        self.points = points
+
+    def groups(self, count: int) -> Array:
+        """A label for each point: k-means cells, joined by Ward's method."""
+        points, d = self.points, self.points.shape[1]
+        if count == 1:
+            return np.zeros(len(points), np.intp)
+        space = Space(points, np.ones(len(points)), np.zeros(d), np.ones(d))
+        n_cells = max(count, min(3 * count, len(points) // 2))
+        centres = points[space.seeds(n_cells, self._rng, trials=2)]
+        return space.joined(centres, space.cells(centres, 6), count)
+
+    def links(self, labels: Array, count: int) -> Array:
+        """(count, count): the weight of the links between groups of the sample's rows."""
+        (others, strengths), labels = self._graph, labels[self.rows]
+        pairs = labels[:, None] * count + labels[others]
+        table = np.bincount(pairs.ravel(), strengths.ravel(), count**2).reshape(count, count)
+        return table + table.T
+
+    @cached_property
+    def _graph(self) -> tuple[Array, Array]:
+        """A link weakens with its length, on the local scale (Zelnik-Manor and Perona 2004)."""
+        count = max(1, min(_NEIGHBOURS, len(self.points) // 4))
+        lengths, others = (a[:, 1:] for a in cKDTree(self.points).query(self.points, count + 1))
+        reach = lengths[:, -1] + 1e-9
+        return others, 3 * np.exp(-2 * lengths**2 / (reach[:, None] * reach[others]))
+
+
+def leaks(links: Array, groups: Array) -> Array:
+    """The share of each cluster's links that leave it. Their sum is the normalised cut."""
+    members = np.eye(groups.max() + 1)[groups]
+    between = members.T @ links @ members
+    totals = between.sum(axis=1) + 1  # So a cluster without rows leaks entirely.
+    return 1 - between.diagonal() / totals
+
+
+def _copies(weights: Array) -> Array:
+    """Positions, repeated in proportion to the weights."""
+    size = max(len(weights), round(min(weights.sum(), _FEWEST_COPIES)))
+    return np.searchsorted(weights.cumsum(), (np.arange(size) + 0.5) * weights.sum() / size)
+
+
+def _spread(cells: Array, has_common_unit: bool, rng: np.random.Generator) -> Array:
+    """Standardised. A repeated value is spread over its step, or rounding would leave gaps."""
+    there = ~np.isnan(cells)
+    levels, codes, copies = np.unique(cells[there], return_inverse=True, return_counts=True)
+    spread = np.zeros(len(cells))
+    if len(levels) > 1:
+        gaps = np.pad(np.diff(levels), 1, "edge")
+        steps = np.minimum(gaps[:-1], gaps[1:]) * (copies > 1) * (not has_common_unit)
+        own = cells[there] + steps[codes] * (rng.random(len(codes)) - 0.5)
+        spread[there] = (own - own.mean()) / (1.0 if has_common_unit else own.std())
+    return spread
+
+
+def _one_hot(codes: Array, count: int) -> Array:
+    """Centred. Two levels lie as far apart as two standardised numbers do on average."""
+    there = ~np.isnan(codes)[:, None]
+    marks = codes[:, None] == np.arange(count)
+    return (marks - marks.sum(axis=0) / max(1, there.sum())) * there
+
+
+def _related(categories: list[Array], numbers: list[Array]) -> list[Array]:
+    """Those that BIC finds associated with another column. Any other would split every group."""
+    if not categories:
+        return []
+    blocks = categories + numbers
+    widths, table = np.array([block.shape[1] for block in blocks]), np.hstack(blocks)
+    n, starts, freedom = len(table), widths.cumsum() - widths, np.maximum(widths - 1, 1)
+    table *= np.repeat(np.sqrt(freedom / widths), widths) / (table.std(axis=0) + 1e-12)
+    squares = (table[:, : widths[: len(categories)].sum()].T @ table) ** 2 / n
+    chi_squares = np.add.reduceat(np.add.reduceat(squares, starts[: len(categories)]), starts, 1)
+    np.fill_diagonal(chi_squares, 0)
+    prices = np.outer(freedom[: len(categories)], freedom) * np.log(n) + 2 * np.log(
+        len(blocks) ** 2
+    )
+    return [c for c, kept in zip(categories, (chi_squares > prices).any(1), strict=True) if kept]

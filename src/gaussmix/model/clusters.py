@@ -1,0 +1,149 @@
+"""A fitted clustering as a plain value: column models, components, and the tree that joins them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.special import ndtr
+
+from gaussmix.model.components.mixed import MixedMixture
+from gaussmix.model.encoding import IGNORED, Encoding
+from gaussmix.model.fitted import FittedMixture, Model, Ranking, Words
+from gaussmix.model.statistics import Array
+
+
+class Tree(NamedTuple):
+    """The joins that make one cluster of K components, in order."""
+
+    pairs: Array  # (K − 1, 2): a component of each of the two groups
+    costs: Array  # (K − 1,): how clear the valley between them was
+
+    def cut(self, n_clusters: int) -> Array:
+        """The cluster of each component, from 0."""
+        groups = np.arange(len(self.pairs) + 1)
+        for first, second in self.pairs[: len(groups) - n_clusters].tolist():
+            groups[groups == groups[second]] = groups[first]
+        return np.unique(groups, return_inverse=True)[1]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedClustering(Model):
+    encoding: Encoding
+    numbers: FittedMixture  # of the encoded numbers, if only of none
+    chances: Array  # (K, levels), as in `MixedMixture`
+    tree: Tree
+    n_clusters: int
+    ranking: Ranking = field()  # on the rows that the search saw, in the original units
+    words: Words = field(default_factory=dict)
+    left_out: Mapping[str, str] = field(default_factory=dict)  # columns, each with the reason
+
+    kind = "MixtureClustering"
+
+    @property
+    def mixtures(self) -> Sequence[FittedMixture]:
+        return (self.numbers,)
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.encoding.columns)
+
+    @property
+    def n_groups(self) -> int:
+        return self.n_clusters
+
+    @property
+    def n_parameters(self) -> int:
+        in_chances = self.chances.size - len(self.chances) * len(self.encoding.n_levels)
+        return self.numbers.n_parameters + in_chances + self.encoding.n_parameters
+
+    @property
+    def column_kinds(self) -> dict[str, str]:
+        kinds = (column.kind for column in self.encoding.columns)
+        return dict(zip(self.names, kinds, strict=True)) | dict.fromkeys(self.left_out, IGNORED)
+
+    @cached_property
+    def density(self) -> Any:
+        """The mixture of the encoded rows."""
+        if not self.encoding.n_levels:
+            return self.numbers.components
+        bounds = np.cumsum([0, *self.encoding.n_levels.values()])
+        return MixedMixture(self.chances, bounds, self.numbers.components)
+
+    @cached_property
+    def cluster_of(self) -> Array:
+        """For each component. The largest cluster is 0."""
+        groups = self.tree.cut(self.n_clusters)
+        sizes = np.bincount(groups, self.numbers.components.weights)
+        return np.argsort(np.argsort(-sizes.round(9), kind="stable"))[groups]
+
+    @cached_property
+    def members(self) -> Array:
+        """(K, clusters): 1 where a component belongs to a cluster."""
+        return np.eye(self.n_clusters)[self.cluster_of]
+
+    @property
+    def weights(self) -> Array:
+        """Of the clusters."""
+        return self.numbers.components.weights @ self.members
+
+    def with_clusters(self, count: int) -> Self:
+        """Another cut of the same tree."""
+        if count not in range(1, self.numbers.n_components + 1):
+            raise ValueError(
+                f"This fit has {self.numbers.n_components} components, so it can be cut into 1 to "
+                f"{self.numbers.n_components} clusters; not {count!r}. Fit again for more."
+            )
+        return replace(self, n_clusters=int(count)).with_options(n_clusters=int(count))
+
+    def level_names(self, column: int) -> list[str]:
+        levels, words = self.encoding.columns[column].levels, self.words.get(column)
+        return [words[int(level)] if words else f"{level:.15g}" for level in levels]
+
+    def chances_in(self, column: int) -> Array:
+        """(K, levels) of a category; of an inflated column, off and then on its spike."""
+        return self.chances[:, self.density.spans[list(self.encoding.n_levels).index(column)]]
+
+    def numbers_in(self, column: int) -> tuple[Array, Array, Array]:
+        """Each component's weight off any spike, and its encoded mean and sd."""
+        components, i = self.numbers.components, list(self.encoding.powers).index(column)
+        share = self.chances_in(column)[:, 0] if column in self.encoding.n_levels else 1.0
+        return components.weights * share, components.means[:, i], components.variances[:, i] ** 0.5
+
+    def quantiles(self, column: int, shares: Sequence[float]) -> Array:
+        """(clusters, shares) of a column of numbers, apart from any spike."""
+        weights, means, sds = self.numbers_in(column)
+        grid = np.sort(means + sds * np.linspace(-4, 4, 81)[:, None], axis=None)
+        below = (weights * ndtr((grid[:, None] - means) / sds)) @ self.members
+        found = [np.interp(np.multiply(shares, own[-1]), own, grid) for own in below.T]
+        return self.encoding.powers[column].back(np.array(found))
+
+    def densities(self, column: int, x: Array) -> Array:
+        """(clusters, x): each one's part of a column's density. Levels and spikes have none."""
+        if (power := self.encoding.columns[column].power) is None:
+            return np.zeros((self.n_clusters, len(x)))
+        weights, means, sds = self.numbers_in(column)
+        logs = power.log_slopes(x)[:, None] - ((power.forward(x)[:, None] - means) / sds) ** 2 / 2
+        return (np.exp(logs) * weights / (sds * np.sqrt(2 * np.pi)) @ self.members).T
+
+    def shares(self, column: int) -> Array:
+        """(clusters, levels), as in `chances_in`."""
+        weighted = self.members.T * self.numbers.components.weights
+        return weighted @ self.chances_in(column) / self.weights[:, None]
+
+    def unseen(self, values: Array, words: Words) -> list[str]:
+        notes = []
+        for j, column in enumerate(self.encoding.columns):
+            if column.levels and len(new := _strangers(values[:, j], column.codes(values[:, j]))):
+                first = repr(words[j][int(new[0])]) if j in words else f"{new[0]:.15g}"
+                others = f" and {len(new) - 1} more" * (len(new) > 1)
+                notes.append(
+                    f"column {self.names[j]!r}: the fit did not see the level {first}{others}, "
+                    "so such cells count as blanks"
+                )
+        return notes
+
+
+def _strangers(cells: Array, codes: Array) -> Array:
+    return np.unique(cells[np.isnan(codes) & ~np.isnan(cells)])

@@ -1,0 +1,129 @@
+"""A model for each column of a table, and the rows that components are then fitted to.
+
+A table arrives as floats, with text replaced by its position among the column's words. Encoded,
+it has the numbers first and then the categories, as in components/mixed.py.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gaussmix.model.statistics import Array
+
+NUMBER, SKEWED, INFLATED, CATEGORY, IGNORED = KINDS = (
+    "number",
+    "skewed",
+    "inflated",
+    "category",
+    "ignored",
+)
+
+
+class Power(NamedTuple):
+    """Box and Cox's transform of 1 + u, where u = (x − edge) / unit; and u itself where u < 0.
+
+    So it maps the whole line onto itself, whatever the column's origin, unit and direction.
+    """
+
+    edge: float = 0.0  # where the column's short tail ends
+    unit: float = 1.0  # negative if the long tail is the lower one
+    exponent: float = 1.0  # from 0, the logarithm, to 1, no change of shape
+
+    def forward(self, values: Array) -> Array:
+        u, exponent = (values - self.edge) / self.unit, self.exponent
+        if exponent != 1:
+            logs = np.log1p(np.maximum(u, 0))
+            u = (np.expm1(exponent * logs) / exponent if exponent else logs) + np.minimum(u, 0)
+        return u * math.copysign(1, self.unit)
+
+    def back(self, values: Array) -> Array:
+        u, exponent = values * math.copysign(1, self.unit), self.exponent
+        if exponent != 1:
+            tail = np.maximum(u, 0)
+            u = np.expm1(np.log1p(exponent * tail) / exponent if exponent else tail) + (u - tail)
+        return self.edge + self.unit * u
+
+    def log_slopes(self, values: Array) -> Array:
+        """The Jacobian. NaN stays so."""
+        logs = np.log1p(np.maximum((values - self.edge) / self.unit, 0))
+        return (self.exponent - 1) * logs - math.log(abs(self.unit))
+
+
+AS_IT_IS = Power()  # for the columns of a wide table that share a unit
+
+
+class Column(NamedTuple):
+    """An inflated column is a yes/no category, and a number that is blank at the spike."""
+
+    power: Power | None = None  # None unless it has a number
+    spike: float | None = None  # a value with a probability of its own
+    levels: tuple[float, ...] = ()  # in order
+
+    @property
+    def kind(self) -> str:
+        if self.power is None:
+            return CATEGORY if self.levels else IGNORED
+        return INFLATED if self.spike is not None else NUMBER if self.power[2] == 1 else SKEWED
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.levels) if self.spike is None else 2
+
+    def amounts(self, cells: Array) -> Array:
+        return cells if self.spike is None else np.where(self._at_spike(cells), np.nan, cells)
+
+    def codes(self, cells: Array) -> Array:
+        """A value that is no level is a blank."""
+        if self.spike is not None:
+            return np.where(np.isnan(cells), np.nan, self._at_spike(cells))
+        levels = np.array(self.levels)
+        nearest = np.searchsorted((levels[1:] + levels[:-1]) / 2, cells)
+        return np.where(_is_same(cells, levels[nearest]), nearest, np.nan)
+
+    def _at_spike(self, cells: Array) -> Array:
+        return _is_same(cells, self.spike)
+
+
+class Encoding:
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = tuple(columns)
+        self.powers = {j: c.power for j, c in enumerate(columns) if c.power is not None}
+        self.n_levels = {j: c.n_levels for j, c in enumerate(columns) if c.n_levels}
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(power.exponent != 1 for power in self.powers.values())
+
+    def forward(self, rows: Array) -> Array:
+        encoded = np.empty((len(self.powers) + len(self.n_levels), len(rows)))
+        for i, (j, power) in enumerate(self.powers.items()):
+            encoded[i] = power.forward(self.columns[j].amounts(rows[:, j]))
+        for i, j in enumerate(self.n_levels, len(self.powers)):
+            encoded[i] = self.columns[j].codes(rows[:, j])
+        return encoded.T
+
+    def back(self, encoded: Array) -> Array:
+        """From complete rows. An ignored column is blank."""
+        rows = np.full((len(encoded), len(self.columns)), np.nan)
+        for i, (j, power) in enumerate(self.powers.items()):
+            rows[:, j] = power.back(encoded[:, i])
+        for i, j in enumerate(self.n_levels, len(self.powers)):
+            (_, spike, levels), codes = self.columns[j], encoded[:, i].astype(np.intp)
+            rows[:, j] = (
+                np.take(levels, codes) if levels else np.where(codes, spike or 0.0, rows[:, j])
+            )
+        return rows
+
+    def log_jacobians(self, rows: Array) -> Array:
+        """What turns each row's encoded log-density into that in the original units."""
+        total = np.zeros(len(rows))
+        for j, power in self.powers.items():
+            total += np.nan_to_num(power.log_slopes(self.columns[j].amounts(rows[:, j])))
+        return total
+
+
+def _is_same(cells: Array, values: Array | float | None) -> Array:
+    """A value that has been through float32 is still itself."""
+    return (cells == values) | (cells == np.float32(values)) | (np.float32(cells) == values)
