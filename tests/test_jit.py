@@ -15,7 +15,7 @@ from numba.core import event
 from numba.experimental import jitclass
 
 import gaussmix
-from gaussmix._numba import cache, jit
+from gaussmix._numba import cache, jit, pipeline
 
 
 def double(x):
@@ -98,7 +98,7 @@ def test_compiling_is_announced_once_and_changes_nothing_global(folder, capsys):
         on_end = on_start
 
     seen, before = set(), (gc.isenabled(), numba.config.OPT)
-    jit._explain_the_pause.cache_clear()
+    pipeline.explain_the_pause.cache_clear()
     with event.install_listener("numba:run_pass", Settings()):
         as_a_new_process(3, 1.5)
     assert seen == {before}
@@ -107,7 +107,7 @@ def test_compiling_is_announced_once_and_changes_nothing_global(folder, capsys):
 
 def test_the_users_own_numba_code_is_left_alone(capsys):
     importlib.import_module("gaussmix.estimators.gaussian")
-    jit._explain_the_pause.cache_clear()
+    pipeline.explain_the_pause.cache_clear()
 
     @jitclass([("count", numba.int64)])
     class Counter:

@@ -2,23 +2,23 @@
 
 import contextlib
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.compiler import Compiler
 from numba.extending import is_jitted as is_compiled
 from numba.extending import overload_method
 
 from gaussmix._numba.cache import Cache
+from gaussmix._numba.pipeline import Inner, Outer
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Of fast-math only fused multiply-adds: blanks are NaN, and reordering can overflow.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-_LEAF = _OPTIONS | {"_nrt": False, "no_cfunc_wrapper": True}
+_INNER = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": Inner}
+_LEAF = _INNER | {"_nrt": False}
 
 # Numba compiles a function again for each literal passed to it; variable(2) is a plain integer.
 variable: Any = np.int64
@@ -28,9 +28,9 @@ def compiled(function: Function, allocates: bool = True, **options: Any) -> Func
     """Compile, on first use, a function that Python calls."""
     if numba.config.DISABLE_JIT:
         return cast(Function, _Disabled())
-    dispatcher = numba.njit(
-        function, pipeline_class=_Announced, _nrt=allocates, **_OPTIONS | options
-    )
+    own = {"nopython": True, "_nrt": allocates}
+    dispatcher: Any = _Twofold(function, {}, own | _OPTIONS | options, Outer)
+    dispatcher.inner = helper(function, allocates)
     with contextlib.suppress(RuntimeError):  # No folder is writable, so every process compiles.
         dispatcher._cache = Cache(function)
     return dispatcher
@@ -43,8 +43,7 @@ def addressed(function: Function) -> Function:
 
 def helper(function: Function, allocates: bool = True, **options: Any) -> Function:
     """Compile a function that only compiled code calls."""
-    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(function, _nrt=allocates, **wrappers, **_OPTIONS | options)
+    return numba.njit(function, **_INNER | {"_nrt": allocates} | options)
 
 
 # A function that allocates nothing needs no reference counts, so it compiles and runs faster.
@@ -103,17 +102,12 @@ def apply(function: Any, *arguments: Any) -> Any:
     return _callers[function](arguments)
 
 
-class _Announced(Compiler):
-    """Numba's own pipeline, which runs only for a function that is not in the cache."""
+class _Twofold(numba.core.registry.CPUDispatcher):
+    """Compiled callers take in its `helper`, and so do not wait for machine code of its own."""
 
-    def define_pipelines(self) -> Any:
-        _explain_the_pause()
-        return super().define_pipelines()
-
-
-@functools.cache
-def _explain_the_pause() -> None:
-    print("gaussmix: compiling for this processor (some seconds, then cached)", file=sys.stderr)
+    @property
+    def _numba_type_(self) -> Any:
+        return self.inner._numba_type_
 
 
 class _Disabled:
