@@ -10,6 +10,7 @@ import numpy as np
 from numba.extending import is_jitted as is_compiled
 from numba.extending import overload_method
 
+from gaussmix._numba import lapack
 from gaussmix._numba.cache import Cache
 from gaussmix._numba.pipeline import Inner, Outer
 
@@ -108,6 +109,10 @@ class _Twofold(numba.core.registry.CPUDispatcher):
     @property
     def _numba_type_(self) -> Any:
         return self.inner._numba_type_
+
+    def compile(self, signature: Any) -> Any:
+        lapack.link()
+        return super().compile(signature)
 
 
 class _Disabled:

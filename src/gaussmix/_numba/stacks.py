@@ -3,6 +3,7 @@
 Python then pays once for the whole stack, and compiled code visits its members for nothing.
 """
 
+import functools
 import itertools
 import operator
 from collections.abc import Iterable, Sequence
@@ -18,16 +19,28 @@ Tree = TypeVar("Tree")
 def stacked(trees: Sequence[Tree]) -> Tree:
     """A copy, in which numbers become vectors. The first tree's functions stand for them all."""
     kind: Any = type(trees[0])
-    annotations = getattr(kind, "__annotations__", {}).values() or itertools.repeat(None)
-    return tuple.__new__(kind, map(_stacked_field, zip(*trees, strict=True), annotations))
+    if len(trees) > 4 and len(set(map(id, trees))) == 1:
+        return _repeated(stacked(trees[:1]), len(trees))
+    fields = []
+    for values, dtype in zip(zip(*trees, strict=True), _dtypes(kind), strict=False):
+        if isinstance(first := values[0], tuple):
+            fields.append(stacked(values))
+        else:
+            fields.append(first if callable(first) else np.array(values, dtype, order="C"))
+    return tuple.__new__(kind, fields)
 
 
-def _stacked_field(values: Sequence[Any], annotation: Any) -> Any:
-    if isinstance(values[0], tuple):
-        return stacked(values)
-    # Compiled code would misread an integer that was given for a float.
-    dtype = float if annotation is float else None
-    return values[0] if callable(values[0]) else np.array(values, dtype, order="C")
+def _repeated(stack: Any, count: int) -> Any:
+    if isinstance(stack, tuple):
+        return tuple.__new__(type(stack), [_repeated(field, count) for field in stack])
+    return stack if callable(stack) else stack.repeat(count, axis=0)
+
+
+@functools.cache
+def _dtypes(kind: type) -> Iterable[Any]:
+    """Compiled code would misread an integer that was given for a float."""
+    annotations = getattr(kind, "__annotations__", {}).values()
+    return [float if each is float else None for each in annotations] or itertools.repeat(None)
 
 
 def members(stack: Tree) -> Iterable[Tree]:

@@ -124,6 +124,9 @@ def for_each(
 def map_in_threads(
     work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None
 ) -> list[Result]:
+    if len(items) == 1:
+        check_interrupt()
+        return [work(items[0])]
     results: list[Result] = []
     for_each(work, items, n_jobs, results.append)
     return results

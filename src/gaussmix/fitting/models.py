@@ -43,7 +43,7 @@ def _unfloored(em: EM, fit: Fit) -> Array | None:
     regulariser, components = em.regulariser, fit.components
     if not isinstance(components, Mixture):
         return None
-    floors = np.vstack([regulariser.floors, regulariser.point_masses[1]]).max(axis=0)
+    floors = np.maximum(regulariser.floors, regulariser.point_masses[1].max(axis=0, initial=0.0))
     if em.fixed is not None or not fit.trace or (components.sharpness() * floors).max() < 0.99:
         return None
     sharp = EM(em.kind, regulariser.sharpened()).estimate(fit.moments)

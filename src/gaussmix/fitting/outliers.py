@@ -115,19 +115,22 @@ def isolated_rows(profile: DataProfile, times: float = 1.0) -> Array:
     """Sampled rows that some column parts from the rest by a gap so many times all their span."""
     columns, values = profile.sorted_columns, profile.rows[0]
     isolated = np.zeros(len(values), bool)
-    counts = (
-        (columns == columns).sum(axis=1)
-        if profile.extent.any_blank
-        else np.full(len(columns), len(values))
-    )
-    few, every = (few_share(profile.extent.n_rows) * counts).astype(int), np.arange(len(columns))
-    low, high = columns[every, few], columns[every, counts - 1 - few]
-    reach = np.maximum(columns[every, counts - 1] - high, low - columns[:, 0])
-    for j in np.flatnonzero((reach > high - low) & (high > low) & ~profile.dead_columns):
+    counts, share = np.full(len(columns), len(values)), few_share(profile.extent.n_rows)
+    cut = int(share * len(values))
+    low, high, highest = columns[:, cut], columns[:, -1 - cut], columns[:, -1]
+    if profile.extent.any_blank:
+        counts, every = (columns == columns).sum(axis=1), np.arange(len(columns))
+        cuts = (share * counts).astype(int)
+        low, high, highest = (columns[every, i] for i in (cuts, counts - 1 - cuts, counts - 1))
+    is_long = np.maximum(highest - high, low - columns[:, 0]) > high - low
+    if not is_long.any():
+        return isolated
+    for j in np.flatnonzero(is_long & (high > low) & ~profile.dead_columns):
+        few = int(share * counts[j])
         for sign in (1, -1):
             ordered = sign * columns[j, : counts[j]][::sign]
-            tail = ordered[-few[j] - 1 :]
-            gaps = np.flatnonzero(np.diff(tail) > times * (tail[:-1] - ordered[few[j]]))
+            tail = ordered[-few - 1 :]
+            (gaps,) = (tail[1:] - tail[:-1] > times * (tail[:-1] - ordered[few])).nonzero()
             if len(gaps):
                 isolated |= sign * values[:, j] > tail[gaps[0]]
     return if_few(profile, isolated)

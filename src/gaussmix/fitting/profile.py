@@ -1,12 +1,13 @@
 """A first look at the data: a sample to search on, and the regulariser that it calls for."""
 
+from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
 
 from gaussmix.engines.base import Engine
 from gaussmix.fitting.columns import Columns, summarise
-from gaussmix.fitting.relations import Relations, find_relations, pasted_rows
+from gaussmix.fitting.relations import Relations, find_relations, may_have_copies, pasted_rows
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.protocol import Kind
 from gaussmix.model.regularisation import Regulariser
@@ -46,6 +47,7 @@ class DataProfile:
         self._size = sample_size(self.extent.n_rows, shape) if shape else self.extent.n_rows
         self.is_sampled = self._size < self.extent.n_rows
         self.total = self.extent.total_weight  # how many rows the weights stand for
+        self._regularisers: dict[Hashable, Regulariser] = {}
 
     @property
     def whole(self) -> "DataProfile":
@@ -75,7 +77,11 @@ class DataProfile:
 
     @cached_property
     def sample(self) -> Engine:
-        return self.engine.holding(self.rows[0].astype(self.engine.dtype, copy=False), self.rows[1])
+        values, weights = self.rows
+        sample = self.engine.holding(values.astype(self.engine.dtype, copy=False), weights)
+        if not self.is_sampled:
+            vars(sample)["extent"] = self.extent
+        return sample
 
     @cached_property
     def sorted_columns(self) -> Array:
@@ -117,6 +123,12 @@ class DataProfile:
 
     def regulariser(self, reg_covar: float | None, kind: Kind) -> Regulariser:
         """scikit-learn's plain ridge for a number, or ours for None."""
+        key = reg_covar, kind.has_correlations, kind.is_round and bool(self.dead_columns.any())
+        if key not in self._regularisers:
+            self._regularisers[key] = self._regulariser(reg_covar, kind)
+        return self._regularisers[key]
+
+    def _regulariser(self, reg_covar: float | None, kind: Kind) -> Regulariser:
         d, blanks = self.engine.n_columns, self.extent.any_blank
         if reg_covar is not None:
             return Regulariser.textbook((d if kind.has_correlations else 1, d), reg_covar)
@@ -127,7 +139,9 @@ class DataProfile:
         coarseness = floors / scale**2
         if kind.has_correlations:
             exact, of_totals = self.relations
-            ridge = np.diag(ridge[0]) + _NULL_VARIANCE * (exact * scale).T @ (exact * scale)
+            ridge = np.diag(ridge[0])
+            if len(exact):
+                ridge += _NULL_VARIANCE * (exact * scale).T @ (exact * scale)
             floors, coarseness = np.maximum(floors, of_totals), coarseness + (of_totals > 0) * 1e9
         # A row informs a covariance only where both of its cells are there.
         observed = max(float(np.mean(~np.isnan(self.rows[0]))), 0.1) if blanks else 1.0
@@ -135,7 +149,7 @@ class DataProfile:
             ridge,
             _RELATIVE_RIDGE_WITH_BLANKS if blanks else _RELATIVE_RIDGE,
             floors,
-            np.argsort(coarseness, kind="stable"),
+            coarseness.argsort(kind="stable"),
             observed ** (-2 if kind.has_correlations else -1),
             point_masses,
             self._pasted_rows,
@@ -151,7 +165,11 @@ class DataProfile:
 
     def count_distinct_rows(self, enough: int) -> int:
         """Of the sample; any count from `enough` up may be returned as `enough`."""
-        if any(np.count_nonzero(np.diff(column) > 0) >= enough for column in self.sorted_columns):
+        columns = self.sorted_columns
+        if any(
+            ((each[:, 1:] > each[:, :-1]).sum(axis=1) >= enough).any()
+            for each in (columns[:1], columns)
+        ):
             return enough
         return len(np.unique(np.nan_to_num(self.rows[0], nan=np.inf), axis=0))
 
@@ -169,4 +187,6 @@ class DataProfile:
 
     @cached_property
     def _pasted_rows(self) -> Array:
+        if not may_have_copies(self.sorted_columns[0], self.rows[1]):
+            return np.empty((0, self.engine.n_columns + 1))
         return pasted_rows(*self.rows, np.where(self.dead_columns, np.inf, self.columns.scale))

@@ -1,11 +1,13 @@
 """What a sample's columns show together: linear relations, and rows that were pasted."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import qr
+import scipy
 
 from gaussmix.fitting.columns import Columns
+from gaussmix.model.linalg import eigh
 from gaussmix.model.statistics import Array
 from gaussmix.model.tails import SMALLEST_CLUSTER, few_share
 
@@ -25,9 +27,11 @@ def find_relations(values: Array, columns: Columns, live: Array, eps: float) -> 
     exact, floors = np.empty((0, d)), np.zeros(d)
     if n <= 2 * d or len(scale) < 2:
         return Relations(exact, floors)
-    points = (values[:, live] - columns.centre[live]) / scale
-    rounding = eps * (np.abs(columns.centre[live]) / scale + 1)
+    points = (values.compress(live, axis=1) - (centre := columns.centre[live])) / scale
     variances, axes = _principal_axes(points)
+    if variances[0] >= _COLLINEAR:
+        return Relations(exact, floors)
+    rounding = eps * (np.abs(centre) / scale + 1)
     if variances[0] < 1e-8:
         exact = _null_directions(points, rounding) @ np.eye(d)[live]
     variances, axes = variances[len(exact) :], axes[len(exact) :]
@@ -36,6 +40,12 @@ def find_relations(values: Array, columns: Columns, live: Array, eps: float) -> 
         if core is not None:
             floors[live] = scale**2 * _floors_of_totals(points, points[core], rounding)
     return Relations(exact, floors)
+
+
+def may_have_copies(ordered: Array, weights: Array) -> bool:
+    """Whether a column, in order, repeats a value as often as a pasted row would."""
+    span = math.ceil(min(SMALLEST_CLUSTER / weights.max(), len(ordered))) - 1
+    return not span or bool((ordered[span:] == ordered[:-span]).any())
 
 
 def pasted_rows(values: Array, weights: Array, scale: Array) -> Array:
@@ -52,8 +62,8 @@ def pasted_rows(values: Array, weights: Array, scale: Array) -> Array:
 
 def _principal_axes(points: Array) -> tuple[Array, Array]:
     """The least variance first."""
-    centred = points - points.mean(axis=0)
-    variances, axes = np.linalg.eigh(centred.T @ centred / len(points))
+    centred = points - np.full(len(points), 1 / len(points)) @ points  # quicker than a mean
+    variances, axes = eigh(centred.T @ centred / len(points))
     return variances, axes.T
 
 
@@ -83,7 +93,7 @@ def _floors_of_totals(points: Array, core: Array, rounding: Array) -> Array:
     """One column of each relation is its total. It is taken to be as vague as where it errs."""
     floors, relations = np.zeros(points.shape[1]), _null_directions(core, rounding)
     if len(relations):
-        totals = qr(relations, mode="r", pivoting=True)[1][: len(relations)]
+        totals = scipy.linalg.qr(relations, mode="r", pivoting=True)[1][: len(relations)]
         relations = np.linalg.solve(relations[:, totals], relations)
         for j, relation in zip(totals, relations, strict=True):
             errors = np.abs((points - core.mean(axis=0)) @ relation)

@@ -15,6 +15,8 @@ def overstatement(mixture: Mixture, profile: DataProfile) -> float:
     """
     floors, extent = profile.floors, profile.extent
     sharpness = mixture.sharpness() * floors  # 1 at the floor
+    if sharpness.max() <= 0.2:
+        return 0.0
     coarse = (sharpness.max(axis=0) > 0.2) & ~profile.dead_columns
     if not coarse.any():
         return 0.0

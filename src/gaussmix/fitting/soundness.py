@@ -37,11 +37,14 @@ def idle_components(moments: Moments) -> list[int]:
     counts, means, scatters = moments.counts, moments.means, moments.scatters
     if counts.min() < 0.5 or len(counts) == 1:
         return np.flatnonzero(counts < min(0.5, counts.max())).tolist()
+    sds = np.sqrt(np.abs(diagonals(scatters)) / counts[:, None]) + 1e-300
+    order = (means @ (1 / sds.sum(axis=0))).argsort()  # Twins end up side by side.
+    means = means.take(order, axis=0)
+    are_near = (np.abs(means[1:] - means[:-1]) < 0.1 * sds.take(order[1:], axis=0)).all(axis=1)
+    if not are_near.any():
+        return []
     covariances = scatters / counts[:, None, None]
-    sds = np.sqrt(np.abs(diagonals(covariances))) + 1e-300
-    order = np.argsort((means / sds.mean(axis=0)).sum(axis=1))  # Twins end up side by side.
-    gaps = (np.abs(np.diff(means[order], axis=0)) / sds[order[1:]]).max(axis=1)
-    pairs = (sorted(order[i : i + 2].tolist()) for i in np.flatnonzero(gaps < 0.1))
+    pairs = (sorted(order[i : i + 2].tolist()) for i in np.flatnonzero(are_near))
     return sorted({
         second
         for first, second in pairs

@@ -7,6 +7,7 @@ import contextlib
 import math
 
 import numpy as np
+import scipy
 
 from gaussmix._blas import one_thread
 from gaussmix._numba import lapack
@@ -22,6 +23,13 @@ WIDE = 96
 def serial_lapack(d: int) -> contextlib.AbstractContextManager[None]:
     """To hold around any work on matrices of this size."""
     return one_thread() if d >= WIDE else contextlib.nullcontext()
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """NumPy's, without the checks that take it longer than a small matrix does."""
+    if len(matrix) >= WIDE:
+        return np.linalg.eigh(matrix)
+    return scipy.linalg.lapack.dsyevd(matrix, lower=True)[:2]
 
 
 @reduction

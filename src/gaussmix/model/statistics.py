@@ -67,7 +67,7 @@ class Moments(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, components: Any) -> "Moments":
-        return Moments(*(np.ascontiguousarray(field[components]) for field in self))
+        return Moments._make([np.ascontiguousarray(field[components]) for field in self])
 
     @method
     def assign(self, other: "Moments") -> None:
@@ -109,6 +109,12 @@ class Moments(NamedTuple):
 
     def dense(self) -> "Moments":
         return self._replace(scatters=dense(self.scatters))
+
+
+def standard(array: Any) -> Array:
+    """As compiled code takes it: float64, in C order and writable. Copied only if it is not."""
+    is_so = type(array) is np.ndarray and array.flags.carray and array.dtype == float
+    return array if is_so else np.array(array, float, order="C")
 
 
 def diagonals(matrices: Array) -> Array:

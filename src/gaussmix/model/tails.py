@@ -1,7 +1,7 @@
 """How far from its component a row may lie by chance."""
 
 import numpy as np
-from scipy.special import fdtri
+import scipy
 
 from gaussmix.model.components.gaussian.families import VARIES, Family
 from gaussmix.model.components.gaussian.mixture import Mixture
@@ -40,7 +40,7 @@ def tail_limits(family: Family, rows: Array, d: int, rate: float, blanks: bool =
     `rows` are the rows behind each component. Hotelling's F allows for the error of estimates
     from so many. Without `blanks`, only the limits for complete rows are worked out.
     """
-    rows = np.clip(rows, 1, _MANY_ROWS)
+    rows = np.minimum(np.maximum(rows, 1), _MANY_ROWS)
     behind = rows if VARIES in family[1:] else np.full_like(rows, rows.sum())
     if family.volume == VARIES:  # One number per component is pinned down by d times its rows.
         behind = np.minimum(behind, rows * d)
@@ -69,5 +69,5 @@ def low_rank_limits(rank: int, rows: Array, d: int, rate: float, blanks: bool = 
 def _f_limits(d: int, observed: Array, freedom: Array, inflation: Array, rate: float) -> Array:
     limits = np.ones((d + 1, freedom.shape[1]))
     # The reciprocal keeps tiny rates exact.
-    limits[-len(observed) :] = inflation * observed / fdtri(freedom, observed, rate)
+    limits[-len(observed) :] = inflation * observed / scipy.special.fdtri(freedom, observed, rate)
     return limits

@@ -39,7 +39,8 @@ class CpuEngine(Engine):
         self.n_rows, self.n_columns = values.shape
         self.dtype = np.dtype(np.float32 if values.dtype == np.float32 else np.float64)
         if values.size <= _MOST_BLOCK_CELLS:
-            values = np.require(values, self.dtype, "A")
+            values = np.asarray(values, self.dtype)
+            values = values if values.flags.aligned else values.copy()
         self.values, self.n_jobs = values, n_jobs
         self.weights = _EQUAL_WEIGHTS if weights is None else np.ascontiguousarray(weights, float)
         self._used_float32 = False
@@ -75,17 +76,15 @@ class CpuEngine(Engine):
         return undo_rounding(method(rounded, hard), rounded, mixture)
 
     def _in_blocks(self, mixture: Mixture, hard: bool) -> Statistics:
-        kernels, total, blanks = (
-            kernels_for(mixture),
-            mixture.new_statistics(),
-            self.extent.any_blank,
-        )
-        threads.for_each(
-            lambda block: kernels.e_step(self._rows(block, mixture.means.dtype), hard, blanks),
-            self._blocks(_work_per_row(mixture.shape)),
-            self.n_jobs,
-            total.absorb,
-        )
+        kernels, blanks = kernels_for(mixture), self.extent.any_blank
+
+        def in_block(block: slice) -> Statistics:
+            return kernels.e_step(self._rows(block, mixture.means.dtype), hard, blanks)
+
+        if len(blocks := self._blocks(_work_per_row(mixture.shape))) == 1:
+            return in_block(blocks[0])
+        total = mixture.new_statistics()
+        threads.for_each(in_block, blocks, self.n_jobs, total.absorb)
         return total
 
     def _by_component(self, mixture: Mixture, hard: bool) -> Statistics:
@@ -119,7 +118,9 @@ class CpuEngine(Engine):
 
         def block_totals(block: slice) -> tuple[float, float]:
             scores = self._evaluate(block, kernels, Output.LOG_DENSITY)[:, 0]
-            weights = self._weights_of(block)
+            if not len(self.weights):
+                return scores.sum(), len(scores)
+            weights = self.weights[block]
             return (scores * weights).sum(), weights.sum()
 
         scores, weights = zip(*self._map(block_totals, _work_per_row(mixture.shape)), strict=True)
@@ -128,7 +129,9 @@ class CpuEngine(Engine):
     def sample(self, size: int, rng: np.random.Generator) -> Picked:
         weights = self.weights if len(self.weights) else None
         positions, weights = picking.sample(self.extent, weights, size, rng)
-        return self._pick(positions)._replace(weights=weights)
+        is_every_row = len(positions) == self.n_rows
+        values = self.values[slice(None) if is_every_row else positions]
+        return Picked(positions, np.array(values, np.float64, order="C"), weights)
 
     def remote_rows(self, mixture: Mixture, limits: Array, most: int) -> Picked:
         kernels = kernels_for(mixture)
@@ -193,6 +196,8 @@ class CpuEngine(Engine):
     def _blocks(self, work_per_row: float) -> list[slice]:
         """A power of two of them, so that they share out evenly; never a function of `n_jobs`."""
         n, work = self.n_rows, self.n_rows * work_per_row
+        if n and work < 2 * _SMALLEST_BLOCK and self.values.size <= _MOST_BLOCK_CELLS:
+            return [slice(0, n)]
         # Each block's sums cost about as much to clear and add as a few hundred rows.
         shareable = min(work / _SMALLEST_BLOCK, n / 400)
         worthwhile = min(shareable, max(2, min((work / _SMALLEST_BLOCK) ** 0.5, n / 2000)))

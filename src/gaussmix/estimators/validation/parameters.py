@@ -64,9 +64,10 @@ _SETTINGS: dict[str, Callable[[Any], Any]] = {
 
 
 def check_parameters(estimator: Any, **own: Allowed) -> None:
+    kind, given = type(estimator), vars(estimator)
     for name, allowed in (_SHARED | own).items():
-        if name in vars(estimator):
-            check(type(estimator).__name__, name, getattr(estimator, name), allowed)
+        if name in given and given[name] is not getattr(kind, name, allowed):  # not the default
+            check(kind.__name__, name, given[name], allowed)
 
 
 def generator(random_state: Any) -> np.random.Generator:

@@ -50,7 +50,7 @@ class Fit(NamedTuple):
         return len(self.mixture.weights) > self.n_components
 
     def reordered(self, order: Array) -> "Fit":
-        every = np.append(order, np.arange(len(order), len(self.mixture.weights)))
+        every = np.append(order, len(order)) if self.is_noisy else order
         return self._replace(mixture=self.mixture.take(every), moments=self.moments.take(order))
 
 

@@ -4,6 +4,7 @@ On small tables the cost is Python, so the engine takes whole stacks of runs in 
 large ones it is the pass, so the runs move in step and share it.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from gaussmix.engines import threads
 from gaussmix.engines.base import EStep
 from gaussmix.fitting.em.step import TRACE_LENGTH, RunState, Status, Stop, advance, new_states
 from gaussmix.model.components.gaussian.mixture import Mixture
-from gaussmix.model.linalg import serial_lapack
+from gaussmix.model.linalg import WIDE, serial_lapack
 from gaussmix.model.statistics import Moments
 
 Watch = Callable[[list[float], bool], None]  # sees a run's trace, and whether it has ended
@@ -39,7 +40,7 @@ class RunStart(NamedTuple):
 class RunResult(NamedTuple):
     """Where a run ended."""
 
-    settings: Any
+    settings: Any  # None if it ran side by side with others
     mixture: Mixture
     moments: Moments  # of the last accepted pass
     objective: float  # the penalised log-likelihood at the last accepted pass; -inf if singular
@@ -54,7 +55,8 @@ def run(
     watch: Watch | None = None,
 ) -> list[RunResult]:
     """Take every run to its end, each on the rows of its engine."""
-    with serial_lapack(max((engine.n_columns for engine in engines), default=0)):
+    is_wide = engines and engines[0].n_columns >= WIDE
+    with serial_lapack(max(map(_matrix_size, starts)) if is_wide else 0):
         return _run(engines, starts, stop, watch)
 
 
@@ -80,7 +82,7 @@ def _run(
 def updated(start: RunStart) -> RunResult:
     """The first M-step alone, which needs no rows."""
     stack = _Stack([start], Stop(0, accelerate=False), None)
-    with serial_lapack(start.mixture.shape[-1]):
+    with serial_lapack(_matrix_size(start)):
         stack.advance(stack.m_step, stack.first(), start.mixture.new_statistics(), False)
     return stack.results()[0]
 
@@ -101,10 +103,11 @@ class _Stack:
     def catch_up(self, span: slice) -> bool:
         """Extend these runs' traces by their latest passes. True if any is still running."""
         progress = self.states.progress[span]
-        counts, rings = progress["n_passes"].tolist(), progress["objectives"]
+        counts = progress["n_passes"].tolist()
+        rings = progress["objectives"][:, : max(counts)].tolist()
         for trace, ring, count in zip(self.traces[span], rings, counts, strict=True):
             start = len(trace) % TRACE_LENGTH
-            trace += ring[start : start + count - len(trace)].tolist()
+            trace += ring[start : start + count - len(trace)]
         is_running = Status.RUNNING.value in progress["status"].tolist()
         if self.watch:
             self.watch(self.traces[span][-1], not is_running)
@@ -113,7 +116,9 @@ class _Stack:
     def results(self) -> list[RunResult]:
         progress, settings, _, mixtures, images, *_ = self.states
         statuses = map(_STATUSES.__getitem__, progress["status"].tolist())
-        parts = map(members, (settings, mixtures, images))
+        # Only a final run's settings are ever read, and they are the slowest to take apart.
+        alone = members(settings) if len(self.traces) == 1 else itertools.repeat(None)
+        parts = alone, members(mixtures), members(images)
         return list(map(RunResult, *parts, progress["objective"].tolist(), statuses, self.traces))
 
 
@@ -134,11 +139,16 @@ def _run_in_step(engine: EStep, stacks: Sequence[_Stack]) -> list[RunResult]:
     return [stack.results()[0] for stack in stacks]
 
 
+def _matrix_size(start: RunStart) -> int:
+    """Of the largest that its M-step may give to LAPACK."""
+    return start.mixture.shape[1 if is_compiled(start.m_step) else 2]
+
+
 def _stackable(engines: Sequence[EStep], starts: Sequence[RunStart]) -> list[list[int]]:
     """The positions of the runs that can share each stack; none, unless every run can."""
     groups: dict[Hashable, list[int]] = {}
     for i, (m_step, settings, mixture, *_) in enumerate(starts):
-        key = is_compiled(m_step) and engines[i].stack_key(mixture, alone=len(starts) == 1)
+        key = is_compiled(m_step) and engines[i].stack_key(mixture, len(starts) == 1)
         if not key:
             return []
         groups.setdefault((key, m_step, *filter(callable, settings)), []).append(i)

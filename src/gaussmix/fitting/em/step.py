@@ -4,6 +4,7 @@
 compiled where the M-step is compiled, or else as the Python that it is.
 """
 
+import functools
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -70,16 +71,22 @@ class RunState(NamedTuple):
 def new_states(starts: Any, stop: Stop) -> RunState:
     """A stack of them, from a sequence of `RunStart`."""
     _, settings, mixtures, moments, penalties, previous = stacked(starts)
-    progress = np.zeros(count := len(starts), _PROGRESS)
-    progress["max_passes"], progress["gap"], progress["change"], _ = stop
+    progress = _fresh_progress(stop).repeat(count := len(starts))
     progress["objective"], progress["penalty"] = previous, penalties
-    progress["damping"], progress["record"], progress["changes"] = _FIRST_DAMPING, -np.inf, np.inf
-    begun = Status.RUNNING if stop.max_passes else Status.OUT_OF_PASSES
-    progress["status"] = np.where(np.isnan(penalties), Status.UNBEGUN.value, begun.value)
+    progress["status"][np.isnan(penalties)] = Status.UNBEGUN.value
     chart = starts[0].mixture.chart()
     history = acceleration.new_histories(count, chart.size if chart and stop.accelerate else 0)
     charts = chart and stacked([chart] * count)
     return RunState(progress, settings, copied(moments), mixtures, moments, charts, history)
+
+
+@functools.lru_cache(64)
+def _fresh_progress(stop: Stop) -> Any:
+    progress = np.zeros(1, _PROGRESS)
+    progress["max_passes"], progress["gap"], progress["change"], _ = stop
+    progress["damping"], progress["record"], progress["changes"] = _FIRST_DAMPING, -np.inf, np.inf
+    progress["status"] = Status.RUNNING if stop.max_passes else Status.OUT_OF_PASSES
+    return progress
 
 
 @compiled_leaf

@@ -148,6 +148,8 @@ class Grid:
         return sorted((c for c in cells if self._scores[c] < np.inf), key=self._scores.__getitem__)
 
     def _keep(self, cell: Cell, fit: Fit) -> None:
+        if fit is self.fits.get(cell):
+            return
         rough = Criteria(
             fit.objective, self.sample.extent.total_weight, self.ems[cell.kind].n_parameters_of(fit)
         )

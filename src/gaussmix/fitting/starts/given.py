@@ -59,7 +59,7 @@ def begin(initialiser: Initialiser, em: EM, settings: Settings, given: Given) ->
     elif settings.is_stepping:
         start = initialiser.start(kind, count)
     else:
-        start = initialiser.best(replace(em, fixed=None), count)
+        start = initialiser.best(em if em.fixed is None else replace(em, fixed=None), count)
     if settings.fixed is None and all(part is None for part in given[:3]):
         return start
     fit = start if isinstance(start, Fit) else replace(em, fixed=None).estimate(start)
@@ -137,5 +137,6 @@ def in_canonical_order(fit: Fit) -> Fit:
     if fit.is_singular:
         return fit
     means, sds = fit.components.means, np.sqrt(np.abs(fit.moments.pooled_variances()))
-    keys = (means - means.min(axis=0)) / (sds + 1e-9 * np.ptp(means, axis=0) + 1e-300)
-    return fit.reordered(np.lexsort(keys.round(3).T[::-1]))
+    gaps = means - means.min(axis=0)
+    keys = np.rint(1000 * gaps / (sds + 1e-9 * gaps.max(axis=0) + 1e-300)).tolist()
+    return fit.reordered(np.array(sorted(range(len(keys)), key=keys.__getitem__)))

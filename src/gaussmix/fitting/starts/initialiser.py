@@ -1,6 +1,6 @@
 """The default start, on a sample: k-means cells joined into components, and a search if need be."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -131,9 +131,11 @@ class Initialiser:
             elif len(batch) > 1:
                 return
 
-    def winner(self, em: EM, fits: Iterable[Fit]) -> Fit:
+    def winner(self, em: EM, fits: Sequence[Fit]) -> Fit:
         """The first of the best. Without our regulariser to weigh spikes down, it is strict."""
         strict = self.strict or em.regulariser.is_textbook
+        if len(fits) == 1:
+            return fits[0]
         price = np.log(2 + self.profile.total) / 2  # Low-rank fits may differ in size.
         ranked = sorted(
             enumerate(fits),

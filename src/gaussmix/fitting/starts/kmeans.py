@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix._numba.jit import compiled, reduction, variable
+from gaussmix._numba.jit import compiled, leaf, reduction, variable
+from gaussmix._numba.lapack import inner_products
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.model.linalg import add_multiple, dot, unsigned
 from gaussmix.model.statistics import Array
 
 # Seeding costs passes of its own, on one core, so it sees only so many cells, or rows for a seed.
 _SEEDING_CELLS, _SEEDING_ROWS_EACH = 2**14, 4
-_SCORES_AT_ONCE, _WIDE = 2**18, 32
+_SCORES_AT_ONCE, _PRODUCTS_AT_ONCE, _WIDE = 2**18, 2**15, 32
 
 
 class Space(NamedTuple):
@@ -40,24 +41,18 @@ class Space(NamedTuple):
         (n, d), rows = self.points.shape, np.arange(len(self.points))
         if n > 2 * (most := max(_SEEDING_CELLS // max(d, 8), _SEEDING_ROWS_EACH * count)):
             rows = rng.choice(n, most, replace=False)
-        columns = np.ascontiguousarray(self.points[rows].T, float)
+        columns = np.ascontiguousarray(self.points.take(rows, axis=0).T, float)
         chosen = np.empty(count, np.int64)
         _spread_seeds(columns, self.weights[rows], rng.random((count, trials)), chosen)
         return rows[chosen]
 
     def cells(self, centres: Array, n_passes: int = 1) -> Array:
         """The cell of each row after Lloyd's iterations, which move the centres in place."""
-        points, cells = self.points, np.full(len(self.points), -1)
-        for _ in range(n_passes):
-            sums, sizes, n_moved = np.zeros(centres.shape), np.zeros(len(centres)), 0
-            towards = centres.astype(points.dtype)
-            offsets = np.einsum("kj,kj->k", towards, towards) / 2
-            for rows in _blocks(len(points), len(centres)):
-                block = points[rows], self.weights[rows], cells[rows]
-                n_moved += _assign(*block, towards @ points[rows].T, offsets, sums, sizes)
-            np.divide(sums, sizes[:, None], out=centres, where=sizes[:, None] > 0)
-            if not n_moved:
-                break
+        points, cells = np.ascontiguousarray(self.points), np.full(len(self.points), -1)
+        step = min(len(points), max(64, _PRODUCTS_AT_ONCE // len(centres)))
+        work = (np.empty((len(centres) + 1, n), points.dtype) for n in (points.shape[1], step))
+        sums, sizes = np.zeros(centres.shape), np.zeros(len(centres))
+        _lloyd(points, self.weights, centres, cells, n_passes, sums, sizes, *work)
         return cells
 
     def nearest(self, centres: Array, count: int) -> Array:
@@ -76,7 +71,8 @@ class Space(NamedTuple):
         """The group of each row, once Ward's method has joined the cells into so many."""
         groups = np.arange(len(centres))
         _ward(centres, np.bincount(cells, self.weights, len(centres)), count, groups)
-        return np.unique(groups, return_inverse=True)[1][cells]
+        numbers = (groups == np.arange(len(groups))).cumsum() - 1  # A group is named by its first.
+        return numbers[groups][cells]
 
 
 def _blocks(n_rows: int, width: int) -> Iterator[slice]:
@@ -85,28 +81,54 @@ def _blocks(n_rows: int, width: int) -> Iterator[slice]:
 
 
 @compiled
-def _assign(
+def _lloyd(
     points: Array,
     weights: Array,
+    centres: Array,
     cells: Array,
-    products: Array,
-    offsets: Array,
+    n_passes: int,
     sums: Array,
     sizes: Array,
-) -> int:
-    """Put each row in the nearest cell and add it up there. Returns how many have moved."""
-    best, nearest, n_moved = np.empty_like(products[0]), np.empty(len(cells), np.int32), 0
+    towards: Array,
+    products: Array,
+) -> None:
+    """After the first pass few rows change their cell, so only those are added up again."""
+    (count, d), step, lightest = centres.shape, products.shape[1], np.inf
+    offsets, nearest = np.empty(count), np.empty(step, np.int64)
+    for _ in range(n_passes):
+        for k in range(count):
+            for j in range(d):
+                towards[k, j] = centres[k, j]
+            offsets[k] = dot(towards[k], towards[k], d) / 2
+        has_moved = False
+        for first in range(0, len(points), step):
+            block = points[first : first + step]
+            inner_products(towards[:count], block, products)
+            _find_nearest(products, offsets, nearest[: len(block)])
+            for i in range(first, first + len(block)):
+                old, new, weight = cells[i], nearest[i - first], weights[i]
+                if old != new:
+                    cells[i], has_moved, lightest = new, True, min(lightest, weight)
+                    sizes[new] += weight
+                    add_multiple(sums[new], weight, points[i], d)
+                    if old >= 0:
+                        sizes[old] -= weight
+                        add_multiple(sums[old], -weight, points[i], d)
+        for k in range(count):
+            for j in range(d if sizes[k] > lightest / 2 else 0):  # Less is only rounding.
+                centres[k, j] = sums[k, j] / sizes[k]
+        if not has_moved:
+            return
+
+
+@leaf
+def _find_nearest(products: Array, offsets: Array, nearest: Array) -> None:
+    best = products[len(offsets)]
     for k in range(len(offsets)):
-        for i in range(unsigned(len(cells))):
+        for i in range(unsigned(len(nearest))):
             score = products[k, i] - offsets[k]
             is_nearer = (k == 0) | (score > best[i])
             best[i], nearest[i] = score if is_nearer else best[i], k if is_nearer else nearest[i]
-    for i in range(len(cells)):
-        n_moved += cells[i] != nearest[i]
-        cells[i] = k = nearest[i]
-        sizes[k] += weights[i]
-        add_multiple(sums[k], weights[i], points[i], points.shape[1])
-    return n_moved
 
 
 @compiled

@@ -5,6 +5,7 @@ of the three is Equal across components, Varies, or is the Identity, and the ini
 family. All 14 come from two steps: choose the axes, and choose the variances along them.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ class Family(NamedTuple):
     orientation: int
 
     @classmethod
+    @functools.cache
     def named(cls, name: str) -> "Family":
         return cls(*map("IEV".index, ALIASES.get(name, name)))
 
@@ -45,6 +47,7 @@ class Family(NamedTuple):
     def matrix_shape(self, n_components: int, d: int) -> tuple[int, int, int]:
         return n_components, 1 if self.is_diagonal else d, d
 
+    @functools.lru_cache(2048)  # noqa: B019 (there are only 14)
     def n_parameters(self, n_components: int, d: int) -> int:
         copies = (0, 1, n_components)
         return (

@@ -4,14 +4,16 @@ import numpy as np
 
 from gaussmix._numba.jit import compiled
 from gaussmix.model.linalg import add_multiple
-from gaussmix.model.statistics import Array, Moments, row_of
+from gaussmix.model.statistics import Array, Moments, row_of, standard
 
 
 def moments_of(values: Array, weights: Array, labels: Array, shape: tuple[int, ...]) -> Moments:
     """A blank lies at its group's mean, and has its column's variance within the groups."""
     moments = Moments.zeros(shape)
-    values, weights = (np.require(field, float, ("C", "W", "E")) for field in (values, weights))
-    _add_up(values, weights, np.argsort(labels, kind="stable"), labels, moments)
+    values, weights = standard(values), standard(weights)
+    # One group at a time keeps a large scatter in the cache.
+    order = labels.argsort(kind="stable") if shape[1] > 16 else np.arange(len(labels))
+    _add_up(values, weights, order, labels, moments)
     return moments
 
 
@@ -35,7 +37,7 @@ def _add_up(values: Array, weights: Array, order: Array, labels: Array, moments:
         for j in range(d):
             source = k if observed[k, j] > 0 else count
             means[k, j] = sums[source, j] / max(observed[source, j], 1e-300)
-    for n in order:  # One group at a time, so that its scatter stays in the cache.
+    for n in order:
         k = labels[n]
         for j in range(d):
             gaps[j] = values[n, j] - means[k, j] if values[n, j] == values[n, j] else 0.0

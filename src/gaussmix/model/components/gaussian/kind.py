@@ -21,6 +21,7 @@ from gaussmix.model.components.gaussian.m_step import (
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.protocol import Constraints
 from gaussmix.model.components.weights import COVARIANCE, MEAN
+from gaussmix.model.linalg import eigh
 from gaussmix.model.regularisation import FREE, Shrinkage
 from gaussmix.model.statistics import Array, Moments
 
@@ -99,7 +100,8 @@ class GaussianMStep:
 
     def from_moments(self, moments: Moments) -> tuple[Any, ...]:
         diagonal, noise = self.family.is_diagonal, self.constraints.noise
-        moments = Gaussian(self.family).adopted(moments)
+        if diagonal != (moments.scatters.shape[1] == 1) or not isinstance(moments, Moments):
+            moments = Gaussian(self.family).adopted(moments)
         mixture = _blank_mixture(moments.scatters.shape)
         if noise is not None:
             noise = noise if diagonal else noise.dense()
@@ -111,7 +113,7 @@ class GaussianMStep:
         moments, settings = mixture.moments(total), self._settings(mixture.covariances)
         blank, (_, noise, weight_prior, _) = settings.shrinkage, self.constraints
         shrinkage = Shrinkage(*blank[:2], mode, blank.strengths.copy(), blank.targets.copy())
-        free = np.flatnonzero(~settings.fixed[:, COVARIANCE])
+        free = (~settings.fixed[:, COVARIANCE]).nonzero()[0]
         regularisation.aim(shrinkage, settings.regulariser, moments, free)
         cost = penalty(shrinkage, weight_prior, settings.fixed, noise is not None, mixture)
         return m_step, settings._replace(shrinkage=shrinkage), mixture, moments, cost
@@ -127,15 +129,17 @@ class GaussianMStep:
         if not (len(settings.axes) and self.family.orientation == EQUAL):
             return settings
         # Matrices with common axes share them with their sum.
-        axes = np.linalg.eigh(matrices[: count - settings.noisy].sum(axis=0))[1].T
-        return settings._replace(axes=np.broadcast_to(axes, matrices.shape))
+        axes = eigh(matrices[: count - settings.noisy].sum(axis=0))[1].T
+        return settings._replace(axes=axes[None].repeat(count, axis=0))
 
     def _new_settings(self, count: int, d: int) -> MStepSettings:
         family, (regulariser, noise, weight_prior, held) = self.family, self.constraints
         noisy, turns = noise is not None, family.turns_axes
         fixed = np.zeros((count, 3), bool)
-        fixed[: count - noisy] = False if held is None else held
-        fixed[count - noisy :, [MEAN, COVARIANCE]] = True
+        if held is not None:
+            fixed[: count - noisy] = held
+        fixed[-1, MEAN] |= noisy
+        fixed[-1, COVARIANCE] |= noisy
         axes = np.broadcast_to(np.eye(d), (count, d, d)) if turns else np.empty((0, d, d))
         each, overall = family.rows_needed(d), family.total_rows_needed(d)
         least = regulariser.top_up * each, regulariser.top_up * overall

@@ -9,7 +9,7 @@ from gaussmix._numba.jit import compiled, method
 from gaussmix.model.components.gaussian.arrays import Gaussians
 from gaussmix.model.components.gaussian.chart import Chart
 from gaussmix.model.linalg import assign, cholesky, invert_lower, same, serial_lapack
-from gaussmix.model.statistics import Array, Moments, Statistics, centre, dense, diagonals
+from gaussmix.model.statistics import Array, Moments, Statistics, centre, dense, diagonals, standard
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -46,10 +46,7 @@ class Mixture(NamedTuple):
         cls, weights: Array, means: Array, covariances: Array, whiteners: Array
     ) -> Self:
         """A mixture whose factorisation is already known."""
-        fields = [
-            np.require(field, np.float64, ("C", "W", "E"))
-            for field in (weights, means, covariances, whiteners)
-        ]
+        fields = list(map(standard, (weights, means, covariances, whiteners)))
         with np.errstate(divide="ignore"):
             constants = np.log(fields[0]) + np.log(diagonals(fields[3])).sum(axis=1)
         return cls._make([*fields, constants - 0.5 * fields[1].shape[1] * LOG_2PI])
@@ -71,7 +68,7 @@ class Mixture(NamedTuple):
 
     def take(self, components: Any) -> "Mixture":
         """A copy of some components, with their weights as they are."""
-        return Mixture(*(np.array(field[components], order="C") for field in self))
+        return Mixture._make([np.array(field[components], order="C") for field in self])
 
     def copy(self) -> "Mixture":
         return Mixture(*(field.copy() for field in self))
