@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from gaussmix.estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
+    from gaussmix.estimators.bulk import fit_each as fit_each
     from gaussmix.estimators.classifier import (
         GaussianMixtureClassifier as GaussianMixtureClassifier,
     )
@@ -32,6 +33,7 @@ _HOMES = {
     "SearchLimitWarning": "estimators.validation.checks",
     "TransformedMixture": "estimators.transformed",
     "bootstrap": "estimators.uncertainty",
+    "fit_each": "estimators.bulk",
     "likelihood_ratio_test": "estimators.uncertainty",
     "load": "estimators.loading",
     "match_labels": "model.matching",

@@ -5,13 +5,12 @@ import sklearn.mixture
 
 import gaussmix
 
-sklearn.mixture.GaussianMixture = gaussmix.GaussianMixture
-sklearn.mixture.BayesianGaussianMixture = gaussmix.BayesianGaussianMixture
+OURS = gaussmix.GaussianMixture, gaussmix.BayesianGaussianMixture
+sklearn.mixture.GaussianMixture, sklearn.mixture.BayesianGaussianMixture = OURS
 
 PRIVATE = {
     "test_compare_covar_type",
     "test_gaussian_mixture_all_init_does_not_estimate_gaussian_parameters",
-    "test_gaussian_mixture_estimate_log_prob_resp",
     "test_gaussian_mixture_precisions_init",
 }
 ARRAY_API = {

@@ -102,6 +102,12 @@ def score_samples(model: Model, rows: Engine) -> Any:
     return rows.evaluate(model.mixtures[0].density, Output.LOG_DENSITY)
 
 
+def component_log_densities(model: FittedMixture, rows: Engine) -> Any:
+    """(n, K), without their weights."""
+    each = map(model.unweighted.take, np.arange(model.n_components)[:, None])
+    return rows.namespace.stack([rows.evaluate(one, Output.LOG_DENSITY) for one in each], 1)
+
+
 def score(model: Model, rows: Engine) -> float:
     """The mean log-density under a model of one mixture."""
     total, weight = _log_likelihood(model, rows)

@@ -9,6 +9,7 @@ from sklearn.base import DensityMixin
 from gaussmix.engines import queries
 from gaussmix.engines.cpu import draws
 from gaussmix.estimators.adapter import Clusterer, Scorer
+from gaussmix.estimators.scikit_learn import StandIn, attributes
 from gaussmix.estimators.validation import parameters
 from gaussmix.estimators.validation.checks import check_fittable
 from gaussmix.estimators.validation.inputs import open_engine
@@ -23,8 +24,11 @@ from gaussmix.model.statistics import Array, Moments
 _DENSE = "covariances_", "precisions_", "precisions_cholesky_"
 
 
-class BaseMixture(DensityMixin, Clusterer, Scorer):
-    """As in scikit-learn, scoring reads `precisions_cholesky_` and sampling `covariances_`."""
+class BaseMixture(DensityMixin, Clusterer, Scorer, StandIn):
+    """As in scikit-learn, scoring reads `precisions_cholesky_` and sampling `covariances_`.
+
+    A model that is built by hand may have just one of them.
+    """
 
     n_components: int
     covariance_type: str
@@ -56,8 +60,9 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
     def model_(self) -> FittedMixture:
         """The fitted model as a plain value, which later changes to the estimator leave alone."""
         shared, own = self._provenance(), self.__dict__
+        self._refuse_overridden_steps()
         layouts = layouts_of(self.covariance_type)
-        arrays = (getattr(self, f"{name}_") for name in layouts.NAMES)
+        arrays = (getattr(self, f"{name}_", None) for name in layouts.NAMES)
         components = layouts.from_attributes(self.covariance_type, *arrays)
         # There is no count yet if the attributes were set by hand.
         if own.setdefault("n_features_in_", d := components.means.shape[1]) != d:
@@ -127,7 +132,7 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
     def __getattr__(self, name: str) -> Any:
         """A low-rank model works out its d × d matrices only for whoever reads them."""
         if name in _DENSE and "loadings_" in vars(self):
-            return _attributes(self.model_.components.dense(), "full")[name]
+            return attributes(self.model_.components.dense(), "full")[name]
         return object.__getattribute__(self, name)  # for its error, which may be "not fitted"
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -139,7 +144,7 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
     def _adopt(self, model: FittedMixture) -> None:
         for name in (*_DENSE, "loadings_", "residual_variances_"):
             self.__dict__.pop(name, None)
-        self.__dict__.update(_attributes(model.components, model.covariance_type))
+        self.__dict__.update(attributes(model.components, model.covariance_type))
         self.noise_weight_, self._noise = model.noise_weight, model.noise
         self.converged_, self.lower_bounds_ = model.converged, list(model.lower_bounds)
         self.n_iter_, self.lower_bound_ = len(self.lower_bounds_), model.lower_bound
@@ -163,6 +168,7 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
     def _profile(
         self, X: Any, sample_weight: Any, reset: bool
     ) -> tuple[DataProfile, np.random.Generator]:
+        self._refuse_overridden_steps()
         engine = open_engine(self, X, sample_weight, reset=reset, min_rows=2)
         check_fittable(self, engine, self.n_components, self.covariance_type)
         rng = parameters.generator(self.random_state)
@@ -183,11 +189,3 @@ class BaseMixture(DensityMixin, Clusterer, Scorer):
                 f"{method} needs a mixture of one column: call marginal(column) first."
             )
         return model.density.dense()
-
-
-def _attributes(components: Mixture, covariance_type: str) -> dict[str, Array]:
-    arrays = layouts_of(covariance_type).attributes(components, covariance_type)
-    if (factors := arrays.get("precisions_cholesky")) is not None:
-        is_dense = kind_named(covariance_type).has_correlations
-        arrays["precisions"] = factors @ factors.mT if is_dense else factors**2
-    return {f"{name}_": array for name, array in arrays.items()}

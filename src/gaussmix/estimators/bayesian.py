@@ -8,6 +8,7 @@ import numpy as np
 from gaussmix._files import StrPath
 from gaussmix.estimators.adapter import warn_if_unconverged
 from gaussmix.estimators.gaussian import ConditionableMixture
+from gaussmix.estimators.scikit_learn import PEERS
 from gaussmix.estimators.validation import parameters
 from gaussmix.estimators.validation.checks import unchanged_on_failure, warn_about_data
 from gaussmix.estimators.validation.inputs import start_labels
@@ -21,6 +22,7 @@ from gaussmix.model.components.gaussian.variational import Priors
 from gaussmix.model.fitted import FittedMixture, Posterior
 
 
+@PEERS[1].register
 @dataclass(eq=False, repr=False)
 class BayesianGaussianMixture(ConditionableMixture):
     """A Gaussian mixture by variational inference. It stands in for scikit-learn's class.

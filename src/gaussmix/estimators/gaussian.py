@@ -10,6 +10,7 @@ from gaussmix.engines import queries
 from gaussmix.engines.base import Engine
 from gaussmix.estimators.adapter import warn_if_unconverged
 from gaussmix.estimators.base import BaseMixture
+from gaussmix.estimators.scikit_learn import PEERS
 from gaussmix.estimators.validation import parameters
 from gaussmix.estimators.validation.checks import unchanged_on_failure, warn_about_data
 from gaussmix.estimators.validation.host import naming_cells
@@ -54,6 +55,7 @@ class ConditionableMixture(BaseMixture):
         return GaussianMixture.from_model(model, random_state=seed, **machine)
 
 
+@PEERS[0].register
 @dataclass(eq=False, repr=False)
 class GaussianMixture(ConditionableMixture):
     """A Gaussian mixture fitted by EM. It stands in for scikit-learn's class of the same name.

@@ -129,6 +129,7 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
     conditional = _of_the_best("conditional")
     cdf = _of_the_best("cdf")
     ppf = _of_the_best("ppf")
+    to_sklearn = _of_the_best("to_sklearn")
 
     def __getattr__(self, name: str) -> Any:
         best = vars(self).get("best_estimator_")

@@ -262,19 +262,35 @@ class FittedMixture(Model):
         return self.components if self.noise is None else self.components.with_component(self.noise)
 
     @property
+    def log_weights(self) -> Array:
+        """For a variational fit, their expectations."""
+        if self.posterior is None:
+            with np.errstate(divide="ignore"):
+                return np.log(self.components.weights)
+        concentrations = np.array(self.posterior.weight_concentration, float, ndmin=2)
+        if not concentrations.shape[1] == len(self.posterior.mean_precision) == self.n_components:
+            raise ValueError("The posterior's attributes do not all describe the same components.")
+        logs = np.empty(self.n_components)
+        expected_log_weights(len(concentrations) == 2, concentrations, logs)
+        return logs
+
+    @property
+    def unweighted(self) -> Mixture:
+        """Each component with the weight 1. For a variational fit, its expected log-density."""
+        components = self.components.reweighted(np.ones(self.n_components))
+        if self.posterior is None:
+            return components
+        _, precisions, freedom = self.posterior
+        pairs = zip(np.broadcast_to(freedom, len(precisions)), precisions, strict=True)
+        doubts = [vagueness(*pair, self.n_columns) for pair in pairs]
+        return components._replace(constants=components.constants + doubts)
+
+    @property
     def responsible(self) -> Mixture:
         """The mixture that shares rows out among the components."""
         if self.posterior is None:
             return self.components
-        concentrations, precisions, freedom = self.posterior
-        concentrations, count = np.array(concentrations, float, ndmin=2), self.n_components
-        if concentrations.shape[1] != count or len(precisions) != count:
-            raise ValueError("The posterior's attributes do not all describe the same components.")
-        offsets, freedoms, d = np.empty(count), np.broadcast_to(freedom, count), self.n_columns
-        expected_log_weights(len(concentrations) == 2, concentrations, offsets)
-        offsets += [vagueness(*pair, d) for pair in zip(freedoms, precisions, strict=True)]
-        unweighted = self.components.reweighted(np.ones(count))
-        return self.components._replace(constants=unweighted.constants + offsets)
+        return self.components._replace(constants=self.log_weights + self.unweighted.constants)
 
     @property
     def in_use(self) -> Array:

@@ -54,15 +54,24 @@ def attributes(components: Mixture, covariance_type: str) -> dict[str, Array]:
 def from_attributes(
     covariance_type: str, weights: Any, means: Any, covariances: Any, precisions_cholesky: Any
 ) -> Mixture:
-    """The inverse of `attributes`. It shares no memory with them."""
+    """The inverse of `attributes`, sharing no memory. One of the last two may be None."""
     weights, means = np.array(weights, np.float64), np.array(means, np.float64, order="C")
     if weights.shape != means.shape[:1] or means.ndim != 2:
         raise ValueError("weights_ and means_ do not describe the same components.")
-    covariances = from_public(covariances, covariance_type, *means.shape)
+    count, d = means.shape
+    if precisions_cholesky is None:
+        if covariances is None:
+            raise ValueError("A model needs covariances_ or precisions_cholesky_.")
+        own = definite_matrices(covariances, covariance_type, count, d, "covariance")
+        return Mixture.of(weights, means, own)
     factors = from_public(precisions_cholesky, covariance_type, *means.shape)
-    if factors.shape[1] > 1 and np.logical_and(factors, _below_diagonal(means.shape[1])).any():
-        # Assigned by hand as a lower factor, which scikit-learn accepts too.
-        return Mixture.of(weights, means, inverses(factors @ factors.mT))
+    # scikit-learn also accepts a lower factor that was assigned by hand.
+    is_dense = factors.shape[1] > 1
+    if covariances is None or (is_dense and np.logical_and(factors, _below_diagonal(d)).any()):
+        return Mixture.of(
+            weights, means, inverses(factors @ factors.mT if is_dense else factors**2)
+        )
+    covariances = from_public(covariances, covariance_type, *means.shape)
     return Mixture.of_whiteners(weights, means, covariances.copy(), _transposes(factors).copy())
 
 
