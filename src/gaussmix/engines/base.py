@@ -35,7 +35,7 @@ class Extent(NamedTuple):
 
 
 class Picked(NamedTuple):
-    """Some of an engine's rows, in host memory."""
+    """Some of an engine's rows, in host memory. They may be the user's own array."""
 
     positions: Array
     values: Array  # float64

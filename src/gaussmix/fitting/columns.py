@@ -6,6 +6,7 @@ density, so it has a step of its own: the reach that takes in as many other rows
 copies, or half of them all. A component then gains no more from it than from a yes/no column.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,11 +28,15 @@ class Columns(NamedTuple):
     point_masses: Array  # as in `Regulariser`
 
 
-def summarise(ordered: Array, weights: Array) -> Columns:
-    """From (d, rows) values, each column in order, and their weights: (d, rows) or (1, rows)."""
-    d = len(ordered)
-    figures, masses = np.zeros((3, d)), np.zeros((2, _MOST_POINT_MASSES, d))
-    n_masses = _summarise(ordered, weights, figures, masses)
+def summarise(blocks: Iterable[tuple[Array, Array]]) -> Columns:
+    """From (columns, rows) values, each column in order, and weights like them or for them all."""
+    parts, n_masses = [], 0
+    for ordered, weights in blocks:
+        parts.append((np.zeros((3, len(ordered))), np.zeros((2, _MOST_POINT_MASSES, len(ordered)))))
+        n_masses = max(
+            n_masses, _summarise(ordered, np.array(weights, float, order="C"), *parts[-1])
+        )
+    figures, masses = (np.concatenate(field, axis=-1) for field in zip(*parts, strict=True))
     masses[1] *= masses[1] / (2 * np.pi)
     floors = np.maximum(figures[2] ** 2 / (2 * np.pi), 1e-280)
     return Columns(figures[0], figures[1], floors, masses[:, :n_masses].copy())

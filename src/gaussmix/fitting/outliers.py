@@ -1,5 +1,6 @@
 """Finding the rows that a fit on the sample has overlooked or been bent by."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -113,8 +114,12 @@ def tails_of(profile: DataProfile, kind: Kind, rows: Array, expected: float = 1e
 
 def isolated_rows(profile: DataProfile, times: float = 1.0) -> Array:
     """Sampled rows that some column parts from the rest by a gap so many times all their span."""
-    columns, values = profile.sorted_columns, profile.rows[0]
-    isolated = np.zeros(len(values), bool)
+    found = (_isolated_by(profile, *block, times) for block in profile.sorted_columns())
+    return if_few(profile, functools.reduce(np.logical_or, found))
+
+
+def _isolated_by(profile: DataProfile, span: slice, columns: Array, times: float) -> Array:
+    values, isolated = profile.rows[0][:, span], np.zeros(columns.shape[1], bool)
     counts, share = np.full(len(columns), len(values)), few_share(profile.extent.n_rows)
     cut = int(share * len(values))
     low, high, highest = columns[:, cut], columns[:, -1 - cut], columns[:, -1]
@@ -125,7 +130,7 @@ def isolated_rows(profile: DataProfile, times: float = 1.0) -> Array:
     is_long = np.maximum(highest - high, low - columns[:, 0]) > high - low
     if not is_long.any():
         return isolated
-    for j in np.flatnonzero(is_long & (high > low) & ~profile.dead_columns):
+    for j in np.flatnonzero(is_long & (high > low) & ~profile.dead_columns[span]):
         few = int(share * counts[j])
         for sign in (1, -1):
             ordered = sign * columns[j, : counts[j]][::sign]
@@ -133,7 +138,7 @@ def isolated_rows(profile: DataProfile, times: float = 1.0) -> Array:
             (gaps,) = (tail[1:] - tail[:-1] > times * (tail[:-1] - ordered[few])).nonzero()
             if len(gaps):
                 isolated |= sign * values[:, j] > tail[gaps[0]]
-    return if_few(profile, isolated)
+    return isolated
 
 
 def if_few(profile: DataProfile, mask: Array) -> Array:

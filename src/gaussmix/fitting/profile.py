@@ -1,6 +1,6 @@
 """A first look at the data: a sample to search on, and the regulariser that it calls for."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ _NULL_VARIANCE = 1e-6
 # Enough to keep a factorisation meaningful, and too little to move a healthy fit. Blanks are
 # filled through the precision, which costs more digits.
 _RELATIVE_RIDGE, _RELATIVE_RIDGE_WITH_BLANKS = 1e-10, 1e-7
+_MOST_SORTED_CELLS = 2**22
 
 
 def sample_size(n_rows: int, shape: tuple[int, ...]) -> int:
@@ -46,6 +47,7 @@ class DataProfile:
         self.engine, self.extent, self._rng, self._whole = engine, engine.extent, rng, whole
         self._size = sample_size(self.extent.n_rows, shape) if shape else self.extent.n_rows
         self.is_sampled = self._size < self.extent.n_rows
+        self._sorted_columns: list[tuple[slice, Array]] = []  # if one block holds them all
         self.total = self.extent.total_weight  # how many rows the weights stand for
         self._regularisers: dict[Hashable, Regulariser] = {}
 
@@ -78,15 +80,25 @@ class DataProfile:
     @cached_property
     def sample(self) -> Engine:
         values, weights = self.rows
+        if len(values) == self.engine.n_rows and type(self.engine.values) is np.ndarray:
+            values = self.engine.values  # spares float32 rows another copy
         sample = self.engine.holding(values.astype(self.engine.dtype, copy=False), weights)
         if not self.is_sampled:
             vars(sample)["extent"] = self.extent
         return sample
 
-    @cached_property
-    def sorted_columns(self) -> Array:
-        """(d, rows): each column of the sample in order, with its blanks last."""
-        ordered = np.array(self.rows[0].T, self.engine.dtype, order="C")
+    def sorted_columns(self) -> Iterable[tuple[slice, Array]]:
+        """Blocks of the sample's columns, (columns, rows), each in order with its blanks last."""
+        (n, d), kept = self.rows[0].shape, self._sorted_columns
+        step = max(1, _MOST_SORTED_CELLS // n)
+        spans = (slice(first, first + step) for first in range(0, d, step))
+        blocks = ((span, self._sorted(span)) for span in spans)
+        if step >= d and not kept:
+            kept += blocks
+        return kept or blocks
+
+    def _sorted(self, columns: slice) -> Array:
+        ordered = np.array(self.rows[0].T[columns], self.engine.dtype, order="C")
         ordered.sort(axis=1)
         return ordered.astype(float, copy=False)
 
@@ -94,8 +106,11 @@ class DataProfile:
     def columns(self) -> Columns:
         values, weights = self.rows
         alike = weights.min() == weights.max()
-        in_order = weights[None] if alike else weights[np.argsort(values.T, axis=1)]
-        return summarise(self.sorted_columns, np.array(in_order, float, order="C"))
+        blocks = (
+            (ordered, weights[None] if alike else weights[np.argsort(values.T[span], axis=1)])
+            for span, ordered in self.sorted_columns()
+        )
+        return summarise(blocks)
 
     @cached_property
     def dead_columns(self) -> Array:
@@ -165,11 +180,8 @@ class DataProfile:
 
     def count_distinct_rows(self, enough: int) -> int:
         """Of the sample; any count from `enough` up may be returned as `enough`."""
-        columns = self.sorted_columns
-        if any(
-            ((each[:, 1:] > each[:, :-1]).sum(axis=1) >= enough).any()
-            for each in (columns[:1], columns)
-        ):
+        blocks = (each for _, block in self.sorted_columns() for each in (block[:1], block))
+        if any(((each[:, 1:] > each[:, :-1]).sum(axis=1) >= enough).any() for each in blocks):
             return enough
         return len(np.unique(np.nan_to_num(self.rows[0], nan=np.inf), axis=0))
 

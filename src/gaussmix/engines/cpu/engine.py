@@ -129,6 +129,8 @@ class CpuEngine(Engine):
     def sample(self, size: int, rng: np.random.Generator) -> Picked:
         weights = self.weights if len(self.weights) else None
         positions, weights = picking.sample(self.extent, weights, size, rng)
+        if len(positions) == self.n_rows and getattr(self.values, "base", self) is None:
+            return Picked(positions, np.require(self.values, float, ["C", "W"]), weights)  # no copy
         is_every_row = len(positions) == self.n_rows
         values = self.values[slice(None) if is_every_row else positions]
         return Picked(positions, np.array(values, np.float64, order="C"), weights)

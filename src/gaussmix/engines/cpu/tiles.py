@@ -37,7 +37,9 @@ def round_up(number: int, step: int) -> int:
 
 @leaf
 def tile_length(n_rows: int, n_components: int, d: int) -> int:
-    length = 512 if n_components + d <= 8 else 256 if n_components + d <= 96 else 128
+    length = (
+        512 if n_components + d <= 8 else 256 if n_components + d <= 96 else 128 if d < 4096 else 64
+    )
     return min(length, round_up(n_rows, STRIP_BYTES // 4))
 
 

@@ -9,7 +9,7 @@ import scipy.sparse
 
 from gaussmix.fitting.starts.kmeans import Space
 
-_LANDMARKS, _ROWS_EACH = 512, 4
+_LANDMARKS, _ROWS_EACH, _MOST_CELLS = 512, 4, 2**21
 _LINKS, _DECAY = 5, 0.7  # from a row to its nearest landmarks
 _STEPS = 5  # of a random walk, in which the differences within a group fade
 
@@ -17,10 +17,12 @@ _STEPS = 5  # of a random walk, in which the differences within a group fade
 def embedded(space: Space, count: int, rng: np.random.Generator) -> Space | None:
     """The rows in coordinates where so many groups would be round. None if they are too few."""
     (points, weights, *_), n = space, len(space.points)
-    size = min(max(_LANDMARKS, 2 * _LINKS * count), n // _ROWS_EACH)
+    size = min(
+        max(min(_LANDMARKS, _MOST_CELLS // points.shape[1]), 2 * _LINKS * count), n // _ROWS_EACH
+    )
     if size < _LINKS * count:
         return None
-    landmarks = points[rng.choice(n, size, replace=False)].astype(float)
+    landmarks = points[rng.choice(n, size, replace=False)]
     space.cells(landmarks)  # One pass averages away some of each landmark's noise.
     # By rank: weights by distance would let any tight handful of rows pass for a cluster.
     strengths, nearest = np.tile(_DECAY ** np.arange(_LINKS), n), space.nearest(landmarks, _LINKS)

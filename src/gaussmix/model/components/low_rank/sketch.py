@@ -29,13 +29,13 @@ class Sketch(NamedTuple):
         return cls(counts.copy(), origins + shifts, diagonal, factors)
 
     @classmethod
-    def of_rows(cls, values: Array, weights: Array, rank: int, scale: Any = 1.0) -> Self:
-        """Of one group, by subspace iteration in units of `scale`. A blank lies at the mean."""
-        blank, count = np.isnan(values), weights.sum()
-        gaps, seen = np.where(blank, 0.0, values), np.maximum(weights @ ~blank, 1e-300)
+    def of_rows(cls, gaps: Array, weights: Array, rank: int, scale: Any = 1.0) -> Self:
+        """Of one group's rows, which it overwrites, by subspace iteration in units of `scale`."""
+        blank, count = np.isnan(gaps), weights.sum()
+        gaps[blank], seen = 0.0, np.maximum(np.einsum("n,nd->d", weights, ~blank), 1e-300)
         mean = weights @ gaps / seen
         gaps -= mean
-        gaps[blank] = 0.0
+        gaps[blank] = 0.0  # A blank lies at the mean.
         gaps *= np.sqrt(weights)[:, None]
         squares, factors = (
             np.einsum("nd,nd->d", gaps, gaps) * count / seen,
