@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info
 
 from gaussmix.engines.threads import thread_count
 
-ALL = ["iteration", "scoring", "footprint", "defaults", "real", "search", "estimators"]
+ALL = ["iteration", "wide", "scoring", "footprint", "defaults", "real", "search", "estimators"]
 ALL += ["classes", "uncertainty", "features", "peers", "tables", "cli", "plots", "large"]
 
 

@@ -61,3 +61,12 @@ def full_start(weights, means, covariances, covariance_type):
     precisions = np.linalg.inv(covariances)
     precisions = compact((precisions + precisions.transpose(0, 2, 1)) / 2, covariance_type)
     return {"weights_init": weights, "means_init": means, "precisions_init": precisions}
+
+
+def sheets(seed, n=900, d=40, k=3, rank=3, apart=12.0):
+    """Rows near k flats, with their labels and residual variances."""
+    rng = np.random.default_rng(seed)
+    means, loadings = rng.normal(0, apart / (2 * d) ** 0.5, (k, d)), rng.normal(size=(k, rank, d))
+    y, residuals = rng.integers(k, size=n), rng.uniform(0.3, 2, d)
+    signal = means[y] + np.einsum("nq,nqd->nd", rng.normal(size=(n, rank)), loadings[y])
+    return signal + rng.normal(size=(n, d)) * np.sqrt(residuals), y, residuals

@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from gaussmix import GaussianMixture, GaussianMixtureSearch, bootstrap, load, match_labels
 from gaussmix.cli.results import Confusion
+from tests.generators import sheets
 
 
 def test_the_demo_prints_the_librarys_fit_and_its_agreement_with_the_labels(gaussmix):
@@ -243,3 +244,17 @@ gaussmix.cli.main()
 """
     source = Path(__file__).parents[2] / "src"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=source).strip() == b"False"
+
+
+def test_a_low_rank_fit_is_printed_saved_and_reported(gaussmix):
+    X, y, _ = sheets(0, 300, 12)
+    pd.DataFrame(X).add_prefix("x").assign(kind=y).to_csv("wide.csv", index=False)
+    line = "fit wide.csv -k 3 --label kind --rank 2"
+    assert "lowrank covariance of rank 2" in gaussmix(f"{line} --scale standard").stdout
+    found = gaussmix.json(f"{line} --model model.json --report report.html")
+    assert found["loadings"] == load("model.json").loadings_.tolist()
+    assert (len(found["residual_variances"]), "covariances" in found) == (12, False)
+    assert len(gaussmix("predict model.json wide.csv").stdout.splitlines()) == 301
+    assert "--rank needs" in gaussmix.error(f"{line} --covariance diag")
+    assert "less than the number of columns" in gaussmix.error(f"{line}0")
+    assert "lowrank" in gaussmix.error(f"{line} --bootstrap 40")

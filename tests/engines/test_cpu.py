@@ -66,6 +66,27 @@ def test_wide_statistics_match_the_oracle_however_many_components_are_ruled_out(
     assert_matches_oracle(X, parameters, Mixture.of(*parameters), hard=hard, tolerance=1e-10)
 
 
+@pytest.mark.parametrize("noisy", [False, True])
+@pytest.mark.parametrize("spread", [0.1, 1e5])
+def test_wide_tied_statistics_match_the_oracle(spread, noisy):
+    X, (weights, means, covariances), _ = case(600, 193, 4, "tied", spread=spread)
+    covariances = np.concatenate([covariances[:-1], covariances[-1:] * (1 + 0.05 * noisy)])
+    parameters = weights, means, covariances
+    assert_matches_oracle(X, parameters, Mixture.of(*parameters), tolerance=1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"noise": True, "weight_prior": 3.0}, {"reg_covar": 0.1}])
+def test_the_m_step_by_component_equals_the_whole_one(options, monkeypatch):
+    X = case(450, 100, 3, "full")[0]
+    model = GaussianMixture(3, init_params="kmeans", random_state=0, **options)
+    shared = model.fit(X).model_
+    monkeypatch.setattr("gaussmix.model.components.gaussian.kind.WIDE", np.inf)
+    whole = model.fit(X).model_
+    assert_allclose(shared.lower_bounds, whole.lower_bounds)
+    for mine, theirs in zip(shared.density, whole.density, strict=True):
+        assert_allclose(mine, theirs, atol=1e-9)
+
+
 def test_a_wide_fit_has_the_same_bits_on_any_threads_and_restores_their_limits():
     X, before = case(900, 200, 3, "full")[0], threadpool_info()
     options = {"init_params": "kmeans", "random_state": 0}

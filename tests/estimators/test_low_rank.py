@@ -10,18 +10,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import gaussmix
 from gaussmix import GaussianMixture, GaussianMixtureClassifier, GaussianMixtureSearch
-from tests.generators import with_blanks
+from tests.generators import sheets, with_blanks
 
 pytestmark = pytest.mark.filterwarnings("ignore::gaussmix.DegenerateDataWarning")
-
-
-def sheets(seed, n=900, d=40, k=3, rank=3, apart=12.0):
-    """Rows near k flats, with their labels and residual variances."""
-    rng = np.random.default_rng(seed)
-    means, loadings = rng.normal(0, apart / (2 * d) ** 0.5, (k, d)), rng.normal(size=(k, rank, d))
-    y, residuals = rng.integers(k, size=n), rng.uniform(0.3, 2, d)
-    signal = means[y] + np.einsum("nq,nqd->nd", rng.normal(size=(n, rank)), loadings[y])
-    return signal + rng.normal(size=(n, d)) * np.sqrt(residuals), y, residuals
 
 
 def low_rank(k=3, **options):

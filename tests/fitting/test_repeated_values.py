@@ -60,9 +60,9 @@ def test_a_columns_summary_is_that_of_its_rows_repeated(seed):
     values = np.sort(rng.gamma(0.5, 30, (3, 200)).round(seed - 1))
     counts = rng.integers(1, 5, 200)
     repeated = values.repeat(counts, axis=1)
-    weighted = summarise(values, 1.0 * counts[None])
+    weighted = summarise([(values, 1.0 * counts[None])])
     for found, expected in zip(
-        weighted, summarise(repeated, np.ones((1, counts.sum()))), strict=True
+        weighted, summarise([(repeated, np.ones((1, counts.sum())))]), strict=True
     ):
         assert_allclose(found, expected)
     assert_allclose(weighted[:2], [repeated.mean(axis=1), repeated.std(axis=1)])
@@ -128,3 +128,12 @@ def test_a_cluster_on_a_line_still_factorises(seed):
     X, y = groups(seed, [[0, 0], [3e9, 1e9]], [4000, 3000], [[1], [1e8]])
     X[y == 1, 1] = X[y == 1, 0] / 3
     assert agreement(fitted(X, 2), X, y) == 1
+
+
+def test_columns_sorted_in_blocks_give_the_same_fit(monkeypatch):
+    X = np.random.default_rng(0).exponential(size=(300, 5)).round(2) * [1, 1, 1, 10, 1]
+    X[::3, 3], X[7, 4] = 0.0, 1e4
+    whole = GaussianMixture(2, random_state=0).fit(X)
+    monkeypatch.setattr("gaussmix.fitting.profile._MOST_SORTED_CELLS", 600)
+    assert (GaussianMixture(2, random_state=0).fit(X).covariances_ == whole.covariances_).all()
+    assert whole.noise_weight_ > 0

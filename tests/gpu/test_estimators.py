@@ -13,7 +13,7 @@ from gaussmix import (
 )
 from gaussmix.engines import cuda
 from gaussmix.engines.cuda import placement
-from tests.generators import clusters, with_blanks
+from tests.generators import clusters, sheets, with_blanks
 from tests.gpu.cases import DEVICE, needs_a_card
 
 
@@ -152,3 +152,14 @@ def test_a_large_float32_fit_converges_to_the_cpus_optimum(d, k, covariance_type
     )
     assert found.converged_
     assert found.score(X) == pytest.approx(expected.score(X), abs=1e-5)
+
+
+@pytest.mark.parametrize("blank", [0.0, 0.1])
+def test_a_low_rank_fit_is_the_cpus(blank, on_card):
+    X = with_blanks(sheets(0, 300, 12)[0], blank)
+    model = GaussianMixture(3, covariance_type="lowrank", random_state=0)
+    expected = clone(model).fit(X)
+    assert_same_fit(model.fit(on_card(X)), expected)
+    for method in "score_samples", "impute", "is_outlier":
+        found = torch.as_tensor(getattr(model, method)(on_card(X))).cpu()
+        assert_allclose(found, getattr(expected, method)(X))

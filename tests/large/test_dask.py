@@ -26,7 +26,7 @@ from gaussmix.engines.dask import partitions
 from gaussmix.engines.dask.engine import DaskEngine
 from gaussmix.model.components.gaussian.mixture import Mixture
 from tests import naive
-from tests.generators import draw, full_start, random_parameters, with_blanks
+from tests.generators import draw, full_start, random_parameters, sheets, with_blanks
 
 N, LENGTHS = 30_000, (7_000, 0, 1, 12_999, 10_000, 0)
 NAMES = ["a", "b", "c"]
@@ -338,3 +338,11 @@ def test_killing_a_worker_in_mid_fit_changes_nothing(client, monkeypatch, model)
     assert set(client.run(os.getpid).values()) != set(before.values())
     assert_array_equal(found.covariances_, expected.covariances_)
     assert found.lower_bounds_ == expected.lower_bounds_
+
+
+def test_a_low_rank_fit_is_the_one_in_memory(client):
+    rows = with_blanks(sheets(0, N, 12)[0], 0.01)
+    model = GaussianMixture(3, covariance_type="lowrank", random_state=0)
+    expected = clone(model).fit(rows)
+    assert_allclose(model.fit(lazy(rows)).covariances_, expected.covariances_, atol=1e-9)
+    assert_allclose(model.impute(lazy(rows)).compute(), expected.impute(rows))

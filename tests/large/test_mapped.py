@@ -16,7 +16,7 @@ from gaussmix import (
 )
 from gaussmix.engines.cpu import engine, mapped
 from gaussmix.estimators.validation.inputs import open_engine
-from tests.generators import clusters, with_blanks
+from tests.generators import clusters, sheets, with_blanks
 
 COMPLETE, Y = clusters(0, 40_000, 3, 3, spread=9)
 X = with_blanks(COMPLETE, 0.02)
@@ -108,3 +108,11 @@ def test_a_bad_file_is_named(saved, tmp_path):
         GaussianMixture().fit(tmp_path / "absent.npy")
     with pytest.raises(ValueError, match=r"not 'rows\.csv'.*read_table"):
         GaussianMixture().fit("rows.csv")
+
+
+def test_a_low_rank_fit_is_the_one_in_memory(saved):
+    rows = with_blanks(sheets(0, 12_000, 20)[0], 0.01)
+    model = GaussianMixture(3, covariance_type="lowrank", random_state=0)
+    expected = clone(model).fit(rows)
+    assert_allclose(model.fit(saved(rows)).covariances_, expected.covariances_, atol=1e-9)
+    assert_allclose(model.score_samples(saved(rows)), expected.score_samples(rows))

@@ -11,7 +11,7 @@ from tests.generators import clusters
 from tests.plot.reading import dots, ellipses, inside, legend_colours, points, words
 
 
-@pytest.mark.parametrize("kind", [*ALIASES, *NAMES])
+@pytest.mark.parametrize("kind", [*ALIASES, *NAMES, "lowrank"])
 @pytest.mark.parametrize("probability", [0.5, 0.95])
 def test_an_ellipse_holds_the_stated_share_of_its_component(kind, probability):
     X = clusters(0, 200, 3, 2)[0] * [1, 5, 30]

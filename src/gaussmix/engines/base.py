@@ -76,6 +76,7 @@ class EStep(ABC):
     """All that the loop of EM asks of the rows."""
 
     n_columns: int
+    n_jobs: int | None = None
 
     @abstractmethod
     def e_step(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
@@ -104,7 +105,6 @@ class Engine(EStep):
     values: Any  # (n, d), in the engine's own kind of array
     n_rows: int
     dtype: np.dtype[Any]  # float32 or float64: the precision in which the rows were given
-    n_jobs: int | None
     weights: Any  # None or empty if the rows have none
     weights_are: str | None = None  # the user's: "counts", or "relative" and so rescaled
     weight_unit = 1.0  # the weight, as it was given, that counts as one row

@@ -199,6 +199,7 @@ class DataProfile:
 
     @cached_property
     def _pasted_rows(self) -> Array:
-        if not may_have_copies(self.sorted_columns[0], self.rows[1]):
+        _, first_block = next(iter(self.sorted_columns()))
+        if not may_have_copies(first_block[0], self.rows[1]):
             return np.empty((0, self.engine.n_columns + 1))
         return pasted_rows(*self.rows, np.where(self.dead_columns, np.inf, self.columns.scale))

@@ -6,6 +6,7 @@ likeliest component and by those that stay within reach of it. The result is exa
 """
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numba
@@ -26,9 +27,8 @@ _FEWEST_COLUMNS, _BATCH = 192, 64
 
 
 def pays(mixture: Mixture) -> bool:
-    """Tied components whiten a row only once, which is cheaper still."""
-    (count, height, _), last_rows = mixture.shape, mixture.whiteners[:, -1]
-    return height >= _FEWEST_COLUMNS and count > 2 and not np.array_equal(*last_rows[:2])
+    count, height, _ = mixture.shape
+    return height >= _FEWEST_COLUMNS and count > 2
 
 
 def e_step(rows: Block, mixture: Mixture, hard: bool, n_jobs: int | None) -> Statistics:
@@ -37,21 +37,42 @@ def e_step(rows: Block, mixture: Mixture, hard: bool, n_jobs: int | None) -> Sta
     (n, d), count = values.shape, len(mixture.weights)
     lower, add_up = _kernels(values.dtype)
     scores = np.repeat(mixture.constants.astype(float)[:, None], n, axis=1)
-
-    def measure(first: int, last: int, chosen: Array, floors: Array) -> None:
-        def by(k: int) -> None:
-            component, own = (mixture.means[k], mixture.whiteners[k]), np.flatnonzero(chosen[k])
-            lower(values, own, *component, first, last, floors, scores[k])
-
-        threads.map_in_threads(by, range(count), n_jobs)
-
     lanes, no_floors = STRIP_BYTES // values.itemsize, np.full(n, -np.inf)
     glance, cutoff = max(1, d // (4 * lanes)) * lanes, negligible(values.itemsize)
-    measure(0, glance, np.ones((count, n), bool), no_floors)
-    likeliest = scores.argmax(axis=0) == np.arange(count)[:, None]
-    measure(glance, d, likeliest, no_floors)
-    floors = np.fmax(scores.T[likeliest.T] + cutoff, no_floors)
-    measure(glance, d, ~likeliest & (scores > floors), floors)
+
+    def measure(first: int, last: int, tasks: Iterable[tuple[int, Array]], floors: Array) -> None:
+        def run(task: tuple[int, Array]) -> None:
+            k, chosen = task
+            lower(
+                values,
+                chosen,
+                mixture.means[k],
+                mixture.whiteners[k],
+                first,
+                last,
+                floors,
+                scores[k],
+            )
+
+        threads.map_in_threads(run, list(tasks), n_jobs)
+
+    if (shifts := _tied_shifts(mixture)) is not None:
+        # The other tied components' scores differ from the first's by linear functions of the row.
+        n_tied, every = len(shifts), np.arange(n)
+        scores[0] = 0.0
+        tasks = [(0, every[first : first + 512]) for first in range(0, n, 512)]
+        measure(0, d, tasks + [(k, every) for k in range(n_tied, count)], no_floors)
+        linear = (
+            shifts @ mixture.whiteners[0] @ np.subtract(values, mixture.means[0], dtype=float).T
+        )
+        constants = mixture.constants[:n_tied] - (shifts**2).sum(axis=1) / 2
+        scores[:n_tied] = scores[0] + constants[:, None] + linear
+    else:
+        measure(0, glance, enumerate([np.arange(n)] * count), no_floors)
+        likeliest = scores.argmax(axis=0) == np.arange(count)[:, None]
+        measure(glance, d, enumerate(map(np.flatnonzero, likeliest)), no_floors)
+        floors = np.fmax(scores.T[likeliest.T] + cutoff, no_floors)
+        measure(glance, d, enumerate(map(np.flatnonzero, ~likeliest & (scores > floors))), floors)
 
     scores = np.fmax(scores, np.finfo(float).min)  # A distance may have overflowed.
     peaks = scores.max(axis=0)
@@ -68,6 +89,19 @@ def e_step(rows: Block, mixture: Mixture, hard: bool, n_jobs: int | None) -> Sta
 
     threads.map_in_threads(sum_up, range(count), n_jobs)
     return out
+
+
+def _tied_shifts(mixture: Mixture) -> Array | None:
+    """The whitened means of the leading components that share a whitener, about the first one.
+
+    None if there is only one, or if they lie so far apart that their scores would lose digits.
+    """
+    first, n_tied = mixture.whiteners[0], 1
+    while n_tied < len(mixture.weights) and np.array_equal(mixture.whiteners[n_tied], first):
+        n_tied += 1
+    shifts = np.subtract(mixture.means[:n_tied], mixture.means[0], dtype=float) @ first.T
+    is_near = (shifts**2).sum(axis=1).max() < len(first) * (1000 if first.itemsize == 8 else 16)
+    return shifts if n_tied > 1 and is_near else None
 
 
 @compiled

@@ -4,6 +4,7 @@ On small tables the cost is Python, so the engine takes whole stacks of runs in 
 large ones it is the pass, so the runs move in step and share it.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -16,6 +17,7 @@ from gaussmix._numba.stacks import members
 from gaussmix.engines import threads
 from gaussmix.engines.base import EStep
 from gaussmix.fitting.em.step import TRACE_LENGTH, RunState, Status, Stop, advance, new_states
+from gaussmix.model import sharing
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.linalg import WIDE, serial_lapack
 from gaussmix.model.statistics import Moments
@@ -74,7 +76,8 @@ def _run(
             found.update(zip(group, stack.results(), strict=True))
         return [found[i] for i in range(len(starts))]
     if len(set(engines)) == 1:
-        return _run_in_step(engines[0], [_Stack([start], stop, watch) for start in starts])
+        with sharing.through(functools.partial(threads.map_in_threads, n_jobs=engines[0].n_jobs)):
+            return _run_in_step(engines[0], [_Stack([one], stop, watch) for one in starts])
     pairs = zip(engines, starts, strict=True)
     return [_run([engine], [start], stop, watch)[0] for engine, start in pairs]
 

@@ -1,7 +1,7 @@
 """One step of a run: judge the E-step just made, then extrapolate, retreat, update or stop.
 
-`advance` knows no kind of component. It reaches one through the methods of `Parameters`, and runs
-compiled where the M-step is compiled, or else as the Python that it is.
+`advance` knows no kind of component. It reaches one through the methods of its mixture, moments
+and chart, and runs compiled where the M-step is compiled, or else as the Python that it is.
 """
 
 import functools

@@ -86,7 +86,7 @@ class Initialiser:
         if n_components == 1:
             return kind.moments_of(values, weights, np.zeros(len(values), np.intp), 1)
         space = self.natural if turn == BY_WARD else self.standardised
-        if turn == BY_WARD and kind.stages:
+        if turn == BY_WARD and kind.is_flat:
             space = neighbours.embedded(space, n_components, self.rng) or space
         if turn in (WHITENED, UNJOINED) and (kind.is_round or kind.has_correlations):
             space = self.unscaled if kind.is_round else self._whitened

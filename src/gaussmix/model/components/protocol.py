@@ -56,6 +56,10 @@ class Kind(Protocol):
         """Whether the columns share a variance, so that their units matter."""
 
     @property
+    def is_flat(self) -> bool:
+        """Whether a component is a thin sheet, whose rows a start should find as neighbours."""
+
+    @property
     def stages(self) -> "Sequence[Kind]":
         """Simpler kinds, through which a start should pass on its way to this one."""
 

@@ -89,6 +89,7 @@ def _m_step(settings: Any, moments: _Sums, classes: _Classes) -> float:
 class PartlyLabelled(EStep):
     def __init__(self, parts: Sequence[Engine], unknown: Engine) -> None:
         self.parts, self.unknown, self.n_columns = parts, unknown, unknown.n_columns
+        self.n_jobs = unknown.n_jobs
 
     def e_step(self, mixture: Any, *, hard: bool = False) -> Any:
         pairs = list(zip(*mixture, strict=True))

@@ -15,14 +15,15 @@ from gaussmix.model.components.gaussian.m_step import (
     MStepSettings,
     estimator_for,
     m_step,
+    m_step_by_component,
     n_parameters,
     penalty,
 )
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.protocol import Constraints
 from gaussmix.model.components.weights import COVARIANCE, MEAN
-from gaussmix.model.linalg import eigh
-from gaussmix.model.regularisation import FREE, Shrinkage
+from gaussmix.model.linalg import WIDE, eigh
+from gaussmix.model.regularisation import FREE, PROXIMAL, Shrinkage
 from gaussmix.model.statistics import Array, Moments
 
 _blank_mixture = functools.lru_cache(4)(Mixture.zeros)
@@ -32,7 +33,7 @@ _blank_mixture = functools.lru_cache(4)(Mixture.zeros)
 class Gaussian:
     family: Family
 
-    stages = ()
+    is_flat, stages = False, ()
 
     @property
     def has_correlations(self) -> bool:
@@ -107,7 +108,7 @@ class GaussianMStep:
             noise = noise if diagonal else noise.dense()
             moments = Moments.joined(moments, noise.moments(moments.counts.sum()))
             mixture = Mixture.joined(mixture, noise)
-        return m_step, self._settings(moments.scatters), mixture, moments
+        return self._function(mixture, FREE), self._settings(moments.scatters), mixture, moments
 
     def from_mixture(self, mixture: Mixture, total: float, mode: int) -> tuple[Any, ...]:
         moments, settings = mixture.moments(total), self._settings(mixture.covariances)
@@ -116,10 +117,21 @@ class GaussianMStep:
         free = (~settings.fixed[:, COVARIANCE]).nonzero()[0]
         regularisation.aim(shrinkage, settings.regulariser, moments, free)
         cost = penalty(shrinkage, weight_prior, settings.fixed, noise is not None, mixture)
-        return m_step, settings._replace(shrinkage=shrinkage), mixture, moments, cost
+        return (
+            self._function(mixture, mode),
+            settings._replace(shrinkage=shrinkage),
+            mixture,
+            moments,
+            cost,
+        )
 
     def pseudo_counts(self, settings: MStepSettings) -> Array:
         return settings.shrinkage.strengths
+
+    def _function(self, mixture: Mixture, mode: int) -> Callable[..., float]:
+        count, height, _ = mixture.shape
+        is_wide = height >= WIDE and count > 1 and self.family == Family.named("full")
+        return m_step_by_component if is_wide and mode != PROXIMAL else m_step
 
     def _settings(self, matrices: Array) -> MStepSettings:
         """`matrices` are the start's scatters or covariances, from which the axes set out."""

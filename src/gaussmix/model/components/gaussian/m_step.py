@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from gaussmix._numba.jit import Specialised, addressed, compiled_trifle, leaf
+from gaussmix._numba.jit import Specialised, addressed, apply, compiled_trifle, leaf
 from gaussmix.model import regularisation
 from gaussmix.model.components.gaussian import families
 from gaussmix.model.components.gaussian.families import Family
@@ -22,6 +22,7 @@ from gaussmix.model.components.weights import (
 )
 from gaussmix.model.linalg import assign
 from gaussmix.model.regularisation import Regulariser, Shrinkage
+from gaussmix.model.sharing import shared
 from gaussmix.model.statistics import Array, Moments
 
 
@@ -104,6 +105,33 @@ def m_step(settings: MStepSettings, moments: Moments, mixture: Mixture) -> float
         if definite
         else np.nan
     )
+
+
+def m_step_by_component(settings: MStepSettings, moments: Moments, mixture: Mixture) -> float:
+    """The same for wide covariances that share nothing, so that threads can take one each."""
+    prior, fixed, noisy, shrinkage = (
+        settings.weight_prior,
+        settings.fixed,
+        settings.noisy,
+        settings.shrinkage,
+    )
+    if shrinkage.mode == regularisation.FREE:
+        free = np.flatnonzero(~fixed[:, COVARIANCE])
+        regularisation.aim(shrinkage, settings.regulariser, moments, free)
+    update_weights(prior, fixed, noisy, moments.counts, weights := mixture.weights.copy())
+    mixture.weights[:] = 1.0
+
+    def alone(k: int) -> float:
+        own = slice(k, k + 1)
+        held = shrinkage._replace(mode=regularisation.HELD, strengths=shrinkage.strengths[own])
+        part = settings._replace(shrinkage=held, weight_prior=0.0, fixed=fixed[own], noisy=False)
+        views = (type(whole)(*(field[own] for field in whole)) for whole in (moments, mixture))
+        return apply(m_step, part, *views)
+
+    total = sum(shared(alone, range(len(weights))))
+    with np.errstate(divide="ignore"):
+        mixture.weights[:], mixture.constants[:] = weights, mixture.constants + np.log(weights)
+    return total + weights_penalty(prior, fixed, noisy, weights)
 
 
 @compiled_trifle

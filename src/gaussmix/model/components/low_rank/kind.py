@@ -25,7 +25,7 @@ class LowRank:
     rank: int | None = None  # None is chosen from the rows that a run starts from
     is_round: bool = False  # one residual variance for all the columns, or else one for each
 
-    has_correlations = False
+    has_correlations, is_flat = False, True
 
     def suited_to(self, sample: Callable[[], Array]) -> "LowRank":
         """Pixels and counts mostly repeat a value. A variance for each such column would make the
