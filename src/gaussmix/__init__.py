@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gaussmix.estimators.analysis import describe as describe
+    from gaussmix.estimators.analysis import fit_table as fit_table
+    from gaussmix.estimators.analysis import stability as stability
     from gaussmix.estimators.bayesian import BayesianGaussianMixture as BayesianGaussianMixture
     from gaussmix.estimators.bulk import fit_each as fit_each
     from gaussmix.estimators.classifier import (
@@ -33,10 +36,13 @@ _HOMES = {
     "SearchLimitWarning": "estimators.validation.checks",
     "TransformedMixture": "estimators.transformed",
     "bootstrap": "estimators.uncertainty",
+    "describe": "estimators.analysis",
     "fit_each": "estimators.bulk",
+    "fit_table": "estimators.analysis",
     "likelihood_ratio_test": "estimators.uncertainty",
     "load": "estimators.loading",
     "match_labels": "model.matching",
+    "stability": "estimators.analysis",
 }
 __all__ = list(_HOMES)
 

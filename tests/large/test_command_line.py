@@ -82,6 +82,15 @@ def test_fit_and_predict(shrink, source):
         pd.testing.assert_frame_equal(pd.read_csv(name), pd.read_csv("whole.csv"))
 
 
+@pytest.mark.parametrize("source", ["all.csv", "all.parquet", "folder"])
+def test_profiles_pair_each_row_with_its_other_cells(shrink, source):
+    run(f"fit all.csv {FIT} --exclude c --profiles whole.csv")
+    shrink()
+    run(f"fit {source} {FIT} --exclude c --profiles parts.csv")
+    whole, parts = (pd.read_csv(name).drop(columns="bch_se") for name in ("whole.csv", "parts.csv"))
+    pd.testing.assert_frame_equal(parts, whole)
+
+
 def test_on_a_cluster(cluster, shrink):
     expected = run(f"fit all.csv {FIT} --model m.json --assign whole.csv")
     shrink()

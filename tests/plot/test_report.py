@@ -23,14 +23,14 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attrs):
         self.tags.append((tag, dict(attrs)))
-        self.open_tag = self.open_tag if tag == "span" else tag
+        self.open_tag = self.open_tag if tag in ("span", "small") else tag
         if tag == "tr":
             self.rows[self.heading].append([])
         elif tag in ("td", "th"):
             self.rows[self.heading][-1].append("")
 
     def handle_endtag(self, tag):
-        self.open_tag = self.open_tag if tag == "span" else None
+        self.open_tag = self.open_tag if tag in ("span", "small") else None
 
     def handle_data(self, data):
         self.words.append(data)
@@ -38,6 +38,12 @@ class Page(HTMLParser):
             self.heading, self.rows[data] = data, []
         elif self.open_tag in ("td", "th"):
             self.rows[self.heading][-1][-1] += data
+
+
+def profile(page, column, heading="Cluster profiles"):
+    """Each group's mean and sd."""
+    [row] = [row for row in page.rows[heading] if row[0] == column]
+    return np.array([cell.split(") ")[1].split(" ± ") for cell in row[1:]], float)
 
 
 @pytest.fixture
@@ -59,8 +65,8 @@ def test_a_search_is_reported_in_full(report, table):
     assert page.rows["Data used"][3][:2] == ["c", "5"]
     best = page.rows["Model ranking"][1]
     assert [*best[1:3], best[5]] == ["3", "VVV", f"{search.bic(X):,.2f}"]
-    means = [float(cell.split(" ± ")[0]) for cell in page.rows["Cluster profiles"][3][1:]]
-    np.testing.assert_allclose(means, search.means_[:, 0], atol=0.005)
+    expected = X["a"].groupby(search.predict(X)).agg(["mean", "std"])
+    np.testing.assert_allclose(profile(page, "a"), expected, atol=0.005)
     _, *outliers = page.rows["Outliers"]
     assert len(outliers) == search.is_outlier(X).sum()
     assert (outliers[0][0], outliers[0][2]) == ("id7", "500")
@@ -75,8 +81,9 @@ def test_the_page_is_self_contained_and_users_words_stay_text(report, table):
     X.iloc[0, 0] = 1e3
     page = report(model, X, y=y, title=words[0], notes=words, row_labels=[words[1]] * len(X))
     assert not {"script", "link", "iframe"} & {tag for tag, _ in page.tags}
-    [source] = [attrs["src"] for _, attrs in page.tags if "src" in attrs]
-    assert base64.b64decode(source.removeprefix("data:image/png;base64,")).startswith(b"\x89PNG")
+    sources = [attrs["src"] for _, attrs in page.tags if "src" in attrs]
+    images = [base64.b64decode(each.removeprefix("data:image/png;base64,")) for each in sources]
+    assert [image[:4] for image in images] == [b"\x89PNG"] * 2
     assert tuple(row[0] for row in page.rows["Data used"][1:]) == words
     assert page.rows["Outliers"][1][0] == words[1]
     assert page.rows["Class profiles"][0][1] == words[0]
@@ -87,9 +94,8 @@ def test_a_classs_profile_pools_its_components(report):
     y = labels % 2
     model = gaussmix.GaussianMixtureClassifier(2, covariance_type="full", random_state=0).fit(X, y)
     page = report(model, X, y=y, test=(X[:50], 1 - y[:50]))
-    for label, cell in enumerate(page.rows["Class profiles"][-1][1:]):
-        expected = X[y == label, 1].mean(), X[y == label, 1].std()
-        assert tuple(map(float, cell.split(" ± "))) == pytest.approx(expected, abs=0.01)
+    expected = [(X[y == label, 1].mean(), X[y == label, 1].std(ddof=1)) for label in (0, 1)]
+    np.testing.assert_allclose(profile(page, "x1", "Class profiles"), expected, atol=0.01)
     assert f"{model.score(X[:50], 1 - y[:50]):.1%} of the test rows agree" in page.text
 
 
@@ -100,6 +106,39 @@ def test_a_wide_tables_outliers_name_the_odd_cell(report):
     page = report(model, X)
     assert page.rows["Outliers"][1][:3] == ["149", "x9", "1,149"]
     assert f"first 100 of {model.is_outlier(X).sum()}" in page.text
+
+
+def test_the_page_says_whether_the_clusters_can_be_trusted(report, model, table):
+    page = report(model, table[0].assign(kind=table[1]))
+    assert "Every cluster came back" in page.text
+    assert all("kind: " in row[3] and row[4] == "stable" for row in page.rows["Clusters"][1:])
+    assert len(page.rows["Columns that were not fitted"]) == 4
+    blob = np.random.default_rng(0).normal(size=(300, 3))
+    cut = gaussmix.GaussianMixture(4, random_state=0).fit(blob)
+    assert "Not to be trusted" in report(cut, blob).text
+    assert "Stability and overlap" not in report(cut, blob, stability=False).rows
+
+
+def test_twelve_clusters_are_shown_four_to_a_table(report):
+    X = clusters(0, 600, 2, 12, spread=30)[0]
+    page = report(gaussmix.GaussianMixture(12, random_state=0).fit(X), X, stability=False)
+    headers = [row[1:] for row in page.rows["Cluster profiles"] if not row[0]]
+    assert headers == [[f"cluster {k}" for k in range(first, first + 4)] for first in (0, 4, 8)]
+
+
+def test_a_searchs_limit_is_reported_once(report, table):
+    with pytest.warns(gaussmix.SearchLimitWarning) as shown:
+        search = gaussmix.GaussianMixtureSearch([1, 2], "full", random_state=0).fit(table[0])
+    for warnings in [], [str(shown[0].message)]:
+        assert report(search, table[0], warnings=warnings).text.count("try more") == 1
+
+
+def test_test_rows_are_not_counted_as_training_outliers(report, table):
+    X, y = table
+    model = gaussmix.GaussianMixtureClassifier(1, covariance_type="full").fit(X, y)
+    kept = ~model.is_outlier(X)
+    page = report(model, X[kept], y=y[kept], test=(X[:5] + 1000, y[:5]))
+    assert "No training row is an outlier. 5 test rows are outliers." in page.text
 
 
 def test_uncertainty_is_reported(report, model, table):
@@ -117,7 +156,7 @@ def test_other_estimators_are_reported(report, table, estimator):
     X = table[0]
     X, y = (X[["a", "b"]], X["c"]) if "Regressor" in estimator else (X, None)
     page = report(getattr(gaussmix, estimator)(3, random_state=0).fit(X, y), X, y=y)
-    assert [row[0] for row in page.rows["Cluster profiles"][3:]] == ["a", "b", "c"]
+    assert sorted(row[0] for row in page.rows["Cluster profiles"][1:]) == ["a", "b", "c"]
 
 
 def test_a_scaled_model_is_reported_in_the_original_units(report, table):
@@ -125,7 +164,7 @@ def test_a_scaled_model_is_reported_in_the_original_units(report, table):
     inner = gaussmix.GaussianMixture(covariance_type="diag")
     page = report(gaussmix.TransformedMixture(inner, scale="standard").fit(X), X)
     assert "1 cluster with diag covariance" in page.text
-    assert page.rows["Cluster profiles"][3][1].startswith(f"{X['a'].mean():.1f} ± ")
+    assert profile(page, "a")[0, 0] == pytest.approx(X["a"].mean(), abs=0.05)
 
 
 def test_a_failure_leaves_the_old_file(model, table, tmp_path):

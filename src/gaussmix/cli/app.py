@@ -86,6 +86,16 @@ def cluster(
     weights_are: o.WeightsAre = "auto",
     kinds: o.Kinds,
     wanted: o.Outputs,
+    analysis: o.Analysis,
+    bootstrap: Annotated[
+        int | None,
+        option(
+            MODEL,
+            "N",
+            "Test each K of --fit-table, and give cut-offs intervals, from N resamples.",
+            callback=at_least(2),
+        ),
+    ] = None,
     reading: o.Reading,
 ) -> None:
     """Find the clusters in a table: with categories, skew, zeros and blanks, and of any shape.
@@ -104,7 +114,9 @@ def cluster(
         device=device,
         scheduler=scheduler,
     )
-    cluster(data, reading, selection, kinds, label, modelling, wanted, merge=not no_merge)
+    cluster(
+        data, reading, selection, kinds, label, modelling, wanted, analysis, bootstrap, not no_merge
+    )
 
 
 @_command
@@ -131,6 +143,7 @@ def fit(
     label: o.Label = None,
     selection: o.Selection,
     wanted: o.Outputs,
+    analysis: o.Analysis,
     reading: o.Reading,
 ) -> None:
     """Fit a mixture of Gaussian components to a table's numbers. To find groups, see cluster.
@@ -142,7 +155,7 @@ def fit(
     """
     from gaussmix.cli.clustering import fit
 
-    fit(data, reading, selection, label, modelling, wanted, method, criterion, bootstrap)
+    fit(data, reading, selection, label, modelling, wanted, analysis, method, criterion, bootstrap)
 
 
 @_command
@@ -190,6 +203,7 @@ def predict(
         list[str] | None,
         option(ROWS, "A,B", "The model's columns, in its order, if named otherwise here."),
     ] = None,
+    probabilities: o.Probabilities = False,
     device: o.Device = None,
     scheduler: o.Scheduler = None,
     reading: o.Reading,
@@ -203,7 +217,7 @@ def predict(
     """
     from gaussmix.cli.saved import predict
 
-    predict(model, data, reading, columns, out, device, scheduler)
+    predict(model, data, reading, columns, out, probabilities, device, scheduler)
 
 
 @_command

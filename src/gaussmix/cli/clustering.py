@@ -6,12 +6,13 @@ import numpy as np
 
 import gaussmix
 from gaussmix.cli import models, outputs, results
+from gaussmix.cli.analysis import Findings
 from gaussmix.cli.dataset import Dataset, read_training
-from gaussmix.cli.options import STANDARD, Kinds, Modelling, Outputs, Reading, Selection
+from gaussmix.cli.options import STANDARD, Analysis, Kinds, Modelling, Outputs, Reading, Selection
 from gaussmix.cli.results import Confusion, Section
 from gaussmix.cli.source import open_source
 from gaussmix.cli.stores import Block
-from gaussmix.cli.terminal import note, verbosity
+from gaussmix.cli.terminal import verbosity
 from gaussmix.cli.workers import connected
 from gaussmix.engines import queries
 from gaussmix.estimators.uncertainty import TooFewRows
@@ -33,12 +34,16 @@ def cluster(
     label: str | None,
     modelling: Modelling,
     wanted: Outputs,
+    analysis: Analysis,
+    n_replicates: int | None,
     merge: bool,
 ) -> None:
-    outputs.check(wanted.paths, [data])
+    outputs.check(wanted.paths | analysis.paths, [data])
     estimator = models.clustering(modelling, merge)
     with connected(modelling.scheduler, [data]) as client:
         train = read_training(open_source(data, reading, client), selection, label, kinds=kinds)
+        if n_replicates and not analysis.fit_table and len(train.columns) > 1:
+            raise ValueError("--bootstrap needs --fit-table, or the cut-offs of one column")
         if label is not None:
             train.check_labels()
         train, test = train.split(selection.holdout, modelling.seed)
@@ -48,8 +53,10 @@ def cluster(
         sections += [*_scores(estimator, train, test), results.outliers(model, train, test)]
         if label is not None:
             sections += _against_labels(model, train, test)
-        results.emit(sections, wanted.json, err=wanted.assign == STANDARD)
-        outputs.write_all(wanted, model, train, test, modelling.seed)
+        found = Findings(estimator, train, analysis, n_replicates, modelling.seed)
+        results.emit(sections + found.sections(), wanted.json, err=wanted.assign == STANDARD)
+        found.write()
+        outputs.write_all(wanted, model, train, test, modelling.seed, **found.tables)
 
 
 def fit(
@@ -59,13 +66,15 @@ def fit(
     label: str | None,
     modelling: Modelling,
     wanted: Outputs,
+    analysis: Analysis,
     method: str,
     criterion: str,
     n_replicates: int | None,
 ) -> None:
-    if n_replicates and method == "dp":
-        raise ValueError("--bootstrap works with --method em only")
-    outputs.check(wanted.paths, [data])
+    if (n_replicates or analysis.fit_table) and method == "dp":
+        option = "--bootstrap" if n_replicates else "--fit-table"
+        raise ValueError(f"{option} works with --method em only")
+    outputs.check(wanted.paths | analysis.paths, [data])
     estimator = models.clusterer(modelling, method, criterion)
     with connected(modelling.scheduler, [data]) as client:
         train = read_training(open_source(data, reading, client), selection, label)
@@ -83,8 +92,10 @@ def fit(
             sections.append(_uncertainty(**uncertainty))
         if model.ranking and model.n_groups > 1:
             sections.append(Section(_POINTER, {}))
-        results.emit(sections, wanted.json, err=wanted.assign == STANDARD)
-        outputs.write_all(wanted, model, train, test, modelling.seed, **uncertainty)
+        found = Findings(estimator, train, analysis, n_replicates, modelling.seed)
+        results.emit(sections + found.sections(), wanted.json, err=wanted.assign == STANDARD)
+        found.write()
+        outputs.write_all(wanted, model, train, test, modelling.seed, **uncertainty, **found.tables)
 
 
 def _clusters(model: FittedClustering) -> Section:
@@ -164,7 +175,7 @@ def _resample(model: Any, rows: Dataset, n_replicates: int) -> dict[str, Any]:
     keywords: dict[str, Any] = {"sample_weight": rows.store.weights, "verbose": verbosity()}
     intervals = gaussmix.bootstrap(*arguments, **keywords)
     if mapped and model.pca:
-        note("The intervals are for the principal components, in place of the columns.")
+        rows.source.remark("the intervals are for the principal components, not the columns")
         intervals.model.feature_names_in_ = np.array(
             [f"PC{j + 1}" for j in range(model.pca)], object
         )
@@ -173,7 +184,7 @@ def _resample(model: Any, rows: Dataset, n_replicates: int) -> dict[str, Any]:
     try:
         size_test = gaussmix.likelihood_ratio_test(*arguments, **keywords)
     except TooFewRows as reason:
-        note(str(reason))
+        rows.source.remark(str(reason))
         size_test = None
     return {"bootstrap": intervals, "size_test": size_test}
 

@@ -19,7 +19,7 @@ from gaussmix.cli.workers import Result, mapped
 from gaussmix.io import Table, TableError
 from gaussmix.io._parts import Part
 from gaussmix.io._table import folded
-from gaussmix.io._variables import distinct_words, find_variables
+from gaussmix.io._variables import distinct_words, find_variables, variable
 from gaussmix.model.encoding import CATEGORY, INFLATED, NUMBER, SKEWED
 from gaussmix.model.fitted import Words
 
@@ -110,14 +110,21 @@ class Dataset:
             raise ValueError(f"--holdout {share:g} of {rows} leaves none to test")
         return train, test
 
-    def drawable(self, seed: int) -> Block:
-        """All the rows if they are in memory, or few; else a random draw. Labels are a Series."""
+    def drawable(self, seed: int, others: bool = False, everything: bool = False) -> Block:
+        """All the rows if they are in memory, or few; else a random draw. Labels are a Series.
+
+        With `others`, X also has the table's columns that were not fitted.
+        """
         rows, size = self, min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.columns))
-        if self.n_rows > size and not self.source.is_whole:
-            self.source.remark(f"figures use {size:,} of {self.n_rows:,} rows, drawn at random")
+        if self.n_rows > size and not (self.source.is_whole or everything):
+            drawn = f"{size:,} of {self.n_rows:,} rows, drawn at random"
+            self.source.remark(f"profiles and figures use {drawn}")
             rows = self._drawn(size / self.n_rows, seed, False, True)
         _, frames, labels, weights = zip(*rows.each(_same), strict=True)
         X, y = pd.concat(frames).astype(np.float64), None
+        if others:
+            found = rows.each(_other_columns, self.source.parts, self.label, self.source.weights)
+            X = pd.concat([X, pd.concat(found)], axis=1)
         if self.label is not None:
             name = self.label if self.source.first.has_header else None
             y = pd.Series(np.concatenate(labels), X.index, object, name)
@@ -178,6 +185,7 @@ def read_training(
     else:
         names, variables = _variables(source, chosen, excluded, kinds)
         left_out = dict(variables.left_out)
+    source.weights = selection.weights and first.find(selection.weights)
     if left_out:
         source.remark(f"left out {listed([f'{name} ({why})' for name, why in left_out.items()])}")
     is_float32 = all(part.float32_columns.issuperset(names) for part in source.parts)
@@ -306,6 +314,20 @@ def _take_drawn(
         members = slice(None) if name is None else block.labels == name
         drawn[members] = draw.mask(share, len(drawn[members]))
     return _tallied(block.take(drawn == side), Tally())
+
+
+def _other_columns(
+    parts: list[Part], label: str | None, weights: str | None, block: Block
+) -> pd.DataFrame:
+    table, lines = parts[block.part].read(), block.X.index.to_numpy()
+    rows = lines - table.line(0) if table.lines is None else table.lines.search_sorted(lines)
+    found = {}
+    for name in (name for name in table.columns if name not in block.X and name != weights):
+        if name == label:
+            found[name] = pd.Series(table.spelled(name)).replace(NO_LABEL, None).to_numpy()[rows]
+        elif (cells := variable(table, name)) is not None:
+            found[name] = cells[rows]
+    return pd.DataFrame(found, block.X.index)
 
 
 def _found(test: Callable[[Block], Any], block: Block) -> Places:

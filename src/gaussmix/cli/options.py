@@ -57,6 +57,9 @@ Label = Annotated[str | None, option(ROWS, "COL", "Known classes: not fitted, bu
 Out = Annotated[
     str, option(OUTPUT, "FILE", ".csv, .tsv, .csv.gz, .parquet or .xlsx; - is standard output.")
 ]
+Probabilities = Annotated[
+    bool, option(OUTPUT, "", "Give each row every cluster's probability.", "--probabilities")
+]
 
 
 class Reading(NamedTuple):
@@ -172,6 +175,7 @@ class Modelling(NamedTuple):
 class Outputs(NamedTuple):
     model: Annotated[str | None, option(OUTPUT, "FILE", "Save the model, as JSON.")] = None
     assign: Annotated[str | None, option(OUTPUT, "FILE", "Write every row with its result.")] = None
+    probabilities: Probabilities = False
     plot: Annotated[str | None, option(OUTPUT, "FILE", "Draw a figure: .png, .svg or .pdf.")] = None
     report: Annotated[str | None, option(OUTPUT, "FILE", "Write a report: one .html page.")] = None
     json: Annotated[bool, option(OUTPUT, "", "Print the result as JSON.", "--json")] = False
@@ -179,7 +183,28 @@ class Outputs(NamedTuple):
     @property
     def paths(self) -> dict[str, str | None]:
         """Where each option writes."""
-        return self._asdict() | {"json": STANDARD if self.json else None}
+        if self.probabilities and not self.assign:
+            raise ValueError("--probabilities adds columns to --assign FILE, so give that too")
+        return self._asdict() | {"json": STANDARD if self.json else None, "probabilities": None}
 
 
-GROUPS = (Reading, Selection, Kinds, Modelling, Outputs)
+class Analysis(NamedTuple):
+    profiles: Annotated[
+        str | None, option(OUTPUT, "FILE", "Write each cluster's profile in every column.")
+    ] = None
+    fit_table: Annotated[
+        str | None, option(OUTPUT, "FILE", "Write the criteria, entropy and so on for each K.")
+    ] = None
+    stability: Annotated[
+        int | None,
+        option(
+            MODEL, "N", "See whether each cluster comes back in N refits.", callback=at_least(2)
+        ),
+    ] = None
+
+    @property
+    def paths(self) -> dict[str, str | None]:
+        return {"profiles": self.profiles, "fit-table": self.fit_table}
+
+
+GROUPS = (Reading, Selection, Kinds, Modelling, Outputs, Analysis)

@@ -12,7 +12,7 @@ from gaussmix import persistence
 from gaussmix.cli import columns
 from gaussmix.cli.options import STANDARD, Outputs
 from gaussmix.cli.source import Places, Source, remarks_on
-from gaussmix.cli.terminal import counted, listed, note
+from gaussmix.cli.terminal import WARNINGS, counted, listed, note
 from gaussmix.cli.workers import mapped
 from gaussmix.engines import queries
 from gaussmix.engines.queries import ask
@@ -20,6 +20,7 @@ from gaussmix.io import TableError, atomic_write, check_output, output_format
 from gaussmix.io._parts import Part, find_files, would_find
 from gaussmix.io._write import with_added, write_pieces
 from gaussmix.model.fitted import Model
+from gaussmix.model.margin import has_cutoffs
 
 if TYPE_CHECKING:  # It imports pandas, which `predict` does without.
     from gaussmix.cli.dataset import Dataset
@@ -45,7 +46,7 @@ def check(paths: Mapping[str, str | None], inputs: Sequence[str | None]) -> None
             if option not in ("assign", "out", "json"):
                 raise ValueError(f"--{option} needs the name of a file")
             continue
-        if option in ("assign", "out"):
+        if option in ("assign", "out", "profiles", "fit-table"):
             output_format(path)
         elif option in _SUFFIXES and Path(path).suffix.lower() not in _SUFFIXES[option]:
             raise ValueError(f"--{option} writes {' or '.join(_SUFFIXES[option])}; not {path}")
@@ -72,7 +73,7 @@ def write_all(
         persistence.save(model, wanted.model)
         wrote(wanted.model, "the model")
     if wanted.assign:
-        write_results(wanted.assign, model, source, train.columns)
+        write_results(wanted.assign, model, source, train.columns, wanted.probabilities)
     if not (wanted.plot or wanted.report):
         return
     from gaussmix import plot  # Matplotlib is slow to import.
@@ -88,11 +89,14 @@ def write_all(
         wrote(wanted.plot, "the figure")
     if wanted.report:
         kind = "Classes" if model.is_classifier else "Clusters"
+        if not model.is_classifier:
+            drawn["X"] = train.drawable(seed, others=True).X
         plot.report(
             model,
             path=wanted.report,
             title=f"{kind} in {Path(source.name).name}",
             notes=[*source.notes, f"Rows are numbered by their {source.unit} in the file."],
+            warnings=WARNINGS,
             row_labels=np.concatenate([block.X.index for block in shown]).tolist(),
             **drawn,
             **extras,
@@ -100,9 +104,11 @@ def write_all(
         wrote(wanted.report, "the report")
 
 
-def write_results(path: str, model: Model, source: Source, found: list[str]) -> None:
+def write_results(
+    path: str, model: Model, source: Source, found: list[str], probabilities: bool
+) -> None:
     """Every row and column of the table, followed by what the model says of each row."""
-    work = partial(_piece, path, model, found, source.first.columns)
+    work = partial(_piece, path, model, found, probabilities, source.first.columns)
     written: list[_Piece] = []
 
     def cells() -> Iterator[pl.DataFrame]:
@@ -144,14 +150,20 @@ class _Piece(NamedTuple):
 
 
 def _piece(
-    path: str, model: Model, found: list[str], order: list[str], number: int, part: Part
+    path: str,
+    model: Model,
+    found: list[str],
+    probabilities: bool,
+    order: list[str],
+    number: int,
+    part: Part,
 ) -> tuple[pl.DataFrame, _Piece] | None:
     if not len(table := part.read()):
         return None
     if odd := sorted(set(table.columns) ^ set(order)):
         raise TableError(f"{part.name} and the first file differ in the columns {listed(odd)}")
     X, words = columns.cells_for(table, found, model.words)
-    added = _row_results(model, X)
+    added = _row_results(model, X, probabilities)
     cells, renamed = with_added(path, added, table)
     if table.columns != order:
         cells = cells[[*(renamed.get(name, name) for name in order), *added]]
@@ -163,7 +175,7 @@ def _piece(
     return cells, _Piece(len(X), int(flagged), empty, renamed, remarks_on(table) + unseen)
 
 
-def _row_results(model: Model, X: Any) -> dict[str, Any]:
+def _row_results(model: Model, X: Any, probabilities: bool) -> dict[str, Any]:
     if model.targets:
         means, sds = ask(queries.regress, model, X, with_sd=True).swapaxes(0, 1)
         ends = [f"_{name}" * (len(model.targets) > 1) for name in model.targets]
@@ -172,9 +184,16 @@ def _row_results(model: Model, X: Any) -> dict[str, Any]:
             for t, end in enumerate(ends)
             for name, values in (("prediction", means), ("sd", sds))
         }
-    return {
+    added = {
         "class" if model.is_classifier else "cluster": ask(queries.predict, model, X),
         "probability": ask(queries.confidence, model, X),
         "log_density": ask(queries.score_samples, model, X),
         "outlier": ask(queries.is_outlier, model, X),
     }
+    if has_cutoffs(model):
+        added["cluster_by_cutoff"] = ask(queries.predict_by_cutoff, model, X)
+    if probabilities:
+        groups = model.classes if model.is_classifier else range(model.n_groups)
+        names = (f"probability_{group}" for group in groups)
+        added |= dict(zip(names, ask(queries.predict_proba, model, X).T, strict=True))
+    return added

@@ -20,6 +20,7 @@ def predict(
     reading: Reading,
     chosen: list[str] | None,
     out: str,
+    probabilities: bool,
     device: str | None,
     scheduler: str | None,
 ) -> None:
@@ -30,7 +31,7 @@ def predict(
         found = columns.matching(
             source.first, model.columns, model.n_columns, chosen, model.words is not None
         )
-        outputs.write_results(out, model, source, found)
+        outputs.write_results(out, model, source, found, probabilities)
 
 
 def sample(path: str, count: int, out: str, seed: int) -> None:

@@ -40,6 +40,7 @@ class Source:
     first: Table  # the first part with rows, which settles the columns
     client: Any  # of a Dask cluster, whose workers read the parts; or None
     notes: list[str] = field(default_factory=list)  # all that the user has been told of it
+    weights: str | None = None  # the column that holds them
 
     @property
     def is_whole(self) -> bool:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import typer
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+WARNINGS: list[str] = []  # that the running command has shown, for its report
 
 
 def show(sections: Iterable[str], *, err: bool = False) -> None:
@@ -40,7 +41,8 @@ def listed(items: Sequence[object], most: int = 12) -> str:
 def plain_messages() -> Iterator[None]:
     """Give each warning one line, and turn what a user can put right into one line and status 1."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: _complain("warning", "yellow", str(message))
+        WARNINGS.clear()
+        warnings.showwarning = lambda message, *_: _warn(str(message))
         warnings.simplefilter("default", UserWarning)
         try:
             yield
@@ -51,6 +53,11 @@ def plain_messages() -> Iterator[None]:
             message = str(error) or "there is not enough memory"
             _complain("error", "red", f"{message} ({flags})" if flags else message)
             raise typer.Exit(1) from error
+
+
+def _warn(message: str) -> None:
+    WARNINGS.append(message)
+    _complain("warning", "yellow", message)
 
 
 def _complain(kind: str, colour: str, message: str) -> None:

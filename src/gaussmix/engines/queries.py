@@ -26,6 +26,7 @@ from gaussmix.model.fitted import (
     FittedTransform,
     Model,
 )
+from gaussmix.model.margin import Margin
 from gaussmix.model.statistics import Array
 from gaussmix.model.tails import THICKEST_HAZE, solid_clusters
 
@@ -72,6 +73,11 @@ def predict_proba(model: Model, rows: Engine) -> Any:
                 lambda block: block.namespace.exp(predict_log_proba(model, block))
             )
     return rows.evaluate(model.mixtures[0].responsible, Output.RESPONSIBILITIES)
+
+
+def predict_by_cutoff(model: Model, rows: Engine) -> Any:
+    margin = Margin.with_cutoffs(model)
+    return rows.by_blocks(lambda block: margin.labels(block.usable_rows()[:, 0]))
 
 
 def confidence(model: Model, rows: Engine) -> Any:
@@ -161,9 +167,12 @@ def criteria(model: Model, rows: Any, classified: bool = False) -> Criteria:
     if isinstance(model, FittedTransform):
         total, weight = _log_likelihood(model, rows)
         hard = total + rows.weighted_sum(lambda X: _log_confidence(mixture, _mapped(model, X)))
+    elif isinstance(model, FittedClustering):
+        total, weight = _log_likelihood(model, rows)
+        hard = total + rows.weighted_sum(lambda X: np.log(_cluster_shares(model, X).max(axis=1)))
     else:
         total, weight, hard = rows.likelihoods_of_each([mixture.density])[0]
-    return Criteria(total, weight, mixture.n_parameters, hard)
+    return Criteria(total, weight, model.n_parameters, hard)
 
 
 def sample(

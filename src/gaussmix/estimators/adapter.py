@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
@@ -14,7 +15,12 @@ from gaussmix._files import StrPath
 from gaussmix.engines import queries
 from gaussmix.estimators.validation.host import naming_cells
 from gaussmix.estimators.validation.inputs import open_engine
+from gaussmix.estimators.validation.parameters import generator
+from gaussmix.fitting.inference.assignment import Assignment
+from gaussmix.fitting.inference.refits import cutoff_intervals
+from gaussmix.model.arguments import check, integer
 from gaussmix.model.fitted import FittedMixture, HoldsModel
+from gaussmix.model.margin import Cutoff, Margin
 from gaussmix.model.summary import Summary, summarise
 
 # What an estimator passes on to those inside it.
@@ -125,7 +131,46 @@ class Scorer(Adapter):
         return self._ask(queries.is_outlier, X, rate=rate)
 
 
-class Clusterer(Adapter):
+class WithCutoffs(Adapter):
+    def cutoffs(
+        self, X: Any = None, n_replicates: int = 999, *, sample_weight: Any = None
+    ) -> pd.DataFrame:
+        """For one column, the thresholds between neighbouring clusters, in the original units.
+
+        Each puts the fewest rows on the wrong side, by the model. It is infinite if none does
+        better than calling every reading the same.
+
+        Parameters
+        ----------
+        X, sample_weight : optional
+            What the model was fitted to, for a 95% bootstrap interval from `n_replicates`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each, from the lowest up: the clusters `below` and `above` it, the `cutoff`,
+            its `sensitivity` and `specificity` if all the clusters above are positive, and with X
+            the interval's `lower` and `upper` ends.
+        """
+        table = pd.DataFrame(
+            Margin.with_cutoffs(model := self.model_).cutoffs(), columns=Cutoff._fields
+        )
+        if X is not None:
+            check("cutoffs", "n_replicates", n_replicates, integer(2))
+            rng = generator(model.unmapped.options.get("random_state"))
+            rows = Assignment(self, X, sample_weight)
+            table["lower"], table["upper"] = cutoff_intervals(rows, n_replicates, rng)
+        return table
+
+    def predict_by_cutoff(self, X: Any) -> Any:
+        """For one column, the cluster between whose `cutoffs` each reading lies; -1 for a blank.
+
+        Unlike `predict`, it never gives the lowest readings to a higher cluster that is wider.
+        """
+        return self._ask(queries.predict_by_cutoff, X)
+
+
+class Clusterer(WithCutoffs):
     def fit_predict(self, X: Any, y: Any = None, **fit_arguments: Any) -> Any:
         """`fit`, then `predict` on the same rows."""
         return self.fit(X, y, **fit_arguments).predict(X)

@@ -12,7 +12,7 @@ from sklearn.base import ClusterMixin
 
 from gaussmix.engines import queries
 from gaussmix.engines.dask import is_lazy
-from gaussmix.estimators.adapter import Scorer, warn_if_unconverged
+from gaussmix.estimators.adapter import Scorer, WithCutoffs, warn_if_unconverged
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.validation import parameters, tables
 from gaussmix.estimators.validation.checks import check_fittable, unchanged_on_failure
@@ -45,7 +45,7 @@ COLUMN_KINDS = (
 
 
 @dataclass(eq=False, repr=False)
-class MixtureClustering(ClusterMixin, Scorer):
+class MixtureClustering(ClusterMixin, WithCutoffs, Scorer):
     """Find the clusters of a table with numbers, categories, skew, zeros and blanks.
 
     Each column gets a model that suits it, and a cluster is one or more components of a mixture.

@@ -60,7 +60,8 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
         Its methods and fitted attributes are the search's too.
     results_ : DataFrame
         One row per cell, best first: n_components, covariance_type, log_likelihood, n_parameters,
-        aic, bic, icl, and status, which is "ok", "degenerate" or "too few rows".
+        aic, bic, icl, status, which is "ok", "degenerate" or "too few rows"; and sabic, caic,
+        entropy, smallest_share and least_posterior, as in `gaussmix.fit_table`.
     model_ : FittedSearch
         Both as one plain value.
     """
@@ -91,6 +92,7 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
         )
         is_open, types = AUTO.accepts(self.n_components), listed(self.covariance_types)
         sizes = None if is_open else sorted(set(map(int, listed(self.n_components))))
+        is_named = not is_open and types != ["all"]  # Whoever names the grid will read all of it.
         with unchanged_on_failure(self):
             engine = open_engine(self, X, sample_weight, reset=True, min_rows=2)
             types = types_to_search(engine.n_columns) if types == ["all"] else types
@@ -100,7 +102,8 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
             )
             rng, settings = parameters.generator(self.random_state), parameters.settings_of(self)
             profile = DataProfile(engine, largest_shape(engine, sizes, types), rng)
-            model = search(profile, sizes, types, self.criterion, settings, rng, self.verbose)
+            job = profile, sizes, types, self.criterion, settings, rng, self.verbose
+            model = search(*job, reported=True, thorough=is_named and not profile.is_sampled)
             self._adopt(model)
         if self.reg_covar == "auto":
             warn_about_data(self, profile, 1, not model.best.component_kind.has_correlations)

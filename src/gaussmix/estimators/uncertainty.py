@@ -17,7 +17,7 @@ from gaussmix.estimators.validation.checks import check_fittable
 from gaussmix.estimators.validation.host import row_weights
 from gaussmix.estimators.validation.inputs import open_engine
 from gaussmix.fitting.inference.bootstrap import Resampler, Reweighter
-from gaussmix.fitting.inference.size_test import SizeTest
+from gaussmix.fitting.inference.size_test import MOST_SIMULATED_CELLS, SizeTest
 from gaussmix.fitting.models import SINGULAR_FIT, em_of
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.progress import progress_bar
@@ -28,8 +28,6 @@ from gaussmix.model.statistics import Array, diagonals
 from gaussmix.model.summary import Summary, aligned, decimals_for, number
 
 Kind = TypeVar("Kind", bound=Resampler)
-
-_MOST_SIMULATED_CELLS = 50_000_000
 
 
 class TooFewRows(ValueError):
@@ -108,6 +106,8 @@ class Bootstrap:
         """A title for `table`."""
         count, needed = len(self.replicates.weights), math.ceil(round(2 / (1 - level), 6)) - 1
         caveat = f" (too narrow: they need at least {needed})" if count < needed else ""
+        if self.model.model_.mixtures[0].unfloored is not None:
+            caveat += "; some variances are floors, not the rows' spread"
         return f"{100 * level:g}% intervals from {count} bootstrap replicates{caveat}"
 
 
@@ -205,10 +205,10 @@ def likelihood_ratio_test(
             f"The test needs more than {n_rows:,} rows to fit {model.n_components + 1} components "
             f"with {model.covariance_type} covariance; on so few it would reject too often."
         )
-    if n_rows * model.n_features_in_ > _MOST_SIMULATED_CELLS:
+    if n_rows * model.n_features_in_ > MOST_SIMULATED_CELLS:
         raise ValueError(
             f"The test simulates tables of {n_rows:,.0f} rows, the sum of the weights, and is "
-            f"limited to {_MOST_SIMULATED_CELLS:,} cells. Test a sample of the rows."
+            f"limited to {MOST_SIMULATED_CELLS:,} cells. Test a sample of the rows."
         )
     (statistic,) = test.ratios([profile], rng)
     if np.isnan(statistic):

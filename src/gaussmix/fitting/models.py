@@ -35,18 +35,20 @@ def as_model(
         weights_are=profile.whole.engine.weights_are,
         converged=fit.status == Status.CONVERGED,
         lower_bounds=[objective / weight for objective in fit.trace],
-        unfloored=_unfloored(em, fit),
+        unfloored=_unfloored(em, fit, profile),
     )
 
 
-def _unfloored(em: EM, fit: Fit) -> Array | None:
+def _unfloored(em: EM, fit: Fit, profile: DataProfile) -> Array | None:
     regulariser, components = em.regulariser, fit.components
     if not isinstance(components, Mixture):
         return None
     floors = np.maximum(regulariser.floors, regulariser.point_masses[1].max(axis=0, initial=0.0))
-    if em.fixed is not None or not fit.trace or (components.sharpness() * floors).max() < 0.99:
+    if em.fixed is not None or not fit.trace or regulariser.is_textbook:
         return None
-    sharp = EM(em.kind, regulariser.sharpened()).estimate(fit.moments)
+    if not (dead := profile.dead_columns).any() and (components.sharpness() * floors).max() < 0.99:
+        return None
+    sharp = EM(em.kind, regulariser.sharpened(dead)).estimate(fit.moments)
     if sharp.is_singular or np.allclose(sharp.mixture.covariances, components.covariances, atol=0):
         return None
     return sharp.mixture.covariances

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -79,6 +79,16 @@ def coded(
         longer[j] = [*known, *sorted(set(cells.drop_nulls().unique()).difference(known))]
         values[:, j] = cells.cast(pl.Enum(longer[j])).to_physical().cast(pl.Float64).to_numpy()
     return values, longer
+
+
+def variable(table: Table, name: str) -> NDArray[Any] | None:
+    """One column as floats or as words; None if a model would leave it out or refuse it."""
+    alone = replace(table, parsed=table.parsed[[name]], footer=0, spell=lambda: table.cells)
+    try:
+        is_text = bool(find_variables(alone).words)
+        return words_in(alone, name).to_numpy() if is_text else coded(alone, [name], {})[0][:, 0]
+    except TableError:
+        return None
 
 
 def distinct_words(table: Table, names: list[str]) -> list[set[str]]:

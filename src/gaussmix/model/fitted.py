@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,10 +22,10 @@ from gaussmix.model.components.gaussian.variational import Priors, expected_log_
 from gaussmix.model.components.kinds import LOW_RANK, kind_named
 from gaussmix.model.components.low_rank.mixture import LowRankMixture
 from gaussmix.model.components.protocol import Kind
-from gaussmix.model.criteria import CRITERIA, Criteria
+from gaussmix.model.criteria import REPORTED, Clarity, Criteria
 from gaussmix.model.fixed import fixed_mask
 from gaussmix.model.projection import Projection
-from gaussmix.model.regularisation import Regulariser
+from gaussmix.model.regularisation import SHARPENING, Regulariser
 from gaussmix.model.statistics import Array, Moments, dense
 
 Words = Mapping[int, Sequence[str]]  # of the columns of text; their cells are positions here
@@ -55,14 +56,22 @@ class Ranking(NamedTuple):
     table: Mapping[str, Array]  # the columns of `results_`
 
     @classmethod
-    def of(cls, criterion: str, cells: Sequence[tuple[int, str, Criteria | None, str]]) -> Self:
+    def of(
+        cls,
+        criterion: str,
+        cells: Sequence[tuple[int, str, Criteria | None, str]],
+        clarities: Sequence[Clarity] = (),
+    ) -> Self:
         """From each model's size, covariance type, criteria and status."""
-        rows = [
-            (size, name, *(getattr(found, figure, np.nan) for figure in _FIGURES), status)
-            for size, name, found, status in cells
-        ]
-        names = "n_components", "covariance_type", *_FIGURES, "status"
-        return cls(criterion, dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True)))
+        rows = []
+        for (size, name, found, status), clarity in zip_longest(cells, clarities):
+            *figures, sabic, caic = (
+                getattr(found, f, np.nan) for f in (*_FIGURES, "sabic", "caic")
+            )
+            rows.append((size, name, *figures, status, sabic, caic, *(clarity or Clarity())))
+        names = "n_components", "covariance_type", *_FIGURES, "status", "sabic", "caic"
+        columns = map(np.array, zip(*rows, strict=True))
+        return cls(criterion, dict(zip(names + Clarity._fields, columns, strict=True)))
 
     @property
     def n_models(self) -> int:
@@ -75,8 +84,8 @@ class Ranking(NamedTuple):
 
     def shifted(self, nats: float) -> "Ranking":
         """As it would be if every log-likelihood were so much higher."""
-        shifts = {"log_likelihood": nats} | dict.fromkeys(CRITERIA, -2 * nats)
-        moved = {name: self.table[name] + shift for name, shift in shifts.items()}
+        shifts = {"log_likelihood": nats} | dict.fromkeys(REPORTED, -2 * nats)
+        moved = {name: self.table[name] + shifts[name] for name in shifts.keys() & self.table}
         return self._replace(table={**self.table, **moved})
 
 
@@ -175,6 +184,18 @@ class Model:
     def variances_of(self, mixture: "FittedMixture") -> Array:
         """Likewise: (K, d)."""
         return mixture.components.variances
+
+    def spreads_of(self, mixture: "FittedMixture") -> Array:
+        """(K, d): the standard deviations, without what floors have added to them."""
+        variances = self.variances_of(mixture)
+        if (own := mixture.unfloored) is None and mixture.moments is not None:
+            counts, _, scatters = mixture.moments  # A variational fit keeps the rows' own.
+            own = scatters / np.maximum(counts, 1e-300)[:, None, None]
+        if own is None:
+            return np.sqrt(variances)
+        components = mixture.components._replace(covariances=own)
+        sharp = self.variances_of(replace(mixture, components=components))
+        return np.sqrt(np.where(sharp > 1.5 * SHARPENING * variances, sharp, 0))
 
 
 class HoldsModel:

@@ -17,6 +17,7 @@ from gaussmix.model.statistics import Array, Moments, row_of
 # covariance, and no floor exceeds that, so the likelihood itself never falls.
 FREE, HELD, PROXIMAL = range(3)
 
+SHARPENING = 1e-4  # what is left of a floor in a fit's unfloored covariances
 _ROWS_PER_COPY = 5  # A component is topped up until pasted rows are at most a fifth of it.
 
 
@@ -43,10 +44,12 @@ class Regulariser(NamedTuple):
     def is_textbook(self) -> bool:
         return self.relative_ridge == 0
 
-    def sharpened(self) -> "Regulariser":
-        """With floors too low to blur anything."""
+    def sharpened(self, dead: Array) -> "Regulariser":
+        """With floors too low to blur anything, in these dead columns too."""
         return self._replace(
-            floors=1e-4 * self.floors, point_masses=self.point_masses[:, :0].copy()
+            ridge=self.ridge * np.where(dead, SHARPENING, 1),
+            floors=SHARPENING * self.floors,
+            point_masses=self.point_masses[:, :0].copy(),
         )
 
 

@@ -1,15 +1,19 @@
 """Fitted models as plain text."""
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from rich.cells import cell_len
 
 from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.low_rank.mixture import LowRankMixture
+from gaussmix.model.criteria import REPORTED
 from gaussmix.model.encoding import IGNORED, KINDS, Column
 from gaussmix.model.fitted import (
+    OK,
     FittedClassifier,
     FittedMixture,
     FittedSearch,
@@ -17,10 +21,24 @@ from gaussmix.model.fitted import (
     Model,
     Ranking,
 )
+from gaussmix.model.margin import Margin, has_cutoffs
 
 _COMPONENTS_PER_TABLE, _MOST_RANKED, _MOST_PROFILED = 5, 6, 40
 _WIDTH = 98
 _NEARLY_ALL = 0.9
+_MOST_TRAITS, _MARKED = 3, 0.33  # Below that, a Cliff's delta is called small.
+_OF_STABILITY = {"jaccard": ".2f", "dissolved": ".0%", "mean_posterior": ".2f"}
+_OF_FITS = {
+    "log_likelihood": ("log-lik.", ",.1f"),
+    "n_parameters": ("par.", ",.0f"),
+    **{name: (name.upper(), ",.1f") for name in REPORTED},
+    "entropy": ("entropy", ".2f"),
+    "smallest_share": ("smallest", ".1%"),
+    "least_posterior": ("least post.", ".2f"),
+    "p_value": ("p", ".3g"),
+}
+
+Record = Mapping[Any, Any]
 
 
 class Summary(str):
@@ -28,6 +46,58 @@ class Summary(str):
 
     __slots__ = ()
     __repr__ = str.__str__
+
+
+class Trait(NamedTuple):
+    """How a cluster's rows compare with all the others in one column."""
+
+    contrast: float  # Cliff's delta: the chance that its row is the higher, less the reverse
+    words: str
+    is_amount: bool = True  # so that it can be high or low
+
+
+def setting_apart(traits: Sequence[Trait]) -> str:
+    """A cluster's line. The column that best tells all the clusters apart comes first."""
+    ranked = sorted(traits, key=lambda trait: -round(abs(trait.contrast), 9))
+    marked = [
+        ("high " if contrast > 0 else "low ") * is_amount + words
+        for contrast, words, is_amount in ranked[:_MOST_TRAITS]
+        if abs(contrast) >= _MARKED
+    ]
+    middling = [f"middling {trait.words}" for trait in traits[:1] if trait.is_amount]
+    return ", ".join(marked or middling) or "nothing marked"
+
+
+def cutoff_rows(cutoffs: Sequence[Record]) -> list[list[str]]:
+    """A header, and a row for each. Like the next two, it takes the records of a DataFrame."""
+    rows = [["clusters", "cut-off", "sensitivity", "specificity"]]
+    for each in cutoffs:
+        point, *ends = (
+            _threshold(each[key]) for key in ("cutoff", "lower", "upper") if key in each
+        )
+        rates = (f"{each[key]:.1%}" for key in ("sensitivity", "specificity"))
+        rows.append([f"{each['below']} | {each['above']}", point, *rates])
+        if ends:
+            rows[0][4:], rows[-1][4:] = ["95% interval"], [" to ".join(ends)]
+    return rows
+
+
+def stability_rows(clusters: Sequence[Record]) -> list[list[str]]:
+    rows = [["cluster", "Jaccard", "dissolved", "mean posterior", "overlaps with", "verdict"]]
+    for each in clusters:
+        figures = map(_cell, map(each.get, _OF_STABILITY), _OF_STABILITY.values())
+        nearest = f"{each['nearest']} ({each['overlap']:.0%})" if each["overlap"] >= 0.005 else ""
+        rows.append([str(each["cluster"]), *figures, nearest, each["verdict"]])
+    return rows
+
+
+def fit_rows(fits: Sequence[Record]) -> list[list[str]]:
+    shown = {key: look for key, look in _OF_FITS.items() if key in fits[0]}
+    rows = [["K", *(heading for heading, _ in shown.values())]]
+    for each in fits:
+        size = f"{each['n_components']}" + f" ({each['status']})" * (each["status"] != OK)
+        rows.append([size, *(_cell(each[key], form) for key, (_, form) in shown.items())])
+    return rows
 
 
 def decimals_for(spread: float, digits: int = 3) -> int:
@@ -39,7 +109,16 @@ def number(value: float, decimals: int) -> str:
     return f"{value:.5g}" if decimals > 8 or abs(value) >= 1e15 else f"{value:z,.{decimals}f}"
 
 
-def mean_and_sd(mean: float, sd: float) -> str:
+def significant(value: float, spread: float) -> str:
+    """To the precision that the spread deserves, without zeros at the end."""
+    text = number(value, decimals_for(spread)) if spread > 0 else f"{value:z,.6g}"
+    return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def mean_and_sd(mean: float, sd: float, scale: float = 0.0) -> str:
+    """Without a spread, the mean is shown to the precision of `scale`."""
+    if not sd > 0:
+        return significant(mean, scale) + (" ± 0" if sd == 0 else "")
     return " ± ".join(number(value, decimals_for(sd)) for value in (mean, sd))
 
 
@@ -57,7 +136,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 def summarise(model: Model) -> Summary:
     """Any model's components, in the original units, after what there is to say of the whole."""
     if isinstance(model, FittedClustering):
-        return Summary("\n\n".join(_clusters(model)))
+        return Summary("\n\n".join([*_clusters(model), *_setting_apart(model)]))
     parts = [_components(model, mixture) for mixture in model.mixtures]
     match model.unmapped:
         case FittedClassifier(classes=classes, priors=priors):
@@ -123,6 +202,8 @@ def _components(model: Model, mixture: FittedMixture) -> str:
         heading += f" of rank {mixture.components.rank}"
     if not mixture.converged:
         heading += " (not converged)"
+    if isinstance(mixture.components, LowRankMixture):
+        heading += "\nEach spread includes a residual that all the components share."
     used = np.flatnonzero(weights >= 0.99 / mixture.n_rows)
     if 0 < len(used) < count:
         heading += f"\n{count - len(used)} of them hold no rows, and are not shown."
@@ -131,13 +212,15 @@ def _components(model: Model, mixture: FittedMixture) -> str:
     if mixture.noise_weight:
         heading += f"\n{100 * mixture.noise_weight:.2g}% of the rows are background noise."
     means, variances = model.means_of(mixture), model.variances_of(mixture)
-    sds, tables = np.sqrt(variances), []
+    sds, names, tables = model.spreads_of(mixture), [*model.names, *model.targets], []
     for first in range(0, len(used), _COMPONENTS_PER_TABLE):
         shown = used[first : first + _COMPONENTS_PER_TABLE]
         rows = [["cluster", *map(str, shown)], ["weight", *(f"{weights[k]:.3f}" for k in shown)]]
-        for j, name in enumerate([*model.names, *model.targets]):
-            rows.append([name, *(mean_and_sd(means[k, j], sds[k, j]) for k in shown)])
+        for j, name in enumerate(names):
+            figures = zip(means[shown, j], sds[shown, j], variances[shown, j] ** 0.5, strict=True)
+            rows.append([name, *itertools.starmap(mean_and_sd, figures)])
         tables.append(aligned(rows))
+    tables += [] if model.is_classifier else _setting_apart(model)
     return "\n\n".join([heading, *tables])
 
 
@@ -219,3 +302,46 @@ def _defining_spikes(model: FittedClustering) -> list[str]:
             for cluster in np.flatnonzero(model.shares(j)[:, 1] > _NEARLY_ALL).tolist():
                 found.setdefault(cluster, []).append(f"{model.names[j]} = {column.spike:.6g}")
     return [f"Cluster {k} is defined by {', '.join(found[k])}." for k in sorted(found)]
+
+
+def _setting_apart(model: Model) -> Iterator[str]:
+    """A line for each cluster, and any cut-offs."""
+    is_clustering = isinstance(model, FittedClustering)
+    clusters = range(model.n_groups) if is_clustering else np.flatnonzero(model.mixtures[0].in_use)
+    if len(clusters) < 2:
+        return
+    names = [*model.names, *model.targets]
+    traits = {
+        j: [Trait(contrast, names[j]) for contrast in margin.contrasts()]
+        for j, margin in Margin.of(model).items()
+    }
+    if isinstance(model, FittedClustering):
+        for j in model.encoding.n_levels:
+            traits[j] = list(_level_traits(model, j, traits.get(j, [])))
+    columns = sorted(traits.values(), key=lambda own: -sum(t.contrast**2 for t in own))
+    lines = (f"{k}: {setting_apart([own[i] for own in columns])}" for i, k in enumerate(clusters))
+    yield "\n".join(["What sets each apart", *lines])
+    if has_cutoffs(model):
+        yield aligned(cutoff_rows([c._asdict() for c in Margin.with_cutoffs(model).cutoffs()]))
+
+
+def _level_traits(model: FittedClustering, j: int, amounts: list[Trait]) -> Iterator[Trait]:
+    """The level that each cluster favours most; or a spike, if most of its rows are on it."""
+    name, spike, shares = model.names[j], model.encoding.columns[j].spike, model.shares(j)
+    excesses = (shares - model.weights @ shares) / (1 - model.weights[:, None])
+    for k, level in enumerate(excesses.argmax(axis=1)):
+        if spike is None:
+            yield Trait(excesses[k, level], f"{name}: {model.level_names(j)[level]}", False)
+        elif level and shares[k, level] > 0.5:
+            yield Trait(amounts[k].contrast, f"{name} = {spike:.6g}", False)
+        else:
+            yield amounts[k]
+
+
+def _threshold(value: float) -> str:
+    """Unrounded enough to be applied, wherever the column's origin lies."""
+    return f"{value:,.6g}" if math.isfinite(value) else "none"
+
+
+def _cell(value: Any, form: str) -> str:
+    return "" if math.isnan(value) else format(value, form)

@@ -168,9 +168,15 @@ class Results(Record):
     bic: Array
     icl: Array
     status: list[str]
+    # Version 1 lacks these.
+    sabic: Array | None = None
+    caic: Array | None = None
+    entropy: Array | None = None
+    smallest_share: Array | None = None
+    least_posterior: Array | None = None
 
     def __post_init__(self) -> None:
-        for name, column in self.fields().items():
+        for name, column in self.value().items():
             _require(np.shape(column) == (len(self.status),), name, "not as long as 'status'")
         _require(fitted.OK in self.status, "status", "never 'ok'")
 
@@ -178,6 +184,7 @@ class Results(Record):
         return {
             name: np.array(column, float if None in column else None)
             for name, column in self.fields().items()
+            if column is not None
         }
 
 
@@ -336,7 +343,7 @@ class GaussianMixtureSearch(Estimator, kw_only=True):
     @classmethod
     def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
         criterion, table = value.ranking
-        results = Results(*(table[name] for name in Results.__struct_fields__))
+        results = Results(*map(table.get, Results.__struct_fields__))
         return super().of(value, {"criterion": criterion}, results=results)
 
     def value(self, **_: Any) -> fitted.FittedSearch:

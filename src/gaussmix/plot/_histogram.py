@@ -6,10 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from gaussmix.model.arguments import frequencies
+from gaussmix.model.margin import Margin, has_cutoffs
 from gaussmix.model.statistics import Array
 from gaussmix.plot import _layers as layers
 from gaussmix.plot._scene import Names, Scene
 from gaussmix.plot._style import INK, Entry, axes, legend, tint
+
+_MOST_BINS = 200
 
 
 def histogram(
@@ -24,7 +27,8 @@ def histogram(
 ) -> Axes:
     """One column's histogram, under the density of each component and their sum.
 
-    `sample_weight` is each row's frequency. The other parameters are those of `clusters`.
+    A model of one column shows its cut-offs too. `sample_weight` is each row's frequency.
+    The other parameters are those of `clusters`.
     """
     scene = Scene(model, X, y, None, names)
     [shown] = scene.columns(column, 1)
@@ -35,7 +39,7 @@ def histogram(
     on_the_floor = np.column_stack([strays, np.zeros(len(strays))])
     marks = layers.draw_outliers(ax, on_the_floor, np.array([limits, (0, 0)]))
     ax.set_ylabel("density")
-    legend(ax, [*layers.group_keys(scene), total, *marks])
+    legend(ax, [*layers.group_keys(scene, dotted=False), total, *_draw_cutoffs(ax, scene), *marks])
     return ax
 
 
@@ -80,10 +84,29 @@ def _draw_bars(ax: Axes, scene: Scene, column: int, limits: Array, sample_weight
 
 def _bin_edges(cells: Array, low: float, high: float) -> Array:
     """Rounded data get the same number of possible values in each bin, or they look like a comb."""
-    width = (high - low) / np.clip(1.8 * np.sqrt(len(cells)), 12, 120)
-    distinct = np.unique(cells[:: 1 + len(cells) // 10_000].clip(low, high))
-    inner = distinct[(low < distinct) & (distinct < high)]
-    if len(inner) > 1 and (step := np.median(np.diff(inner))) < 4 * width:
-        width = step * max(1, round(width / step))
-        low = inner[0] - step / 2 - width * np.ceil((inner[0] - low) / width)
+    some = cells[:: 1 + len(cells) // 10_000]
+    widest = (high - low) / np.clip(1.8 * np.sqrt(len(cells)), 12, 120)
+    # Freedman and Diaconis's width, which a long tail does not stretch.
+    width = 2 * np.ptp(np.quantile(some, [0.25, 0.75])) / len(cells) ** (1 / 3) or widest
+    width = np.clip(width, (high - low) / _MOST_BINS, widest)
+    distinct, copies = np.unique(some[(low < some) & (some < high)], return_counts=True)
+    # The usual values: a mean of five answers steps by 0.2, though the odd mean of four does not.
+    by_copies = np.argsort(-copies, kind="stable")
+    usual = np.sort(
+        distinct[by_copies[: 2 + copies[by_copies].cumsum().searchsorted(0.9 * copies.sum())]]
+    )
+    step = np.median(np.diff(usual)) if len(usual) > 1 else np.inf
+    if step < 4 * widest or (2 * len(usual) < len(some) and step < (high - low) / 3):
+        width, mode = step * max(1, round(width / step)), distinct[by_copies[0]]
+        low = mode - step / 2 - width * np.ceil((mode - low) / width)
     return low + width * np.arange(np.ceil((high - low) / width) + 1)
+
+
+def _draw_cutoffs(ax: Axes, scene: Scene) -> list[Entry]:
+    found = Margin.with_cutoffs(scene.model).cutoffs() if has_cutoffs(scene.model) else []
+    points = [each.cutoff for each in found if np.isfinite(each.cutoff)]
+    lines = [ax.axvline(point, color=INK, linewidth=1.2, linestyle=":") for point in points]
+    return [
+        (line, f"cut-off {points[0]:,.6g}" if len(points) == 1 else "cut-offs")
+        for line in lines[:1]
+    ]

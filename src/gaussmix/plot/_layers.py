@@ -119,13 +119,14 @@ def draw_ellipses(
     )
 
 
-def group_keys(scene: Scene) -> list[Entry]:
+def group_keys(scene: Scene, dotted: bool = True) -> list[Entry]:
+    """A group's key has its marker only if some of its rows are drawn as dots."""
     seen = [part.groups[part.drawn] for part in scene.parts]
     groups = np.setdiff1d(np.concatenate([scene.components.groups, *seen]), scene.rare)
-    entries = [
-        key(scene.group_name(group), color=scene.colour(group), marker=scene.marker(group))
-        for group in [*scene.rare[:1], *groups[:_MOST_KEYS]]
-    ]
+    dots, entries = np.concatenate([part.sample([])[1] for part in scene.parts]), []
+    for group in [*scene.rare[:1], *groups[:_MOST_KEYS]]:
+        look = {"marker": scene.marker(group)} if dotted and group in dots else {"linestyle": "-"}
+        entries.append(key(scene.group_name(group), color=scene.colour(group), **look))
     return entries + [key(f"and {len(groups) - _MOST_KEYS} more")] * (len(groups) > _MOST_KEYS)
 
 

@@ -144,6 +144,8 @@ class Scene:
         strays = cells[outlying]
         near = strays[np.abs(strays - (low + high) / 2) < high - low]
         low, high = near.min(initial=low), near.max(initial=high)
+        if len(cells) and not (cells < 0).any():  # An amount is never negative, as a Gaussian is.
+            low = max(low, 0.0)
         margin = 0.5 if self.levels(column) else 0.04 * (high - low) or 0.5
         return low - margin, high + margin
 
@@ -211,9 +213,15 @@ def as_floats(table: Any) -> Array:
     return np.asarray(table, float)
 
 
+def own_columns(model: Model, X: Any) -> Any:
+    """Of a table that has others too."""
+    has_more = model.columns and set(getattr(X, "columns", ())) > set(model.columns)
+    return X[model.names] if has_more else X
+
+
 def column_names(model: Model, X: Any, names: Names) -> list[str]:
     """A regressor's are those of X and then those of y."""
-    known = [*getattr(X, "columns", model.names), *model.targets]
+    known = [*getattr(own_columns(model, X), "columns", model.names), *model.targets]
     if names is not None and len(names) != len(known):
         raise ValueError(f"There are {len(known)} columns, but {len(names)} names.")
     return [str(name) for name in (known if names is None else names)]
@@ -223,6 +231,7 @@ def _table(model: Model, X: Any, y: Any) -> tuple[Array | None, Any]:
     """The cells and the labels. A regressor's y is more cells."""
     if X is None:
         return None, None
+    X = own_columns(model, X)
     values, names = as_floats(X), tuple(getattr(X, "columns", ()))
     if values.shape[1:] != (model.n_columns,) or not len(values):
         raise ValueError(

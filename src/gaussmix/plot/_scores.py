@@ -14,10 +14,22 @@ from gaussmix.model.components.gaussian.families import ALIASES
 from gaussmix.model.criteria import CRITERIA
 from gaussmix.model.fitted import OK, FittedMixture, value_of
 from gaussmix.plot._scene import Pair, Scene
-from gaussmix.plot._style import INK, Entry, Style, axes, colour, label_axes, legend, marker, tint
+from gaussmix.plot._style import (
+    INK,
+    Entry,
+    Style,
+    axes,
+    colour,
+    key,
+    label_axes,
+    legend,
+    marker,
+    tint,
+)
 
 # A family's shape and orientation choose its colour and marker, and its volume the line's dashes.
 _FORMS = ("VV", "EE", "VI", "II", "EI", "EV", "VE")
+_LEAST_REACH = 100.0  # of the criterion's axis, above the best
 
 
 def criteria(search: Any, criterion: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -38,16 +50,25 @@ def criteria(search: Any, criterion: str | None = None, *, ax: Axes | None = Non
     table = table.reindex(np.unique(results["n_components"]), columns=families)
     table = table.loc[:, ~table.T.duplicated()]  # In one column, the 14 families are only two.
     keys: list[Entry] = []
-    for rank, family in enumerate(table):
+    # The winner's whole line sets the scale, or a hopeless family would flatten it.
+    best, reach = table.iloc[:, 0].min(), np.ptp(table.iloc[:, 0].dropna().to_numpy())
+    top = best + max(1.25 * reach, _LEAST_REACH) if len(table) > 1 else np.inf
+    shown = table.loc[:, table.min() < top]
+    for rank, family in enumerate(shown):
         letters = ALIASES.get(family, family)
+        tried = table.index.isin(results.loc[results["covariance_type"] == family, "n_components"])
         form = _FORMS.index(letters[1:])
-        [line] = ax.plot(table[family], color=colour(form), marker=marker(form))
+        [line] = ax.plot(table[family][tried], color=colour(form), marker=marker(form))
         if letters[0] == "E":
             line.set(linestyle="--", markerfacecolor="white")
         line.set(markersize=4.5, linewidth=1.1 if rank else 2.2, zorder=3 - rank / 100)
         keys.append((line, family))
     size, family, score = sound.iloc[0][["n_components", "covariance_type", criterion]]
     [ring] = ax.plot(size, score, "o", color=INK, markersize=13, markerfacecolor="none", zorder=4)
+    if (shown > top).any(axis=None):
+        ax.set_ylim(best - 0.05 * (top - best), top)
+    if hidden := [family for family in table if family not in shown]:
+        keys.append(key(f"{', '.join(hidden) if len(hidden) < 3 else len(hidden)} off the scale"))
     label_axes(ax, "components", f"{criterion.upper()} (lower is better)")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     legend(ax, [(ring, f"best: {family}, {size}"), *keys])

@@ -25,8 +25,11 @@ _COLOURS = (
     "#332288",
     "#999933",
     "#882255",
+    "#117733",
+    "#aa4499",
+    "#ddcc77",
 )
-_MARKERS = "os^DvPph"  # one fewer than the colours, so that 72 groups differ in one or the other
+_MARKERS = "os^DvPp"  # seven, and twelve colours, so that 84 groups differ in one or the other
 
 Entry = tuple[Artist, str]
 Style = dict[str, Any]

@@ -1,6 +1,7 @@
 """Users' words in a figure: never mathematics, and in a font that has their letters."""
 
 import functools
+import re
 from typing import Any
 
 from matplotlib import font_manager, rcParams
@@ -23,15 +24,26 @@ _CJK_FAMILIES = (
 )
 
 
-def literal(words: str, longest: int = _LONGEST) -> dict[str, Any]:
-    """The properties of a `Text` that shows these words as they are, on one line."""
+def literal(words: str, longest: int = _LONGEST, width: int | None = None) -> dict[str, Any]:
+    """The properties of a `Text` that shows these words as they are, in lines of this width."""
     words = " ".join("".join(c if c.isprintable() else " " for c in words).split())
     if len(words) > longest:  # The end often tells similar names apart.
         words = f"{words[: longest - 11]}…{words[-10:]}"
+    if width:
+        words = "\n".join(_wrapped(words, width))
     families = list(rcParams["font.family"])
     if not words.isascii():
         families += _cjk_families()
     return {"text": words, "parse_math": False, "usetex": False, "fontfamily": families}
+
+
+def _wrapped(words: str, width: int) -> list[str]:
+    """A column's name may break after an underscore too."""
+    lines = [""]
+    for piece in re.findall(rf"[^\s_.-]{{0,{width}}}[\s_.-]?", words):
+        lines += [""] * (len(lines[-1] + piece.rstrip()) > width and bool(lines[-1]))
+        lines[-1] += piece
+    return [line.rstrip() for line in lines]
 
 
 @functools.cache

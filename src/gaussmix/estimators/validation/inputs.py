@@ -11,6 +11,7 @@ from gaussmix.engines.base import Engine
 from gaussmix.engines.cpu.mapped import host_engine
 from gaussmix.engines.cuda import cuda_engine, is_on_gpu
 from gaussmix.engines.dask import is_lazy
+from gaussmix.engines.weights import counted
 from gaussmix.estimators.validation.host import Labels, host_array, host_values, row_weights
 from gaussmix.model.statistics import Array
 
@@ -21,12 +22,12 @@ def open_engine(
     """Check X against the estimator's columns, or with `reset` record them."""
     if is_lazy(X):
         engine = lazy().open_lazy(estimator, X, sample_weight, reset=reset, min_rows=min_rows)
-        return _counted(engine, sample_weight, estimator.weights_are)
+        return counted(engine, sample_weight, estimator.weights_are)
     if is_on_gpu(X) and estimator.device != "cpu":
         # A stand-in that takes no memory gets the same checks of shape as host data.
         host_values(estimator, np.broadcast_to(0.0, X.shape), reset=reset, min_rows=min_rows)
         engine = cuda_engine(X, row_weights(sample_weight, len(X)), estimator.n_jobs)
-        return _counted(engine, sample_weight, estimator.weights_are)
+        return counted(engine, sample_weight, estimator.weights_are)
     values = host_values(estimator, X, reset=reset, min_rows=min_rows)
     return engine_for_host(estimator, values, sample_weight)
 
@@ -34,21 +35,7 @@ def open_engine(
 def engine_for_host(estimator: Any, values: Array, sample_weight: Any) -> Engine:
     engine = cuda_engine if estimator.device == "cuda" else host_engine
     rows = engine(values, row_weights(sample_weight, len(values)), estimator.n_jobs)
-    return _counted(rows, sample_weight, estimator.weights_are)
-
-
-def _counted(engine: Engine, sample_weight: Any, reading: str) -> Engine:
-    """Relative weights are rescaled to sum to Kish's effective number of rows."""
-    if sample_weight is None:
-        return engine
-    weights = engine.weights
-    shares = weights / (heaviest := weights.max())
-    figures = (weights != weights.round()).sum(), heaviest * (shares**2).sum() / shares.sum()
-    n_fractions, unit = np.asarray(np.stack(figures)).tolist()  # Lazy ones are computed together.
-    engine.weights_are = ("relative" if n_fractions else "counts") if reading == "auto" else reading
-    if engine.weights_are == "relative":
-        engine.weights, engine.weight_unit = weights / unit, unit
-    return engine
+    return counted(rows, sample_weight, estimator.weights_are)
 
 
 def lazy() -> ModuleType:

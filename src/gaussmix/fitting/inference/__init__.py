@@ -1,1 +1,1 @@
-"""How sure a fit is: the bootstrap and the test of its size."""
+"""What a fit says of its rows, and how sure it is: profiles, resamples and the test of size."""

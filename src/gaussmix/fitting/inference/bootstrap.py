@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -74,23 +73,22 @@ class Reweighter(Resampler):
     """Each result is the components of a resample, in the original order; or None, if singular."""
 
     def batch(self, count: int, rng: np.random.Generator) -> list[Mixture | None]:
-        fits = self.refits(list(map(self.profile.engine.reweighted, self._factors(count, rng))))
+        factors = resampling_factors(self.weights, self.are_frequencies, count, rng)
+        fits = self.refits(list(map(self.profile.engine.reweighted, factors)))
         found = [fit.components for fit in fits if not fit.is_singular]
         matched = map(Mixture.take, found, _matchings(self.components, found, self.em.fixed))
         return [None if fit.is_singular else next(matched) for fit in fits]
 
-    def _factors(self, count: int, rng: np.random.Generator) -> Array:
-        """(count, rows): what each resample multiplies the weights by."""
-        weights, n = self.weights, len(self.weights)
-        if self.are_frequencies:
-            drawn = rng.multinomial(self.n_rows, weights / weights.sum(), count)
-            return drawn / np.where(weights > 0, weights, 1.0)
-        drawn = rng.choice(self._weighted_rows, (count, self.n_rows))
-        return np.array([np.bincount(rows, minlength=n) for rows in drawn], float)
 
-    @cached_property
-    def _weighted_rows(self) -> Array:
-        return np.flatnonzero(self.weights)
+def resampling_factors(
+    weights: Array, are_counts: bool, count: int, rng: np.random.Generator
+) -> Array:
+    """(count, rows): what each resample multiplies the weights by."""
+    if are_counts:
+        drawn = rng.multinomial(round(weights.sum()), weights / weights.sum(), count)
+        return drawn / np.where(weights > 0, weights, 1.0)
+    drawn = rng.choice(rows := np.flatnonzero(weights), (count, len(rows)))
+    return np.array([np.bincount(own, minlength=len(weights)) for own in drawn], float)
 
 
 def _matchings(original: Mixture, others: list[Mixture], fixed: Array | None) -> list[Array]:

@@ -22,6 +22,7 @@ from gaussmix.model.statistics import Moments
 
 Item = TypeVar("Item")
 
+MOST_SIMULATED_CELLS = 50_000_000
 _N_STARTS = 6
 _BRIEF_PASSES = 50  # A needless component goes on finding crumbs for hundreds.
 

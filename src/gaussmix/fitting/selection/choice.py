@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from gaussmix.engines.base import Engine
+from gaussmix.engines.base import Engine, Output
 from gaussmix.fitting.fit import Fitter
 from gaussmix.fitting.models import as_model
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.progress import progress_bar, watching_runs
+from gaussmix.fitting.selection.grid import Cell
 from gaussmix.fitting.selection.search import FIRST_SIZES, TOO_FEW_ROWS, Search, Verdict
 from gaussmix.fitting.settings import Settings
 from gaussmix.fitting.starts.given import Given
 from gaussmix.model.arguments import check_model_size
 from gaussmix.model.components.gaussian.families import NAMES
 from gaussmix.model.components.kinds import kind_named
+from gaussmix.model.criteria import Clarity
 from gaussmix.model.fitted import FittedMixture, FittedSearch, Ranking
 
 
@@ -43,10 +45,13 @@ def search(
     settings: Settings,
     rng: np.random.Generator,
     verbose: int = 0,
+    reported: bool = False,
+    thorough: bool = False,
 ) -> FittedSearch:
+    """A `reported` ranking has each cell's `Clarity`. If `thorough`, losers are fitted in full."""
     with progress_bar("Searching", bool(verbose)) as report:
         done = Search(profile, sizes, types, criterion, settings, rng, report)
-        winner = done.run()
+        winner = done.run(thorough)
     if winner is None:
         raise NoSoundModel(
             "No model in the grid can be fitted: each is degenerate or has too few rows. "
@@ -58,9 +63,12 @@ def search(
             if (cell := done.cell(size, name)) in done.verdicts or size in first:
                 verdicts[size, name] = done.verdicts.get(cell, Verdict(TOO_FEW_ROWS))
     name = next(name for size, name in verdicts if done.cell(size, name) == winner)
+    clarity = _clarities(done) if reported else {}
+    ranked = sorted(verdicts, key=lambda key: verdicts[key].score)
+    cells = [(*key, verdicts[key].criteria, verdicts[key].status) for key in ranked]
     return FittedSearch(
         as_model(done.grid.ems[winner.kind], done.fits[winner], name, profile),
-        _ranking(verdicts, criterion),
+        Ranking.of(criterion, cells, [clarity.get(done.cell(*key), Clarity()) for key in ranked]),
     )
 
 
@@ -94,6 +102,10 @@ def fit_or_search(
         return as_model(fitter.em, fitter.fit(Given()), covariance_type, profile)
 
 
-def _ranking(verdicts: dict[tuple[int, str], Verdict], criterion: str) -> Ranking:
-    ranked = sorted(verdicts.items(), key=lambda item: item[1].score)
-    return Ranking.of(criterion, [(*key, found, status) for key, (status, found, _) in ranked])
+def _clarities(done: Search) -> dict[Cell, Clarity]:
+    rows, weights = done.profile.sample, done.profile.rows[1]
+    return {
+        cell: Clarity.of(rows.evaluate(fit.components, Output.RESPONSIBILITIES), weights)
+        for cell, fit in done.fits.items()
+        if not fit.is_singular
+    }

@@ -55,7 +55,7 @@ class Search:
             size, self._kinds[covariance_type].simplest_equal(size, self.profile.engine.n_columns)
         )
 
-    def run(self) -> Cell | None:
+    def run(self, thorough: bool = False) -> Cell | None:
         """Fill in `verdicts` and `fits`, and return the winner if any cell is sound."""
         if not self._rows_of_cells:
             return None
@@ -66,6 +66,8 @@ class Search:
             remote = outliers.remote_rows(profile, best.kind, self.grid.fits[best])
             if best.n_components < self._largest and (other := outliers.enriched(profile, remote)):
                 self._explore(other, pilot)
+        if thorough:
+            self._fit_in_full(pilot is not None)
         return self._polish_the_winner()
 
     def _cells(self, size: int) -> list[Cell]:
@@ -143,6 +145,17 @@ class Search:
             self._judge(running, passes)
             best, passes = self._score(self._leader()), 2 * passes + 4
             running = {c: fit for c, fit in self.fits.items() if self._hope(c) <= best < np.inf}
+
+    def _fit_in_full(self, noise: bool) -> None:
+        """Each cell runs to its end, and is fitted as it would be alone. The better stays."""
+        self._judge(dict(self.fits), self.settings.max_iter)
+        for done, (cell, fit) in enumerate(list(self.fits.items())):
+            self.report(done, len(self.fits), f"{cell.n_components} components in full")
+            verdict, settings = self.verdicts[cell], replace(self.settings, **cell._asdict())
+            fitter = Fitter(self.profile, replace(settings, noise=noise), self.rng)
+            self._record({cell: fitter.fit(Given())})
+            if verdict.score <= self._score(cell):
+                self.verdicts[cell], self.fits[cell] = verdict, fit
 
     def _hope(self, cell: Cell) -> float:
         """The score if more passes gained several times what the last ones did."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gaussmix.engines.base import Engine
+from gaussmix.engines.base import Engine, Output
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.fitting.em.step import Status, Stop
 from gaussmix.fitting.progress import Report
@@ -15,7 +15,7 @@ from gaussmix.fitting.tasks.clusters.neighbours import Neighbours
 from gaussmix.fitting.tasks.clusters.valleys import numbers_of
 from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.kinds import LOW_RANK
-from gaussmix.model.criteria import Criteria
+from gaussmix.model.criteria import Clarity, Criteria
 from gaussmix.model.encoding import Encoding
 from gaussmix.model.fitted import OK, FittedMixture, Ranking
 
@@ -24,7 +24,7 @@ _FAMILIES = "full", "tied", "diag", "EEI"  # whose fits do not depend on the col
 _MOST_MEANS, _LEAST_LIMIT = 270, 16  # numbers in all the means; components that any table may have
 _FEWEST_SAMPLED, _SAMPLED_CELLS = 4096, 30_000
 _LAST_PASSES = Stop(10, 1.0)  # over all the rows, where the search saw a sample
-_MOST_CLASSES, _CLASS_STARTS, _TO_THE_END = 20, 20, Stop(10_000, 0.1)
+_MOST_CLASSES, CLASS_STARTS, TO_THE_END = 20, 20, Stop(10_000, 0.1)
 # Without joins the likelihood is the textbook's, so the pseudo-count only keeps chances off zero.
 _PSEUDO_COUNTS = {True: 1.0, False: 1e-4}
 
@@ -94,7 +94,7 @@ class Clusterer:
 
         def fit(size: int, types: list[str]) -> list[Candidate]:
             self.report(1, 4, f"{size} components")
-            return [table.best(size, name, _CLASS_STARTS, _TO_THE_END, self.rng) for name in types]
+            return [table.best(size, name, CLASS_STARTS, TO_THE_END, self.rng) for name in types]
 
         sizes = [self.n_clusters] if self.n_clusters else range(1, _MOST_CLASSES + 1)
         return table.climb(sizes, self._types(table), fit) or self._thin(table)
@@ -115,7 +115,7 @@ class Clusterer:
         table, fit, extent = chosen.table, chosen.fit, self.engine.extent
         if table.rows.n_rows < extent.n_rows:
             stop = (
-                _LAST_PASSES if self.merge else _TO_THE_END._replace(gap=extent.total_weight / 1e4)
+                _LAST_PASSES if self.merge else TO_THE_END._replace(gap=extent.total_weight / 1e4)
             )
             rows = self.engine.through(table.encoding.forward)
             whole = table.em(chosen.covariance_type).fit(rows, fit, stop)
@@ -145,4 +145,9 @@ def _ranking(candidates: Sequence[Candidate], sample: CpuEngine) -> Ranking:
         count = table.em(each.covariance_type).n_parameters_of(each.fit)
         found = Criteria(total + shift, weight, count + table.encoding.n_parameters, hard + shift)
         rows.append((each.size, each.covariance_type, found, OK))
-    return Ranking.of("bic", sorted(rows, key=lambda row: row[2].bic))
+    order = np.argsort([row[2].bic for row in rows], kind="stable")
+    shares = (
+        table.rows.evaluate(candidates[i].fit.mixture, Output.RESPONSIBILITIES) for i in order
+    )
+    clarities = [Clarity.of(each, sample.weights) for each in shares]
+    return Ranking.of("bic", [rows[i] for i in order], clarities)
