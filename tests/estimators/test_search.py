@@ -121,3 +121,10 @@ def test_the_default_search_goes_on_while_the_criterion_improves(size):
     assert len(model.results_) < 9 * 14 + 100
     with pytest.warns(SearchLimitWarning):
         assert search(X, range(1, 8)).results_.n_components.max() == 7
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(("side", "each"), [(5, 20), (7, 40)])
+def test_stripes_do_not_hide_a_grid_of_clusters(side, each, seed):
+    X, _ = groups(seed, 10.0 * np.indices((side, side)).reshape(2, -1).T, each)
+    assert search(X).best_estimator_.n_components == side**2

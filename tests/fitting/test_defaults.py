@@ -193,3 +193,13 @@ def test_quiet_columns_of_a_common_unit_are_not_amplified():
     centres[:, :30] = np.random.default_rng(0).normal(0, 0.9, (6, 30))
     X, y = groups(0, centres, 60, np.where(np.arange(200) < 30, 1, 0.01))
     assert agreement(GaussianMixture(6, covariance_type="diag", random_state=0).fit(X), X, y) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore:Best performing")
+@pytest.mark.parametrize("kind", TYPES)
+def test_warm_steps_never_lose_where_floors_bind(kind):
+    X = np.random.default_rng(1).poisson(1.0, (500, 3))
+    model = GaussianMixture(5, covariance_type=kind, warm_start=True, random_state=0).fit(X)
+    few = 1.05 * X[:125]
+    scores = [model.set_params(max_iter=1).fit(few).score(few) for _ in range(15)]
+    assert np.diff(scores).min() > -1e-9

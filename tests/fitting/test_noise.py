@@ -142,3 +142,22 @@ def test_a_thin_background_goes_to_the_noise_unasked(seed):
     model = GaussianMixture(3, random_state=0).fit(X)
     assert agreement(model, X, y) > 0.99
     assert_allclose(sds(model), 1, atol=0.2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("far", [[40.3, 39.1, 41.0, -60], [30, 30, 30]])
+def test_a_far_group_may_be_tied_or_have_a_typo_beside_it(far, seed):
+    X = np.append(np.random.default_rng(seed).normal(size=300), far)[:, None]
+    labels = GaussianMixture(2, random_state=0).fit_predict(X)
+    assert (labels[:303] == np.repeat([0, 1], [300, 3])).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("n", [8, 25, 60])
+@pytest.mark.parametrize("far", [[430], [200, 430, 900], [420, 430, 455, -900]])
+def test_a_few_far_rows_do_not_bend_the_search_of_a_small_table(far, n, seed):
+    if len(far) > n / 4:
+        far = far[:2]
+    X = np.append(np.random.default_rng(seed).normal(20, 1, n), far)[:, None]
+    model = GaussianMixtureSearch(random_state=0).fit(X)
+    assert model.means_[model.weights_.argmax(), 0] == pytest.approx(20, abs=1.5)

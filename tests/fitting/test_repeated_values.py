@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_digits
 
 from gaussmix import GaussianMixture, GaussianMixtureSearch, load
 from gaussmix.fitting.columns import summarise
@@ -137,3 +138,29 @@ def test_columns_sorted_in_blocks_give_the_same_fit(monkeypatch):
     monkeypatch.setattr("gaussmix.fitting.profile._MOST_SORTED_CELLS", 600)
     assert (GaussianMixture(2, random_state=0).fit(X).covariances_ == whole.covariances_).all()
     assert whole.noise_weight_ > 0
+
+
+@pytest.mark.parametrize("k", [1, 2])
+def test_a_rare_flag_keeps_its_effect_in_marginals_and_imputation(k):
+    flag, (x, noise) = np.arange(3000) < 60, groups(0, [[0, 0]], 3000)[0].T
+    model = fitted(np.column_stack([flag, x, 10 * flag + noise]), k)
+    rest = model.marginal([0, 2]).conditional({0: 1})
+    assert rest.weights_ @ rest.means_[:, 0] == pytest.approx(10, abs=0.5)
+    filled = model.impute([[1, 0.3, np.nan], [0, 0.3, np.nan]])
+    assert_array_equal(filled[:, :2], [[1, 0.3], [0, 0.3]])
+    assert_allclose(filled[:, 2], [10, 0], atol=0.5)
+
+
+@pytest.mark.parametrize(("unit", "dtype"), [(1e-9, np.float32), (1e-21, float)])
+def test_a_column_in_tiny_units_is_not_dead(unit, dtype):
+    X, y = groups(0, [[0, 300], [8, 300]], 250)
+    X = (X * [unit, 1]).astype(dtype)
+    assert agreement(fitted(X, 2), X, y) > 0.98
+
+
+def test_fits_of_any_size_give_a_dead_column_one_variance():
+    tables = [np.insert(groups(n, [[0, 0]], n, 100.0)[0], 2, 0.0, axis=1) for n in (30, 3000)]
+    assert_allclose(*(fitted(X, 1).covariances_[0, 2, 2] for X in tables))
+    digits, labels = load_digits(return_X_y=True)
+    corners = [fitted(digits[labels == k], 1).covariances_[0, 0, 0] for k in range(10)]
+    assert_allclose(corners, corners[0], rtol=1e-6)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gaussmix import GaussianMixture, load
 from tests.generators import clusters, with_blanks
+from tests.hard_inputs import agreement, groups
 
 X, _ = clusters(1, 200_000, 4, 4)
 BATCHES = np.split(X, 100)
@@ -96,3 +97,28 @@ def test_a_saved_stream_remembers_its_point_masses(tmp_path):
     (model := streamed(batches[:3])).save(tmp_path / "model.json")
     restored = streamed(batches[3:], load(tmp_path / "model.json"))
     assert_array_equal(restored.covariances_, streamed(batches[3:], model).covariances_)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("size", [700, 900])
+def test_batches_may_straddle_clusters_that_arrive_in_order(size, seed):
+    rng = np.random.default_rng(seed)
+    labels = np.sort(rng.integers(3, size=3000))
+    rows = 8 * labels[:, None] + rng.normal(size=(3000, 2))
+    model = streamed(np.split(rows, range(size, 3000, size)), GaussianMixture(3, random_state=0))
+    assert agreement(model, rows, labels) > 0.98
+
+
+def test_a_burst_of_codes_costs_a_stream_no_cluster():
+    rows, labels = groups(0, [[0, 0], [8, 8], [16, 16]], 1000)
+    rows[1500:1515], labels[1500:1515] = 9999, -1
+    model = streamed(np.split(rows, 15), GaussianMixture(3, random_state=0))
+    assert agreement(model, rows, labels) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore::gaussmix.DegenerateDataWarning")
+def test_a_column_that_is_constant_at_first_can_come_to_life():
+    rows, labels = groups(0, [[0, 0], [0, 1e-4]], 2000, [1, 1e-6])
+    first = rows[labels == 0][:500] * [1, 0]
+    model = streamed([first, *np.split(rows, 8)], GaussianMixture(1))
+    assert model.covariances_[0, 1, 1] == pytest.approx(2.5e-9, rel=0.1)

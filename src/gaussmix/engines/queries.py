@@ -19,6 +19,7 @@ from gaussmix.model.calibration import log_odds
 from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.criteria import Criteria
+from gaussmix.model.distribution import IMPOSSIBLE
 from gaussmix.model.fitted import (
     FittedClassifier,
     FittedMixture,
@@ -143,7 +144,23 @@ def is_outlier(model: Model, rows: Engine, rate: float = 0.001) -> Any:
 def impute(model: FittedMixture | FittedClustering, rows: Engine) -> Any:
     if isinstance(model, FittedClustering):
         return _by_runs(functools.partial(_filled, model), rows)
-    return rows.evaluate(model.components, Output.COMPLETED)
+    if (sharp := model.sharp) is None:
+        return rows.evaluate(model.components, Output.COMPLETED)
+    return rows.by_blocks(functools.partial(_completed_without_floors, model.components, sharp))
+
+
+def _completed_without_floors(floored: Mixture, sharp: Mixture, rows: Engine) -> Any:
+    """As in `Regression.sharpened`: the sharp slopes, and the floored shares where they can be."""
+    shares, filled, total = rows.evaluate(floored, Output.RESPONSIBILITIES), 0.0, 0.0
+    limits, xp = np.full((rows.n_columns + 1, 1), IMPOSSIBLE), rows.namespace
+    first = rows.evaluate(floored, Output.COMPLETED)  # Sums about it keep observed cells exact.
+    for k in range(len(sharp.weights)):
+        own = sharp.take([k]).reweighted(np.ones(1))
+        is_possible = rows.evaluate(own, Output.REMOTENESS, limits) < 1
+        share = (shares[:, k] * (is_possible + 1e-12))[:, None]
+        filled = filled + share * (rows.evaluate(own, Output.COMPLETED) - first)
+        total = total + share
+    return xp.asarray(first + filled / total, dtype=first.dtype)
 
 
 def project(model: FittedTransform, rows: Engine) -> Any:

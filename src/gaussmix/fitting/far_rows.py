@@ -52,30 +52,34 @@ class FarRows:
         """Try on all the rows each way of dealing with the far ones."""
         profile, em = self.profile, self.em
         remote = outliers.remote_rows(profile, self.kind, clean)
-        is_a_group = remote.is_a_group(clean, profile.floors)
-        wants_a_component = is_a_group and self.count > 1
+        group = remote.group(clean, profile.floors)
+        wants_a_component = bool(group.any()) and self.count > 1
+        favoured = [self._with_group(clean, remote, group)] if wants_a_component else []
         if self.may_rearrange:
-            plain, noisy = self._rearranged(clean, remote, wants_a_component, has_isolated)
-            noisy.append(clean)
+            plain, noisy = self._rearranged(clean, remote, has_isolated and not wants_a_component)
+            plain, noisy = favoured + plain, [*noisy, clean] + favoured * (not group.all())
         elif has_isolated:
-            plain, noisy = [self.begin(self.initialiser)], [start]
+            plain, noisy = (favoured := [self.begin(self.initialiser)]), [start]
         else:
             plain, noisy = [], [clean]
         if not (plain and wants_a_component and remote.has_gap):  # It would only stretch one.
             plain.insert(0, start)
 
         options = [(em, one) for one in plain]
-        if self._may_be_noise(remote, is_a_group):
+        if self._may_be_noise(remote, bool(group.all())):
             with_noise = replace(em, noise=profile.noise(remote.far_weight / profile.total))
-            are_typos = remote.has_gap and remote.far_weight < SMALLEST_CLUSTER
-            options = [] if are_typos and not wants_a_component else options
-            options += [(with_noise, one) for one in noisy]
+            n_strays = remote.far_rows[1][~(group & wants_a_component)].sum()
+            are_typos = remote.has_gap and 0 < n_strays < SMALLEST_CLUSTER
+            options = ([] if are_typos else options) + [(with_noise, one) for one in noisy]
         if len(options) == 1:
             return options[0]
         # BIC charges for the noise's weight. A component that a group displaces must earn its keep.
-        price = np.log(profile.total) / 2 + wants_a_component * self.initialiser.price(clean)
+        favour = wants_a_component * self.initialiser.price(clean)
+        prices = [
+            np.log(profile.total) / 2 * (own is not em) - favour * any(one is f for f in favoured)
+            for own, one in options
+        ]
         trials = fit_together(profile.engine, options, self.short)
-        prices = [0.0 if option[0] is em else price for option in options]
         best = int(np.argmax(np.subtract([trial.objective for trial in trials], prices)))
         return options[best][0], trials[best] if self.may_rearrange else options[best][1]
 
@@ -84,27 +88,29 @@ class FarRows:
         are_apart = remote.has_gap or not (is_a_group or remote.is_a_tail)
         return self.may_add_noise and 0 < remote.far_weight <= few and are_apart
 
+    def _with_group(self, clean: Fit, remote: Remote, group: Array) -> Start:
+        values, weights = (field[group] for field in remote.far_rows)
+        own = self.kind.moments_of(values, weights, np.zeros(len(values), np.intp), 1)
+        rest = self.kind.merged(clean.moments, self.count - 1, self.profile.floors)[0]
+        return rest.joined(rest.scaled_to(self.profile.total - weights.sum()), own)
+
     def _rearranged(
-        self, clean: Fit, remote: Remote, is_a_group: bool, has_isolated: bool
+        self, clean: Fit, remote: Remote, has_isolated: bool
     ) -> tuple[list[Start], list[Start]]:
         """Starts that give a component to the far rows, or to a cluster too rare for the sample.
 
         Those in the second list leave some far rows for the noise.
         """
-        profile, rows, plain = self.profile, self.initialiser, list[Start]()
-        if is_a_group:
-            values, weights = remote.far_rows
-            group = self.kind.moments_of(values, weights, np.zeros(len(values), np.intp), 1)
-            rest = self.kind.merged(clean.moments, self.count - 1, profile.floors)[0]
-            plain.append(rest.joined(rest.scaled_to(profile.total - weights.sum()), group))
+        profile, rows = self.profile, self.initialiser
         enriched = outliers.enriched(profile, remote, share=0.25)  # which no start can overlook
-        has_unseen = enriched or (has_isolated and not is_a_group)
-        if not (has_unseen and rows.has_a_spare(self.kind, clean)):
-            return plain, []
+        if not ((enriched or has_isolated) and rows.has_a_spare(self.kind, clean)):
+            return [], []
         rows = Initialiser(enriched, rows.rng) if enriched else rows
-        plain.append(rival := rows.start(self.kind, self.count, BY_LIKELIHOOD))
+        rival = rows.start(self.kind, self.count, BY_LIKELIHOOD)
         others = self._without(rows, outliers.lone_rows(rows.profile, self.em.estimate(rival)))
-        return plain, [] if others is rows else [others.start(self.kind, self.count, BY_LIKELIHOOD)]
+        return [rival], [] if others is rows else [
+            others.start(self.kind, self.count, BY_LIKELIHOOD)
+        ]
 
     def _cleaned(self, rows: Initialiser, fit: Fit) -> Fit:
         """The fit as it would be without any far rows: with noise, which takes them off it."""

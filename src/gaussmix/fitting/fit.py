@@ -70,8 +70,7 @@ class Fitter:
             own = earlier.mixture.take([-1]).diagonal()
             em = replace(em, noise=own if settings.is_stepping else profile.noise(own.weights[0]))
         if settings.is_stepping:
-            plain = self.stop._replace(accelerate=False)
-            return em.finish(profile.engine, earlier, plain, self.watch, previous, PROXIMAL)
+            return self._step(em, earlier, previous)
         fit = em.finish(profile.engine, earlier.components, self.stop, self.watch, previous)
         if settings.is_plain or settings.fixed is not None or not fit.trace:
             return fit
@@ -82,6 +81,18 @@ class Fitter:
         before, after = (one.components.means / profile.columns.scale for one in (earlier, fresh))
         overlaps = (before - before.mean(axis=0)) @ (after - after.mean(axis=0)).T
         return fresh.reordered(linear_sum_assignment(overlaps, maximize=True)[1])
+
+    def _step(self, em: EM, earlier: Fit, previous: float) -> Fit:
+        engine, plain = self.profile.engine, self.stop._replace(accelerate=False)
+        fit = em.finish(engine, earlier, plain, self.watch, previous, PROXIMAL)
+        if fit.is_singular or len(fit.trace) != 1 or fit.is_noisy != earlier.is_noisy:
+            return fit
+        # Where components share a variance, a floor can push it past the maximum.
+        may_have_lost = em.regulariser.may_bind(fit.components) and not em.weight_prior
+        if may_have_lost and engine.log_likelihood(fit.mixture)[0] < fit.objective:
+            moved = earlier.mixture._replace(means=fit.mixture.means)
+            return fit._replace(mixture=moved.reweighted(fit.mixture.weights))
+        return fit
 
     def _without_idle(self, em: EM, fit: Fit, is_textbook: bool) -> Fit:
         """Give each component that is empty, or the twin of another, half of a busy one."""

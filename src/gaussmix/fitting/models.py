@@ -43,12 +43,9 @@ def _unfloored(em: EM, fit: Fit, profile: DataProfile) -> Array | None:
     regulariser, components = em.regulariser, fit.components
     if not isinstance(components, Mixture):
         return None
-    floors = np.maximum(regulariser.floors, regulariser.point_masses[1].max(axis=0, initial=0.0))
-    if em.fixed is not None or not fit.trace or regulariser.is_textbook:
+    if em.fixed is not None or not fit.trace or not regulariser.may_bind(components):
         return None
-    if not (dead := profile.dead_columns).any() and (components.sharpness() * floors).max() < 0.99:
-        return None
-    sharp = EM(em.kind, regulariser.sharpened(dead)).estimate(fit.moments)
+    sharp = EM(em.kind, regulariser.sharpened(profile.dead_columns)).estimate(fit.moments)
     if sharp.is_singular or np.allclose(sharp.mixture.covariances, components.covariances, atol=0):
         return None
     return sharp.mixture.covariances

@@ -43,17 +43,21 @@ class Remote(NamedTuple):
         """Whether the far rows are only the last of many that thin out with the distance."""
         return 2 * self.far_weight < self.weights.sum()
 
-    def is_a_group(self, others: Fit, floors: Array) -> bool:
-        """Whether the far rows lie together, and not because they repeat a code such as 9999."""
-        if not self.far_weight:
-            return False
+    def group(self, others: Fit, floors: Array) -> Array:
+        """Which far rows lie together, if most do: much nearer each other than any cluster."""
         sds = np.sqrt(np.maximum(others.moments.pooled_variances(), floors))
-        far = np.ma.masked_invalid(self.far_rows[0] / sds)
-        gaps = np.ma.filled(far.mean(axis=0) - others.components.means / sds, 0.0)
-        gap = gaps[(gaps**2).sum(axis=1).argmin()]
-        radius = np.sqrt(((far - far.mean(axis=0)) ** 2).sum(axis=1).max())
-        is_code = not np.ma.ptp(far[:, np.abs(gap).argmax()]) > 0
-        return not is_code and bool(_WIDE_GAP * radius < np.linalg.norm(gap))
+        far = self.far_rows[0] / sds
+        if len(far) < 2:
+            return np.zeros(len(far), bool)
+        best = np.zeros(len(far), bool)
+        for centre in far[:: 1 + len(far) // 16]:
+            gaps = np.nan_to_num(centre - others.components.means / sds)
+            gap = gaps[(gaps**2).sum(axis=1).argmin()]
+            near = _WIDE_GAP**2 * np.nansum((far - centre) ** 2, axis=1) < gap @ gap
+            varies = (far[near] != centre).any(axis=0)
+            is_a_code = varies.any() and not varies[np.abs(gap).argmax()]  # such as 9999
+            best = near if near.sum() > max(1, best.sum()) and not is_a_code else best
+        return best & (2 * best.sum() >= len(far))
 
 
 def suspects(profile: DataProfile, kind: Kind, fit: Fit) -> tuple[Array, bool]:

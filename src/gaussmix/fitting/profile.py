@@ -116,8 +116,11 @@ class DataProfile:
     def dead_columns(self) -> Array:
         """Those that vary by rounding alone: of their own values, or of the table's."""
         lowest, highest = self.whole.extent[:2]
-        sizes, eps = np.maximum(-lowest, highest).clip(0), np.finfo(self.engine.dtype).eps
-        return highest - lowest <= 4 * eps * np.maximum(sizes, min(1.0, sizes.max()))
+        sizes, eps = np.maximum(-lowest, highest).clip(0), float(np.finfo(self.engine.dtype).eps)
+        # Unless several columns show the table's unit, a tiny column may just have its own.
+        has_a_unit = np.count_nonzero(sizes > sizes.max() / 10) >= 3
+        dust = min(1.0, sizes.max()) * (1.0 if has_a_unit else eps)
+        return highest - lowest <= 4 * eps * np.maximum(sizes, dust)
 
     @cached_property
     def floors(self) -> Array:
@@ -160,12 +163,15 @@ class DataProfile:
             floors, coarseness = np.maximum(floors, of_totals), coarseness + (of_totals > 0) * 1e9
         # A row informs a covariance only where both of its cells are there.
         observed = max(float(np.mean(~np.isnan(self.rows[0]))), 0.1) if blanks else 1.0
+        # With relative weights, a row or two may count for several.
+        is_uneven = self.whole.engine.weights_are == "relative"
+        heaviest = float(np.clip(self.rows[1].max(), 1, 4)) if is_uneven else 1.0
         return Regulariser(
             ridge,
             _RELATIVE_RIDGE_WITH_BLANKS if blanks else _RELATIVE_RIDGE,
             floors,
             coarseness.argsort(kind="stable"),
-            observed ** (-2 if kind.has_correlations else -1),
+            heaviest * observed ** (-2 if kind.has_correlations else -1),
             point_masses,
             self._pasted_rows,
         )
@@ -187,15 +193,18 @@ class DataProfile:
 
     @cached_property
     def _dead_variances(self) -> Array:
-        """A constant, so that fits agree; or the typical floor, where the table is coarser."""
+        """They depend on nothing that differs between two samples, so that fits agree."""
         if not (dead := self.dead_columns).any():
             return np.zeros(len(dead))
-        _, _, floors, (_, at_values) = self.whole.columns
-        typical = (
-            0.0 if dead.all() else np.median(np.vstack([floors, at_values]).max(axis=0)[~dead])
-        )
-        rounding = (_NULL_VARIANCE * np.where(dead, self.whole.columns.centre, 0.0)) ** 2
-        return dead * np.maximum(rounding, max(_NULL_VARIANCE, typical))
+        whole = self.whole
+        values = np.where(dead, whole.columns.centre, 0.0)
+        variances = dead * _NULL_VARIANCE * np.maximum(1, _NULL_VARIANCE * values**2)
+        # Among pixels or counts it is one more column of the usual value, whose others are unseen.
+        spans, usual = (whole.extent.highest - whole.extent.lowest)[~dead], values[dead][0]
+        is_common = len(spans) and (whole.rows[0] == usual)[:, ~dead].mean() > 0.25
+        if is_common and 2 * np.median(spans) > spans.max():
+            variances[dead & (values == usual)] = (spans.max() / 2) ** 2 / (2 * np.pi)
+        return variances
 
     @cached_property
     def _pasted_rows(self) -> Array:

@@ -18,11 +18,12 @@ from gaussmix.model.components.weights import MEAN
 from gaussmix.model.fitted import FittedMixture, Stream
 from gaussmix.model.regularisation import FREE, PROXIMAL, Regulariser
 from gaussmix.model.statistics import Moments
-from gaussmix.model.tails import SMALLEST_CLUSTER, few_share
+from gaussmix.model.tails import SMALLEST_CLUSTER
 
 # A component's new rows count this many times their share of its rows so far. That forgets the
 # sums taken under early, poor mixtures, and still averages over about half of the rows.
 _RECENCY = 4.0
+_WORTH_OF_A_ROW = 10.0  # in nats, at most, of giving a far row a component
 
 
 def streamed(model: FittedMixture, batch: Engine, settings: Settings, learn: bool) -> FittedMixture:
@@ -37,7 +38,8 @@ def streamed(model: FittedMixture, batch: Engine, settings: Settings, learn: boo
     unit, em = stream.moments.counts.sum() / n_rows, em_of(model, settings, stream.regulariser)
     past, new = stream.moments.scaled_to(n_rows), batch.e_step(mixture)
     weight, log_likelihood = profile.total * batch.weight_unit / unit, float(new.log_likelihood[0])
-    has_moved = log_likelihood / profile.total < model.lower_bound - MOVED
+    expected = mixture.weights @ np.nan_to_num(mixture.constants, neginf=0.0) - batch.n_columns / 2
+    has_moved = log_likelihood / profile.total < expected - MOVED
     if has_moved and (moments := _with_newcomers(em, model, past, profile, weight)):
         fit = em.update(moments, mixture, FREE)
     else:
@@ -60,19 +62,22 @@ def _blended(past: Moments, new: Moments) -> Moments:
 def _with_newcomers(
     em: EM, model: FittedMixture, past: Moments, batch: DataProfile, weight: float
 ) -> Moments | None:
-    """If many rows lie beyond every tail: their components and the old ones, merged down to K."""
+    """If some rows lie beyond every tail: their components and the old ones, merged down to K."""
     mixture, count, sample = model.density, model.n_components, batch.sample
     limits = tails_of(batch, em.kind, past.counts.clip(past.counts.mean()))
     is_far, weights = sample.evaluate(mixture, Output.REMOTENESS, limits) > 1, batch.rows[1]
     share = weights[is_far].sum() / weights.sum()
-    if em.fixed is not None or share <= few_share(batch.total) or is_far.sum() < SMALLEST_CLUSTER:
+    if em.fixed is not None or is_far.sum() < SMALLEST_CLUSTER:
         return None
     near = mixture.centred(sample.reweighted(~is_far).e_step(mixture))
     past = _blended(past, near.scaled_to((1 - share) * weight))
     far = Initialiser(batch.keeping(is_far), np.random.default_rng(0))
     newcomers = far.start(em.kind, min(count, is_far.sum() // SMALLEST_CLUSTER))
     both = past.joined(past.take(slice(count)), newcomers.scaled_to(share * weight))
-    merged = em.kind.merged(both, count, em.regulariser.floors)[0]
+    merged, loss = em.kind.merged(both, count, em.regulariser.floors)
+    # A few codes or typos must not cost a cluster, however far away they lie.
+    if loss > _WORTH_OF_A_ROW * share * weight + past.counts.mean() / 5:
+        return None
     gaps = (past.means[:count, None] - merged.means) ** 2 / (both.pooled_variances() + batch.floors)
     places = linear_sum_assignment(np.sqrt(gaps.sum(axis=2)) * past.counts[:count, None])[1]
     return past.joined(merged.take(places), past.take(slice(count, None)))
@@ -90,6 +95,11 @@ def _resumed(model: FittedMixture, total: float, batch: DataProfile, settings: S
     if (regulariser.floors * mixture.sharpness()).max() > 0.01:  # See if these rows are finer.
         finer = np.where(batch.dead_columns, np.inf, _regulariser(batch, settings).floors)
         regulariser = regulariser._replace(floors=np.minimum(regulariser.floors, finer))
+    if regulariser.ridge.any():  # A column that was dead or dependent may have come to life.
+        kept = batch.dead_columns | _regulariser(batch, settings).ridge.any(axis=0)
+        if batch.total > 2 * len(kept) and not kept.all():
+            mask = kept if len(regulariser.ridge) == 1 else np.outer(kept, kept)
+            regulariser = regulariser._replace(ridge=regulariser.ridge * mask)
     return stream._replace(regulariser=regulariser)
 
 

@@ -14,7 +14,7 @@ from gaussmix.model.statistics import Array, diagonals
 
 _STRIP = 256
 
-_IMPOSSIBLE = 1e4  # a squared distance
+IMPOSSIBLE = 1e4  # a squared distance
 
 
 def sampler(
@@ -82,7 +82,7 @@ class Regression(NamedTuple):
 
         Its densities serve for no more than that, since it overstates a repeated value's.
         """
-        possible = sharp.inputs.distances_from(point) < _IMPOSSIBLE
+        possible = sharp.inputs.distances_from(point) < IMPOSSIBLE
         if not possible.any():
             return self
         constants = np.where(possible, self.inputs.constants, -np.inf)

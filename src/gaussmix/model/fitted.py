@@ -321,9 +321,17 @@ class FittedMixture(Model):
         rows = self.posterior.mean_precision - self.prior.mean_precision
         return rows >= min(0.5, rows.max())
 
+    @property
+    def sharp(self) -> Mixture | None:
+        """The components without their floors, if those have widened them."""
+        return None if self.unfloored is None else Mixture.of(*self.components[:2], self.unfloored)
+
     def marginal(self, columns: Any) -> "FittedMixture":
         kept = self._positions(columns)
-        return self._of_columns(self.density.marginal(kept), kept)
+        model, sharp = self._of_columns(self.density.marginal(kept), kept), self.sharp
+        return (
+            model if sharp is None else replace(model, unfloored=sharp.marginal(kept).covariances)
+        )
 
     def conditional(self, values: Mapping[Any, float], noise: bool = True) -> "FittedMixture":
         given = self._positions(list(values))
@@ -332,8 +340,8 @@ class FittedMixture(Model):
         if not len(others):
             raise ValueError("Every column has a value, so none is left to describe.")
         density = distribution.conditional(self.components, given, point, others)
-        if self.unfloored is not None:
-            both = self.components, Mixture.of(*self.components[:2], self.unfloored)
+        if (unfloored := self.sharp) is not None:
+            both = self.components, unfloored
             regression, sharp = (distribution.Regression.of(each, given, others) for each in both)
             density = regression.sharpened(sharp, point).given(point)
         # Apart, since far from the clusters its weight rounds to 1.

@@ -3,7 +3,7 @@
 All of it acts on the scatters, before the family does, so that the family's constraint holds.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -43,6 +43,11 @@ class Regulariser(NamedTuple):
     @property
     def is_textbook(self) -> bool:
         return self.relative_ridge == 0
+
+    def may_bind(self, mixture: Any) -> bool:
+        """Whether some variance is near enough to a floor to have been raised by it."""
+        floors = np.maximum(self.floors, self.point_masses[1].max(axis=0, initial=0.0))
+        return bool((mixture.sharpness() * floors).max() > 0.1)
 
     def sharpened(self, dead: Array) -> "Regulariser":
         """With floors too low to blur anything, in these dead columns too."""

@@ -14,7 +14,7 @@ SMALLEST_CLUSTER, THICKEST_HAZE = 5, 20  # rows
 
 def few_share(n_rows: float) -> float:
     """Any more of a table's rows than this are part of the data, however far away they lie."""
-    return min(max(0.05, 3.5 / max(n_rows, 1)), 0.1)
+    return min(max(0.05, (SMALLEST_CLUSTER - 0.5) / max(n_rows, 1)), 0.2)
 
 
 def solid_clusters(

@@ -67,6 +67,13 @@ class Grid:
             self._borrow(lively, lively, most=3)
         self._borrow([cell for cell in cells if cell not in lively], lively, 1, SHORT_PASSES // 4)
 
+    def probe(self, cell: Cell) -> bool:
+        """Keep a quick fit of this cell only if it is the best so far."""
+        self._try([(cell, self.initialiser.start(cell.kind, cell.n_components))], SHORT_PASSES // 4)
+        if self.best != cell:
+            del self.fits[cell], self._scores[cell]
+        return cell in self.fits
+
     def step_to(self, cell: Cell) -> None:
         """Fit a cell from the best one, which has a component more or less."""
         if start := self._resized(self.best, cell.n_components, cell.kind):

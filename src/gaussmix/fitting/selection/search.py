@@ -21,6 +21,7 @@ from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.kinds import kind_named
 from gaussmix.model.criteria import Criteria
 from gaussmix.model.fitted import OK
+from gaussmix.model.tails import SMALLEST_CLUSTER
 
 FIRST_SIZES = tuple(range(1, 10))
 _GROWTH, MOST_COMPONENTS = 1.25, 128  # of an open-ended search
@@ -118,10 +119,14 @@ class Search:
 
     def _grow(self, report: Callable[[int], None]) -> None:
         """Take growing steps while the best size is near the largest, then single ones about it."""
-        grid, size = self.grid, FIRST_SIZES[-1]
-        while size < MOST_COMPONENTS and math.ceil(_GROWTH * grid.best.n_components) >= size:
+        grid = self.grid
+        while (size := self._largest) < MOST_COMPONENTS:
+            if math.ceil(_GROWTH * grid.best.n_components) < size:
+                if not self._look_ahead(size):
+                    break
+                continue
+            below = {cell.kind for cell in grid.fits if cell.n_components == size}
             report(size := min(math.ceil(_GROWTH * size), MOST_COMPONENTS))
-            below = {cell.kind for cell in grid.fits if cell.n_components == self._largest}
             cells = [c for c in self._cells(size) if c.kind in below and grid.can_still_win(c)]
             if not cells or size > grid.sample.n_rows:
                 break
@@ -136,6 +141,19 @@ class Search:
                 if cell != former and cell in self._cells(min(cell.n_components, MOST_COMPONENTS)):
                     grid.step_to(cell)
             former = best
+
+    def _look_ahead(self, size: int) -> bool:
+        """Whether the simplest kind wins at a multiple of this size.
+
+        Many plain clusters look like one cloud until there are nearly enough components.
+        """
+        most = min(MOST_COMPONENTS, self.grid.sample.n_rows // SMALLEST_CLUSTER)
+        while (size := 2 * size) <= most and (cells := self._cells(size)):
+            if self.grid.probe(
+                min(cells, key=lambda c: (c.kind.is_round, self.grid.n_parameters(c)))
+            ):
+                return True
+        return False
 
     def _judge_all(self) -> None:
         """Score every cell on all the rows. Unless they are few, only contenders go on running."""
