@@ -49,3 +49,13 @@ def test_the_batches_of_a_stream_keep_their_relative_weights():
     model = GaussianMixture(2, random_state=0).partial_fit(X, sample_weight=0.5)
     model.partial_fit(X[X[:, 0] < 2], sample_weight=1.5)
     assert model.weights_[0] == pytest.approx(0.8, abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_heavy_row_is_no_cluster(seed):
+    weights = WEIGHTS.copy()
+    weights[seed] = 5 * (WEIGHTS**2).sum() / WEIGHTS.sum()
+    means = np.vstack([[0, 0], [5, 3], X[seed]])
+    start = {"means_init": means, "precisions_init": [[1, 1], [1, 1], [1e6, 1e6]]}
+    model = GaussianMixture(3, covariance_type="diag", **start).fit(X, sample_weight=weights)
+    assert model.covariances_.min() > 0.05
