@@ -88,7 +88,8 @@ def _resumed(model: FittedMixture, total: float, batch: DataProfile, settings: S
     stream, mixture, fixed = model.stream, model.density, settings.fixed
     learned = slice(model.n_components) if fixed is None else np.flatnonzero(~fixed[:, MEAN])
     if stream is None or not np.array_equal(stream.moments.means[learned], mixture.means[learned]):
-        return Stream(mixture.moments(total), _regulariser(batch, settings))
+        own = replace(model, components=model.sharp or model.components)
+        return Stream(own.density.moments(total), _regulariser(batch, settings))
     regulariser = stream.regulariser
     if settings.reg_covar is not None or regulariser.is_textbook:
         return stream._replace(regulariser=_regulariser(batch, settings))
