@@ -26,13 +26,13 @@ def as_a_new_process(*arguments):
     """Call a fresh copy of `double`, and return how often it had to be compiled."""
     function = jit.compiled_leaf(double)
     assert [function(x) for x in arguments] == [2 * x for x in arguments]
-    return function.stats.cache_misses.total()
+    return function.dispatcher.stats.cache_misses.total()
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
-    return Path(jit.compiled(double).stats.cache_path)
+    return Path(jit.compiled(double).dispatcher.stats.cache_path)
 
 
 def test_a_damaged_file_is_compiled_again_and_replaced(folder):

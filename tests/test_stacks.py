@@ -4,7 +4,8 @@ import numba
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from gaussmix._numba.stacks import member, members, stacked
+from gaussmix._numba.member import member
+from gaussmix._numba.stacks import members, stacked
 
 
 class Inner(NamedTuple):

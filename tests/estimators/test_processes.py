@@ -108,7 +108,7 @@ tempfile.TemporaryFile = refuse
 import numpy as np
 from gaussmix.model.components.gaussian.mixture import Mixture, factorise
 print(Mixture.of(np.ones(1), np.zeros((1, 1)), np.full((1, 1, 1), 4.0)).whiteners.item())
-print(factorise.stats.cache_path)
+print(factorise.dispatcher.stats.cache_path)
 """
     done = run_script(script)
     assert done.stdout.split() == ["0.5", "None"], done.stderr

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import pickle
+import re
 from collections.abc import Callable, Iterator
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -13,11 +14,14 @@ from typing import Any
 import llvmlite
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 # The engines' interface has no compiled code, but holds constants that kernels freeze.
-_SIGNS_OF_COMPILED_CODE = (b"gaussmix._numba", b"import numba", b"class Output(")
+_SIGNS_OF_COMPILED_CODE = re.compile(
+    rb"\n *(@(addressed|compiled|helper|leaf|method|reduction)|(import|from) numba|class Output\()"
+)
 
 
 class Cache(FunctionCache):
@@ -29,6 +33,13 @@ class Cache(FunctionCache):
         sources = self._impl.locator.get_source_stamp(), _digest_of_compiled_sources()
         stamp = sources, numba.__version__, llvmlite.__version__
         self._cache_file = _Entries(Path(self.cache_path), self._impl.filename_base, stamp)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it needs to compile, which takes longer than a fit."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
 
     def _guard_against_spurious_io_errors(self) -> contextlib.suppress:
         return contextlib.suppress(OSError)
@@ -65,7 +76,7 @@ class _Entries:
 def _digest_of_compiled_sources() -> str:
     digest = hashlib.sha256()
     for source in _sources(files("gaussmix")):
-        if any(sign in source for sign in _SIGNS_OF_COMPILED_CODE):
+        if _SIGNS_OF_COMPILED_CODE.search(source):
             digest.update(source)
     return digest.hexdigest()
 

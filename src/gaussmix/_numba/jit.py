@@ -1,40 +1,83 @@
-"""How gaussmix uses Numba: cached, serial, GIL-free functions that are safe to fork and share."""
+"""How gaussmix uses Numba: cached, serial, GIL-free functions that are safe to fork and share.
 
-import contextlib
+Numba is not even imported until a function has to run compiled.
+"""
+
 import functools
+import math
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
-from numba.extending import is_jitted as is_compiled
-from numba.extending import overload_method
 
-from gaussmix._numba import lapack
-from gaussmix._numba.cache import Cache
-from gaussmix._numba.pipeline import Inner, Outer
+from gaussmix import _numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-# Of fast-math only fused multiply-adds: blanks are NaN, and reordering can overflow.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-_INNER = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": Inner}
-_LEAF = _INNER | {"_nrt": False}
 
 # Numba compiles a function again for each literal passed to it; variable(2) is a plain integer.
 variable: Any = np.int64
 
+PYTHON_STEP = 2e-7  # seconds, for the body of an innermost loop
+_patience = 0.2  # seconds of slower work, which cost less than loading the compiler
+_methods: list["Deferred"] = []  # that Numba has yet to learn of
+_callers: dict[Any, Callable[..., Any]] = {}
+
+
+def can_do_without(seconds: float) -> bool:
+    """Whether work that takes so long uncompiled should be done so, as for a few predictions."""
+    global _patience
+    _patience -= seconds
+    return _patience > 0
+
+
+def from_now_on() -> None:
+    """Compile whatever can be. The last digits would otherwise depend on what a process has run."""
+    can_do_without(math.inf)
+
+
+def unless_brief(function: Function, n_steps: float) -> Function:
+    """A `compiled` function, or the Python that it is if that will do."""
+    if can_do_without(n_steps * PYTHON_STEP):
+        return np.errstate(all="ignore")(cast(Any, function).py_func)
+    return function
+
+
+class Deferred:
+    """A function for Numba. Compiled callers take in its body, and Python calls machine code."""
+
+    def __init__(self, function: Callable[..., Any], is_helper: bool, **options: Any) -> None:
+        functools.update_wrapper(self, function)
+        self.py_func, self._is_helper, self._options = function, is_helper, options
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self.py_func if self._is_helper else self.dispatcher)(*arguments)
+
+    def __get__(self, owner: Any, _: Any = None) -> Any:
+        return self if owner is None else functools.partial(self, owner)
+
+    def __reduce__(self) -> str:
+        return self.py_func.__qualname__
+
+    @functools.cached_property
+    def dispatcher(self) -> Any:
+        from_now_on()
+        while _methods:
+            _numba.compiler.teach_method(_methods.pop())
+        return _numba.compiler.outer(self.py_func, self._options)
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        self._inner = _numba.compiler.inner(self.py_func, self._options)  # Its type is weak.
+        return self._inner._numba_type_
+
+
+def is_compiled(function: Any) -> bool:
+    return type(function) is Deferred
+
 
 def compiled(function: Function, allocates: bool = True, **options: Any) -> Function:
     """Compile, on first use, a function that Python calls."""
-    if numba.config.DISABLE_JIT:
-        return cast(Function, _Disabled())
-    own = {"nopython": True, "_nrt": allocates}
-    dispatcher: Any = _Twofold(function, {}, own | _OPTIONS | options, Outer)
-    dispatcher.inner = helper(function, allocates)
-    with contextlib.suppress(RuntimeError):  # No folder is writable, so every process compiles.
-        dispatcher._cache = Cache(function)
-    return dispatcher
+    return cast(Function, Deferred(function, False, _nrt=allocates, **options))
 
 
 def addressed(function: Function) -> Function:
@@ -43,8 +86,8 @@ def addressed(function: Function) -> Function:
 
 
 def helper(function: Function, allocates: bool = True, **options: Any) -> Function:
-    """Compile a function that only compiled code calls."""
-    return numba.njit(function, **_INNER | {"_nrt": allocates} | options)
+    """A part of `compiled` functions."""
+    return cast(Function, Deferred(function, True, _nrt=allocates, **options))
 
 
 # A function that allocates nothing needs no reference counts, so it compiles and runs faster.
@@ -68,28 +111,9 @@ def reduction(function: Function) -> Function:
 
 def method(function: Function) -> Function:
     """A `compiled_leaf` in a named tuple's class, which compiled code too can call as a method."""
-    dispatcher = compiled_leaf(function)
-
-    @overload_method(numba.types.BaseNamedTuple, function.__name__, jit_options=_LEAF)
-    @functools.wraps(function)
-    def choose(owner: Any, *_: Any) -> Function | None:
-        is_own = vars(owner.instance_class).get(function.__name__) is dispatcher
-        return function if is_own else None
-
-    return dispatcher
-
-
-class Specialised(numba.types.CompileResultWAP):
-    """One signature of a `compiled` function: call it, or pass it to compiled code by address.
-
-    Passing the function itself would compile it again inside its caller, in every process.
-    A call does not check its arguments against the signature.
-    """
-
-    def __init__(self, function: Any, *argument_types: Any) -> None:
-        function.compile(argument_types)
-        super().__init__(function.overloads[argument_types])
-        self._numba_type_ = numba.types.FunctionType(self.signature())
+    deferred: Any = compiled_leaf(function)
+    _methods.append(deferred)
+    return deferred
 
 
 def apply(function: Any, *arguments: Any) -> Any:
@@ -97,34 +121,10 @@ def apply(function: Any, *arguments: Any) -> Any:
     if not is_compiled(function):
         return function(*arguments)
     if function not in _callers:
-        typed = Specialised(function, *map(numba.typeof, arguments))
-        caller: Any = Specialised(_call, *map(numba.typeof, (typed, arguments)))
+        typed = _numba.compiler.Specialised.like(function, *arguments)
+        caller: Any = _numba.compiler.Specialised.like(_call, typed, arguments)
         _callers[function] = functools.partial(caller, typed)
     return _callers[function](arguments)
-
-
-class _Twofold(numba.core.registry.CPUDispatcher):
-    """Compiled callers take in its `helper`, and so do not wait for machine code of its own."""
-
-    @property
-    def _numba_type_(self) -> Any:
-        return self.inner._numba_type_
-
-    def compile(self, signature: Any) -> Any:
-        lapack.link()
-        return super().compile(signature)
-
-
-class _Disabled:
-    """Refuses on use and not on import, so a program can still debug its own Numba code."""
-
-    def compile(self, *_: Any, **__: Any) -> NoReturn:
-        raise RuntimeError("gaussmix cannot run without Numba's compiler: unset NUMBA_DISABLE_JIT.")
-
-    __call__ = compile
-
-
-_callers: dict[Any, Callable[..., Any]] = {}
 
 
 @compiled_leaf

@@ -13,6 +13,8 @@ from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 
+from gaussmix._numba import before_compiling
+
 # They serve `with`, closures, `raise`, `inline=` and `literally`, which no kernel uses.
 _UNUSED_PASSES = (
     untyped_passes.WithLifting,
@@ -80,3 +82,5 @@ class Outer(Inner):
 @functools.cache
 def explain_the_pause() -> None:
     print("gaussmix: compiling for this processor (some seconds, then cached)", file=sys.stderr)
+    for hook in before_compiling:
+        hook()

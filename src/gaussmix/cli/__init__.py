@@ -6,6 +6,7 @@ import io
 import signal
 import sys
 
+from gaussmix._numba import before_compiling
 from gaussmix.cli.app import app
 
 
@@ -18,4 +19,11 @@ def main() -> None:
     atexit.register(gc.freeze)
     # Unwinding, as after Ctrl-C, removes whatever is half written.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    before_compiling.append(_start_helper)
     app(prog_name="gaussmix", windows_expand_args=False)  # A pattern is one argument, not many.
+
+
+def _start_helper() -> None:
+    from gaussmix.cli.compiling import start_helper
+
+    start_helper()

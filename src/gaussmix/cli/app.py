@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from gaussmix.cli import options as o
+from gaussmix.cli import terminal
 from gaussmix.cli.options import MODEL, OUTPUT, ROWS, at_least, option
-from gaussmix.cli.terminal import plain_messages
+from gaussmix.cli.terminal import counted, listed, plain_messages
 
 app = typer.Typer(
     add_completion=False,
@@ -244,6 +245,21 @@ def show(model: o.ModelFile) -> None:
     \b
     gaussmix show model.json
     """
-    from gaussmix.cli.saved import show
+    from gaussmix import persistence
+    from gaussmix.model.summary import summarise
 
-    show(model)
+    saved = persistence.read(model)
+    terminal.show(
+        [f"{model}: {counted(saved.n_columns, 'column')}: {listed(saved.names)}", summarise(saved)]
+    )
+
+
+@_command
+def compile() -> None:
+    """Compile everything for this processor now, so that no later run pauses.
+
+    For an image or a server. Set NUMBA_CACHE_DIR if the package's own folder is read-only.
+    """
+    from gaussmix.cli.compiling import compile_all
+
+    compile_all()

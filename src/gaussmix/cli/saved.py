@@ -1,17 +1,16 @@
-"""`gaussmix predict`, `sample` and `show`: the commands that start from a model file."""
+"""`gaussmix predict` and `sample`: the commands that make rows from a model file."""
 
 import numpy as np
 
 from gaussmix import persistence
-from gaussmix.cli import columns, outputs, terminal
+from gaussmix.cli import columns, outputs
 from gaussmix.cli.options import Reading
 from gaussmix.cli.source import open_source
-from gaussmix.cli.terminal import counted, listed
+from gaussmix.cli.terminal import counted
 from gaussmix.cli.workers import connected
 from gaussmix.engines import queries
 from gaussmix.io import write_table
 from gaussmix.io._layout import unused_name
-from gaussmix.model.summary import summarise
 
 
 def predict(
@@ -44,9 +43,3 @@ def sample(path: str, count: int, out: str, seed: int) -> None:
         cells[names[j]] = np.array([*words, ""])[np.nan_to_num(rows[:, j], nan=-1).astype(int)]
     write_table(out, cells | {unused_name(title, names): groups})
     outputs.wrote(out, counted(count, "row"))
-
-
-def show(path: str) -> None:
-    model = persistence.read(path)
-    heading = f"{path}: {counted(model.n_columns, 'column')}: {listed(model.names)}"
-    terminal.show([heading, summarise(model)])

@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import joblib
 import numpy as np
 
 from gaussmix._blas import thread_limits
@@ -16,8 +15,14 @@ from gaussmix._blas import thread_limits
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_usable_cores = functools.cache(joblib.cpu_count)
 _local = threading.local()
+
+
+@functools.cache
+def _usable_cores() -> int:
+    import joblib  # A few predictions take less time than this.
+
+    return joblib.cpu_count()
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from gaussmix.fitting.em.em import EM, Fit, Start
 from gaussmix.fitting.em.loop import Watch
@@ -80,7 +80,7 @@ class Fitter:
             return fit
         before, after = (one.components.means / profile.columns.scale for one in (earlier, fresh))
         overlaps = (before - before.mean(axis=0)) @ (after - after.mean(axis=0)).T
-        return fresh.reordered(linear_sum_assignment(overlaps, maximize=True)[1])
+        return fresh.reordered(scipy.optimize.linear_sum_assignment(overlaps, maximize=True)[1])
 
     def _step(self, em: EM, earlier: Fit, previous: float) -> Fit:
         engine, plain = self.profile.engine, self.stop._replace(accelerate=False)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gaussmix._numba import jit
 from gaussmix.engines.base import Engine
 from gaussmix.fitting.columns import Columns, summarise
 from gaussmix.fitting.relations import Relations, find_relations, may_have_copies, pasted_rows
@@ -44,6 +45,7 @@ class DataProfile:
 
         Some rows of a `whole` share its floors and ridges, so that their densities compare.
         """
+        jit.from_now_on()
         self.engine, self.extent, self._rng, self._whole = engine, engine.extent, rng, whole
         self._size = sample_size(self.extent.n_rows, shape) if shape else self.extent.n_rows
         self.is_sampled = self._size < self.extent.n_rows

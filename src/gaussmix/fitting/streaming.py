@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from gaussmix.engines.base import Engine, Output
 from gaussmix.fitting.em.em import EM
@@ -79,7 +79,9 @@ def _with_newcomers(
     if loss > _WORTH_OF_A_ROW * share * weight + past.counts.mean() / 5:
         return None
     gaps = (past.means[:count, None] - merged.means) ** 2 / (both.pooled_variances() + batch.floors)
-    places = linear_sum_assignment(np.sqrt(gaps.sum(axis=2)) * past.counts[:count, None])[1]
+    places = scipy.optimize.linear_sum_assignment(
+        np.sqrt(gaps.sum(axis=2)) * past.counts[:count, None]
+    )[1]
     return past.joined(merged.take(places), past.take(slice(count, None)))
 
 

@@ -4,8 +4,6 @@ import io
 import re
 from itertools import chain, filterfalse, islice
 
-import chardet
-
 from gaussmix.io._errors import TableError
 
 # With all encodings allowed, a third of short Windows-1252 headers are taken for another.
@@ -15,7 +13,7 @@ _ENCODINGS += ["cp1250", "cp1251", "cp1252"]
 
 def to_utf8(data: bytes, encoding: str | None = None) -> tuple[bytes, list[str]]:
     """The text, and a note if its encoding is a guess."""
-    name = encoding or chardet.detect(_sample(data), include_encodings=_ENCODINGS)["encoding"]
+    name = encoding or _detect(_sample(data))
     if not name:
         raise TableError("it is in no known format; if it is text, give an encoding", ("encoding",))
     data = data.decode(name).removeprefix("\N{BYTE ORDER MARK}").encode().rstrip(b"\x1a")
@@ -23,6 +21,14 @@ def to_utf8(data: bytes, encoding: str | None = None) -> tuple[bytes, list[str]]
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     note = f"read as {name} text; if that garbles it, give --encoding (encoding= in Python)"
     return data, [] if encoding or re.match("(?i)utf|ascii", name) else [note]
+
+
+def _detect(sample: bytes) -> str | None:
+    if not sample:
+        return "utf-8"
+    import chardet  # slow to import, and ASCII does without
+
+    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
 
 
 def _sample(data: bytes) -> bytes:

@@ -3,8 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import chdtri
+import scipy
 
 from gaussmix.model.statistics import Array
 
@@ -52,14 +51,16 @@ def fit_odds(scores: Array, codes: Array, weights: Array) -> tuple[float, float]
         cost = weights @ (np.log(totals) - log_odds[codes, rows])
         return cost + ((logs - usual) ** 2).sum() / 2, gradient + logs - usual
 
-    found = minimize(loss, usual, jac=True, method="L-BFGS-B", bounds=[(-12, 12)] * 2)
+    found = scipy.optimize.minimize(
+        loss, usual, jac=True, method="L-BFGS-B", bounds=[(-12, 12)] * 2
+    )
     slope, power = np.exp(found.x).tolist()
     return slope, power
 
 
 def yardsticks(d: int) -> Array:
     """The unit of remoteness for each number of observed cells: a Gaussian's 99th percentile."""
-    return chdtri(np.arange(d + 1).clip(1), 0.01)
+    return scipy.special.chdtri(np.arange(d + 1).clip(1), 0.01)
 
 
 def halvings(values: Array, weights: Array) -> Array:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtr
+import scipy
 
 from gaussmix.model.components.mixed import MixedMixture
 from gaussmix.model.encoding import IGNORED, Encoding
@@ -115,7 +115,7 @@ class FittedClustering(Model):
         """(clusters, shares) of a column of numbers, apart from any spike."""
         weights, means, sds = self.numbers_in(column)
         grid = np.sort(means + sds * np.linspace(-4, 4, 81)[:, None], axis=None)
-        below = (weights * ndtr((grid[:, None] - means) / sds)) @ self.members
+        below = (weights * scipy.special.ndtr((grid[:, None] - means) / sds)) @ self.members
         found = [np.interp(np.multiply(shares, own[-1]), own, grid) for own in below.T]
         return self.encoding.powers[column].back(np.array(found))
 

@@ -1,15 +1,16 @@
 """A mixture as a probability distribution."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import ndtr, ndtri, softmax
+import scipy
 
-from gaussmix._numba.jit import compiled, compiled_leaf
+from gaussmix._numba.jit import compiled, unless_brief
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.low_rank.mixture import LowRankMixture
-from gaussmix.model.linalg import dot, unsigned
+from gaussmix.model.linalg import unsigned
 from gaussmix.model.statistics import Array, diagonals
 
 _STRIP = 256
@@ -25,10 +26,15 @@ def sampler(
         return mixture.fill
     weights, means, covariances = mixture[:3]
     factors = np.sqrt(covariances) if mixture.shape[1] == 1 else np.linalg.cholesky(covariances)
-    fields = weights.cumsum(), means, np.ascontiguousarray(factors)
-    return lambda rows, labels, rng: _place(
-        *fields, rng.random(len(rows)), rng.standard_normal(out=rows), labels
-    )
+    bounds, transposed = weights.cumsum(), factors if mixture.shape[1] == 1 else factors.mT.copy()
+
+    def write(rows: Array, labels: Array, rng: np.random.Generator) -> None:
+        place = unless_brief(_place, len(rows) * (len(means) + 3 * factors[0].size))
+        place(
+            bounds, means, transposed, rng.random(len(rows)), rng.standard_normal(out=rows), labels
+        )
+
+    return write
 
 
 def conditional(mixture: Any, given: Array, point: Array, targets: Array) -> Any:
@@ -37,7 +43,7 @@ def conditional(mixture: Any, given: Array, point: Array, targets: Array) -> Any
     return Regression.of(mixture, given, targets).given(point)
 
 
-@compiled_leaf
+@functools.partial(compiled, allocates=False, fastmath=False)  # the same bits as uncompiled
 def _place(
     bounds: Array, means: Array, factors: Array, uniforms: Array, rows: Array, labels: Array
 ) -> None:
@@ -49,8 +55,10 @@ def _place(
             k += bounds[other] <= mark
         labels[i] = k
         for j in range(d - 1, -1, -1):
-            gap = dot(factors[k, j], row, j + 1) if height > 1 else factors[k, 0, j] * row[j]
-            row[j] = means[k, j] + gap
+            normal, factor = row[j], factors[k, j if height > 1 else 0]
+            row[j] = means[k, j] + factor[j] * normal
+            for later in range(unsigned(j + 1), unsigned(height)):
+                row[later] += factor[later] * normal
 
 
 class Regression(NamedTuple):
@@ -75,7 +83,7 @@ class Regression(NamedTuple):
         """The targets' mixture where the given columns have these values."""
         scores = self.inputs.constants - self.inputs.distances_from(point) / 2
         means = self.means + np.einsum("kg,kgt->kt", point - self.inputs.means, self.slopes)
-        return Mixture.of(softmax(scores), means, self.residuals)
+        return Mixture.of(scipy.special.softmax(scores), means, self.residuals)
 
     def sharpened(self, sharp: "Regression", point: Array) -> "Regression":
         """With the slopes of a mixture without floors, and no weight where it rules `point` out.
@@ -93,7 +101,8 @@ class Regression(NamedTuple):
         rows = np.require(rows, float, ("C", "W"))
         slopes = np.ascontiguousarray(self.slopes.mT)
         variances = np.array(diagonals(self.residuals), order="C")
-        _mix_regressions(rows, shares, self.inputs.means, self.means, slopes, variances, out)
+        mix = unless_brief(_mix_regressions, 3 * len(rows) * (slopes.size + 2 * self.means.size))
+        mix(rows, shares, self.inputs.means, self.means, slopes, variances, out)
 
 
 @compiled
@@ -146,7 +155,7 @@ def cdf(mixture: Mixture, x: Array) -> Array:
     for weight, mean, scale in zip(
         mixture.weights, mixture.means.flat, mixture.whiteners.flat, strict=True
     ):
-        result += weight * ndtr((x - mean) * scale)
+        result += weight * scipy.special.ndtr((x - mean) * scale)
     return np.minimum(result, 1.0)
 
 
@@ -163,7 +172,7 @@ def ppf(mixture: Mixture, q: Array) -> Array:
 
 
 def _lower_ppf(mixture: Mixture, q: Array) -> Array:
-    z, low, high = ndtri(q), np.full(q.shape, np.inf), np.full(q.shape, -np.inf)
+    z, low, high = scipy.special.ndtri(q), np.full(q.shape, np.inf), np.full(q.shape, -np.inf)
     for mean, scale in zip(mixture.means.flat, mixture.whiteners.flat, strict=True):
         low, high = np.minimum(low, mean + z / scale), np.maximum(high, mean + z / scale)
     for _ in range(64):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gaussmix._numba.jit import unless_brief
 from gaussmix.model import distribution
 from gaussmix.model.arguments import find_columns, float_array
 from gaussmix.model.calibration import Calibration
@@ -292,7 +293,9 @@ class FittedMixture(Model):
         if not concentrations.shape[1] == len(self.posterior.mean_precision) == self.n_components:
             raise ValueError("The posterior's attributes do not all describe the same components.")
         logs = np.empty(self.n_components)
-        expected_log_weights(len(concentrations) == 2, concentrations, logs)
+        unless_brief(expected_log_weights, 200 * len(logs))(
+            len(concentrations) == 2, concentrations, logs
+        )
         return logs
 
     @property
@@ -303,7 +306,8 @@ class FittedMixture(Model):
             return components
         _, precisions, freedom = self.posterior
         pairs = zip(np.broadcast_to(freedom, len(precisions)), precisions, strict=True)
-        doubts = [vagueness(*pair, self.n_columns) for pair in pairs]
+        doubt = unless_brief(vagueness, 50 * components.means.size)
+        doubts = [doubt(*pair, self.n_columns) for pair in pairs]
         return components._replace(constants=components.constants + doubts)
 
     @property

@@ -9,8 +9,8 @@ import math
 import numpy as np
 import scipy
 
+from gaussmix import _numba
 from gaussmix._blas import one_thread
-from gaussmix._numba import lapack
 from gaussmix._numba.jit import leaf, reduction
 from gaussmix.model.statistics import Array
 
@@ -64,7 +64,7 @@ def cholesky(matrix: Array, lower: Array) -> float:
     half_log_determinant, product = 0.0, 1.0
     if height >= WIDE:
         _copy_lower(matrix, lower)
-        failed = lapack.potrf(lower)
+        failed = _numba.lapack.potrf(lower)
         for j in range(d):
             half_log_determinant += np.log(lower[j, j])
         return np.nan if failed or not np.isfinite(half_log_determinant) else half_log_determinant
@@ -94,7 +94,7 @@ def invert_lower(lower: Array, inverse: Array) -> None:
             inverse[i, j] = 0.0
     if d >= WIDE:
         _copy_lower(lower, inverse)
-        lapack.trtri(inverse)
+        _numba.lapack.trtri(inverse)
         return
     for i in range(d):
         inverse[i, i] = reciprocal = 1 / lower[i, i]
@@ -118,7 +118,7 @@ def precision_of(whitener: Array, precision: Array) -> None:
         return
     if d >= WIDE:
         _copy_lower(whitener, precision)
-        lapack.lauum(precision)
+        _numba.lapack.lauum(precision)
         return
     for i in range(d):
         for j in range(i + 1):

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from gaussmix.model.statistics import Array
 
@@ -30,7 +30,7 @@ def match_labels(y_true: Any, y_pred: Any) -> Array:
     classes, truth = np.unique(y_true, return_inverse=True)
     clusters, found = np.unique(y_pred, return_inverse=True)
     table = np.bincount(found * len(classes) + truth, minlength=len(clusters) * len(classes))
-    matched, partners = linear_sum_assignment(
+    matched, partners = scipy.optimize.linear_sum_assignment(
         table.reshape(len(clusters), len(classes)), maximize=True
     )
     spare = np.setdiff1d(np.arange(len(clusters)), matched)

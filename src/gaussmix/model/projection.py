@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import chdtri, ndtri
+import scipy
 
 from gaussmix.model.statistics import Array
 
@@ -100,8 +100,8 @@ class Axes(NamedTuple):
 
     def is_remote(self, rows: Array, rate: float) -> Array:
         """Which rows are too far from the axes, both for the model and for the rows seen so far."""
-        modelled = math.log1p(chdtri(self.n_left_out, rate)) / 2
-        observed = self.residual_median - ndtri(rate) * self.residual_spread
+        modelled = math.log1p(scipy.special.chdtri(self.n_left_out, rate)) / 2
+        observed = self.residual_median - scipy.special.ndtri(rate) * self.residual_spread
         return self.log_distances(rows) > max(modelled, observed)
 
 

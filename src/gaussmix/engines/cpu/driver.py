@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numba
 
-from gaussmix._numba.jit import Specialised, compiled_leaf
-from gaussmix._numba.stacks import member
+from gaussmix._numba.compiler import Specialised
+from gaussmix._numba.jit import compiled_leaf
+from gaussmix._numba.member import member
 from gaussmix.engines import threads
 from gaussmix.engines.base import Stack
 from gaussmix.engines.cpu.tiles import Block

@@ -2,18 +2,16 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import numba
 import numpy as np
 
-from gaussmix._numba.jit import Specialised
+from gaussmix._numba.jit import can_do_without
 from gaussmix._numba.stacks import stacked
-from gaussmix.engines import picking, threads
+from gaussmix.engines import cpu, picking, threads
 from gaussmix.engines.base import LARGEST_VALUE, Engine, Extent, Output, Picked, Stack, UnusableCell
-from gaussmix.engines.cpu import driver, passes, reused, wide
-from gaussmix.engines.cpu.kernels import Kernels, kernels_for, statistics_kernel
-from gaussmix.engines.cpu.tiles import Block, rows_type
+from gaussmix.engines.cpu import reused
+from gaussmix.engines.plain import PlainPass
 from gaussmix.engines.precision import (
     float32_resolution,
     rounded_to_float32,
@@ -23,6 +21,11 @@ from gaussmix.engines.precision import (
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.statistics import Array, Statistics
 
+if TYPE_CHECKING:
+    from gaussmix.engines.cpu.driver import Tables
+    from gaussmix.engines.cpu.kernels import Kernels
+    from gaussmix.engines.cpu.tiles import Block
+
 Result = TypeVar("Result")
 
 # Work is counted in multiply-adds, of which a core does some 2e10 a second.
@@ -30,6 +33,7 @@ _SMALLEST_BLOCK = 4e6  # below this, waking a thread costs more than it saves
 _LARGEST_BLOCK = 2e9  # keeps Ctrl-C prompt
 _MOST_BLOCK_CELLS = 2**20  # bounds the copy of a block that needs converting
 _SLAB_CELLS = 2**22
+_PLAIN_CELL = 2e-8  # seconds that NumPy takes over one cell, for each component
 _EQUAL_WEIGHTS = np.empty(0)
 _NO_LIMITS = np.empty((0, 0))
 
@@ -47,9 +51,17 @@ class CpuEngine(Engine):
 
     @functools.cached_property
     def extent(self) -> Extent:
+        is_brief = not len(self.weights) and can_do_without(self.values.size * _PLAIN_CELL)
+
         def block_range(block: slice) -> tuple[Array, Array, bool]:
             lowest, highest = np.full(self.n_columns, np.inf), np.full(self.n_columns, -np.inf)
-            any_blank = _range_kernel()(self._rows(block), lowest, highest)
+            if is_brief:
+                values = self._values(block)
+                np.fmin.reduce(values, out=lowest, initial=np.inf)
+                np.fmax.reduce(values, out=highest, initial=-np.inf)
+                any_blank = bool(np.isnan(values).any())
+            else:
+                any_blank = cpu.kernels.range_kernel()(self._rows(block), lowest, highest)
             if max(-lowest.min(), highest.max()) > LARGEST_VALUE:
                 raise self._unusable_cell(block)
             return lowest, highest, any_blank
@@ -67,7 +79,7 @@ class CpuEngine(Engine):
     def e_step(self, mixture: Mixture, *, hard: bool = False) -> Statistics:
         if self.extent.any_blank or not isinstance(mixture, Mixture):
             return self._in_blocks(mixture, hard)
-        method = self._by_component if wide.pays(mixture) else self._in_blocks
+        method = self._by_component if cpu.wide.pays(mixture) else self._in_blocks
         # Narrow rows and small tables gain too little from float32 to be worth compiling for.
         single = self.dtype == np.float32 and self.n_columns >= 16
         if not single or self._is_small(mixture.shape) or not suits_float32(mixture, self.extent):
@@ -76,7 +88,7 @@ class CpuEngine(Engine):
         return undo_rounding(method(rounded, hard), rounded, mixture)
 
     def _in_blocks(self, mixture: Mixture, hard: bool) -> Statistics:
-        kernels, blanks = kernels_for(mixture), self.extent.any_blank
+        kernels, blanks = cpu.kernels.kernels_for(mixture), self.extent.any_blank
 
         def in_block(block: slice) -> Statistics:
             return kernels.e_step(self._rows(block, mixture.means.dtype), hard, blanks)
@@ -89,10 +101,12 @@ class CpuEngine(Engine):
 
     def _by_component(self, mixture: Mixture, hard: bool) -> Statistics:
         slabs = (
-            Block(np.require(self.values[s], mixture.means.dtype, ["C", "A"]), self.weights[s])
+            cpu.tiles.Block(
+                np.require(self.values[s], mixture.means.dtype, ["C", "A"]), self.weights[s]
+            )
             for s in _slices(self.n_rows, _SLAB_CELLS // self.n_columns)
         )
-        parts = (wide.e_step(slab, mixture, hard, self.n_jobs) for slab in slabs)
+        parts = (cpu.wide.e_step(slab, mixture, hard, self.n_jobs) for slab in slabs)
         return functools.reduce(Statistics.absorb, parts)
 
     def evaluate(self, mixture: Mixture, output: Output, limits: Array | None = None) -> Array:
@@ -100,7 +114,7 @@ class CpuEngine(Engine):
         dtype = np.intp if output == Output.LABELS else self.dtype
         result, kernels = (
             np.empty((self.n_rows, widths.get(output, 1)), dtype),
-            kernels_for(mixture),
+            self._scoring(mixture),
         )
 
         def fill(block: slice) -> None:
@@ -114,7 +128,7 @@ class CpuEngine(Engine):
         return result if output in widths else result[:, 0]
 
     def log_likelihood(self, mixture: Mixture) -> tuple[float, float]:
-        kernels = kernels_for(mixture)
+        kernels = self._scoring(mixture)
 
         def block_totals(block: slice) -> tuple[float, float]:
             scores = self._evaluate(block, kernels, Output.LOG_DENSITY)[:, 0]
@@ -136,7 +150,7 @@ class CpuEngine(Engine):
         return Picked(positions, np.array(values, np.float64, order="C"), weights)
 
     def remote_rows(self, mixture: Mixture, limits: Array, most: int) -> Picked:
-        kernels = kernels_for(mixture)
+        kernels = self._scoring(mixture)
 
         def in_block(block: slice) -> tuple[Array, Array]:
             remoteness = self._evaluate(block, kernels, Output.REMOTENESS, limits)[:, 0]
@@ -169,19 +183,19 @@ class CpuEngine(Engine):
         return (shape, self.n_rows, len(self.weights)) if is_small else None
 
     def run_stacks(self, stacks: Sequence[Stack], rows: Sequence[list[Any]]) -> None:
-        driver.run(stacks, list(map(self._tables, stacks, rows)), self.n_jobs)
+        cpu.driver.run(stacks, list(map(self._tables, stacks, rows)), self.n_jobs)
 
     @staticmethod
-    def _tables(stack: Stack, engines: "list[CpuEngine]") -> driver.Tables:
+    def _tables(stack: Stack, engines: "list[CpuEngine]") -> "Tables":
         first = engines[0]
         if engines.count(first) == len(engines):
-            rows = Block(*(field[None] for field in first._resident))
+            rows = cpu.tiles.Block(*(field[None] for field in first._resident))
             has_missing = first.extent.any_blank or None
         else:
             rows = stacked([engine._resident for engine in engines])
             has_missing = bool(np.isnan(rows.values).any()) or None
-        kernel = statistics_kernel(np.dtype(float), has_missing)
-        return driver.Tables(kernel, rows, has_missing, first._work(stack.like.shape))
+        kernel = cpu.kernels.statistics_kernel(np.dtype(float), has_missing)
+        return cpu.driver.Tables(kernel, rows, has_missing, first._work(stack.like.shape))
 
     def _work(self, shape: tuple[int, ...]) -> float:
         """Of a pass, in units of the least that is worth waking a thread for."""
@@ -191,9 +205,9 @@ class CpuEngine(Engine):
         return self._work(shape) < most_work and self.values.size <= _MOST_BLOCK_CELLS
 
     @functools.cached_property
-    def _resident(self) -> Block:
+    def _resident(self) -> "Block":
         """All the rows of a small table, as compiled code takes them."""
-        return Block(np.asarray(self.values, np.float64), self.weights)
+        return cpu.tiles.Block(np.asarray(self.values, np.float64), self.weights)
 
     def _blocks(self, work_per_row: float) -> list[slice]:
         """A power of two of them, so that they share out evenly; never a function of `n_jobs`."""
@@ -212,9 +226,19 @@ class CpuEngine(Engine):
     def _map(self, work: Callable[[slice], Result], work_per_row: float) -> list[Result]:
         return threads.map_in_threads(work, self._blocks(work_per_row), self.n_jobs)
 
-    def _rows(self, block: slice, dtype: Any = np.float64) -> Block:
+    def _rows(self, block: slice, dtype: Any = np.float64) -> "Block":
+        return cpu.tiles.Block(self._values(block, dtype), self.weights[block])
+
+    def _values(self, block: slice, dtype: Any = np.float64) -> Array:
         """Valid only until this thread's next call."""
-        return Block(reused.converted(self.values[block], dtype), self.weights[block])
+        return reused.converted(self.values[block], dtype)
+
+    def _scoring(self, mixture: Mixture) -> Any:
+        """A process that only scores a few rows need not compile."""
+        work = self.values.size * len(mixture.weights) * (1 + self.n_columns / 200)
+        if can_do_without(work * _PLAIN_CELL):
+            return _PlainKernels(mixture)
+        return cpu.kernels.kernels_for(mixture)
 
     def _weights_of(self, block: slice) -> Array:
         return self.weights[block] if len(self.weights) else np.ones(block.stop - block.start)
@@ -226,12 +250,12 @@ class CpuEngine(Engine):
     def _evaluate(
         self,
         block: slice,
-        kernels: Kernels,
+        kernels: "Kernels",
         output: Output,
         limits: Array | None = None,
         out: Array | None = None,
     ) -> Array:
-        values = self._rows(block).values
+        values = self._values(block)
         out = np.empty((len(values), 1)) if out is None else out
         limits = _NO_LIMITS if limits is None else np.ascontiguousarray(limits, float)
         if not kernels.evaluate(values, output, limits, out):
@@ -239,7 +263,7 @@ class CpuEngine(Engine):
         return out
 
     def _unusable_cell(self, block: slice) -> UnusableCell:
-        values = self._rows(block).values
+        values = self._values(block)
         row, column = np.argwhere(np.abs(values) > LARGEST_VALUE)[0]
         return UnusableCell(int(block.start + row), int(column), float(values[row, column]))
 
@@ -253,6 +277,10 @@ def _work_per_row(shape: tuple[int, ...]) -> float:
     return n_components * (d * (height + 3) + 16.0) + 16 * d
 
 
-@functools.cache
-def _range_kernel() -> Specialised:
-    return Specialised(passes.widen_range, rows_type(float), *[numba.float64[::1]] * 2)
+class _PlainKernels(PlainPass):
+    def evaluate(self, values: Array, output: Output, limits: Array, out: Array) -> bool:  # type: ignore[override]
+        try:
+            out[:] = super().evaluate(values, output, limits).reshape(out.shape)
+        except UnusableCell:
+            return False
+        return True

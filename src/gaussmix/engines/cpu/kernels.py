@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numba
 import numpy as np
 
-from gaussmix._numba.jit import Specialised
+from gaussmix._numba.compiler import Specialised
 from gaussmix.engines.base import LARGEST_VALUE, Output
 from gaussmix.engines.cpu import categories, low_rank, passes
 from gaussmix.engines.cpu.tiles import Block, rows_type
@@ -38,9 +38,9 @@ class Gaussians:
 
     def evaluate(self, values: Array, output: Output, limits: Array, out: Array) -> bool:
         given = values, self._mixture, output, limits, out
-        if _evaluation_kernel(None)(*given, None, None):
+        if evaluation_kernel(None)(*given, None, None):
             return True
-        return not (np.abs(values) > LARGEST_VALUE).any() and _evaluation_kernel(True)(
+        return not (np.abs(values) > LARGEST_VALUE).any() and evaluation_kernel(True)(
             *given, True, None
         )
 
@@ -71,7 +71,7 @@ class WithCategories:
         """Remoteness and completion are asked of the numbers alone."""
         numeric = self._mixture.numeric
         if self._is_gaussian and self._d:
-            kernel = _evaluation_kernel(True, _LEVELS)
+            kernel = evaluation_kernel(True, _LEVELS)
             return kernel(values, numeric, output, limits, out, True, self._levels)
         out[:] = PlainPass(self._mixture).evaluate(values, output).reshape(out.shape)
         return True
@@ -104,10 +104,15 @@ def statistics_kernel(
 
 
 @functools.cache
-def _evaluation_kernel(has_missing: bool | None, levels: Any = numba.none) -> Specialised:
+def evaluation_kernel(has_missing: bool | None, levels: Any = numba.none) -> Specialised:
     matrix = numba.float64[:, ::1]
     types = _mixture_type(float), numba.int64, matrix, matrix, numba.typeof(has_missing)
     return Specialised(passes.evaluate, rows_type(float)[0], *types, levels)
+
+
+@functools.cache
+def range_kernel() -> Specialised:
+    return Specialised(passes.widen_range, rows_type(float), *[numba.float64[::1]] * 2)
 
 
 @functools.cache

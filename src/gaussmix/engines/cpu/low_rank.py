@@ -10,7 +10,8 @@ import numba
 import numpy as np
 
 from gaussmix._numba import simd
-from gaussmix._numba.jit import Specialised, compiled, helper, leaf, variable
+from gaussmix._numba.compiler import Specialised
+from gaussmix._numba.jit import compiled, helper, leaf, variable
 from gaussmix._numba.simd import STRIP_BYTES, add_to, load_strip, store
 from gaussmix.engines.base import Output
 from gaussmix.engines.cpu import densities, sums, tiles

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gaussmix._numba.jit import PYTHON_STEP, can_do_without
 from gaussmix.engines.base import Output
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.threads import map_in_threads
@@ -16,6 +17,8 @@ def predictions(joint: Mixture, with_sd: bool, engine: CpuEngine) -> Array:
     """(n, 1 or 2, targets): the means, and perhaps the sds, given each row's observed cells."""
     values, d = engine.values, engine.n_columns
     targets = np.arange(d, joint.shape[2])
+
+    can_do_without(3 * len(values) * joint.means.size * PYTHON_STEP)  # decided once for all blocks
 
     def given(rows: Array, columns: Array) -> Array:
         return _given(Regression.of(joint, columns, targets), rows, with_sd, engine.n_jobs)

@@ -13,7 +13,8 @@ import numba
 import numpy as np
 
 from gaussmix._numba import simd
-from gaussmix._numba.jit import Specialised, compiled, leaf, variable
+from gaussmix._numba.compiler import Specialised
+from gaussmix._numba.jit import compiled, leaf, variable
 from gaussmix._numba.simd import STRIP_BYTES, load_strip
 from gaussmix.engines import threads
 from gaussmix.engines.cpu import sums, tiles

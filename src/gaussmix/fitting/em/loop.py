@@ -10,9 +10,8 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-import numba
-
-from gaussmix._numba.jit import Specialised, is_compiled
+from gaussmix._numba.compiler import Specialised
+from gaussmix._numba.jit import is_compiled
 from gaussmix._numba.stacks import members
 from gaussmix.engines import threads
 from gaussmix.engines.base import EStep
@@ -173,7 +172,6 @@ def _step_for(m_step: Any, stack: _Stack) -> tuple[Any, Any]:
         return m_step, advance.py_func  # type: ignore[attr-defined]
     if m_step not in _steps:
         state, statistics = stack.first(), stack.like.new_statistics()
-        typed = Specialised(m_step, *map(numba.typeof, state[1:4]))
-        arguments = typed, state, statistics, True
-        _steps[m_step] = typed, Specialised(advance, *map(numba.typeof, arguments))
+        typed = Specialised.like(m_step, *state[1:4])
+        _steps[m_step] = typed, Specialised.like(advance, typed, state, statistics, True)
     return _steps[m_step]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from gaussmix._numba.stacks import stacked
 from gaussmix.engines import threads
@@ -101,4 +101,4 @@ def _matchings(original: Mixture, others: list[Mixture], fixed: Array | None) ->
     costs = (whitened**2).sum(axis=3) + original.spreads_of(found.covariances)
     for k in () if fixed is None else np.flatnonzero(fixed.any(axis=1)):
         costs[:, k], costs[:, k, k] = np.inf, 0.0  # A fixed value names its component.
-    return [linear_sum_assignment(cost)[1] for cost in costs]
+    return [scipy.optimize.linear_sum_assignment(cost)[1] for cost in costs]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from gaussmix.fitting.em.em import EM, Fit, Start
 from gaussmix.fitting.profile import DataProfile
@@ -93,7 +93,7 @@ def _pairing(given: Given, found: Mixture) -> Array:
     if given.covariances is not None:
         own = Mixture.of(np.ones(len(scores)), found.means, given.covariances)
         scores += own.constants[:, None] - own.spreads_of(found.covariances) / 2
-    return linear_sum_assignment(scores * found.weights, maximize=True)[1]
+    return scipy.optimize.linear_sum_assignment(scores * found.weights, maximize=True)[1]
 
 
 def _classic_start(initialiser: Initialiser, kind: Kind, count: int, method: str) -> Moments:

@@ -4,8 +4,7 @@ On many columns a cluster is a long, thin sheet, which k-means cuts across (Chen
 """
 
 import numpy as np
-import scipy.linalg
-import scipy.sparse
+import scipy
 
 from gaussmix.fitting.starts.kmeans import Space
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from gaussmix.engines.base import Engine
 from gaussmix.engines.queries import log_joint, log_posteriors
@@ -86,7 +86,9 @@ def _owners_of(
     nearness = log_posteriors(centres, log_joint(centres, supervised, np.ones(len(parts))))[0]
     votes += 0.01 * votes.sum(axis=1).min() / count * np.exp(nearness)
     slots = np.repeat(np.arange(len(parts)), [min(plan.sizes or [1]) for plan in plans])
-    filled, chosen = linear_sum_assignment(votes[slots] - votes.max(axis=0), maximize=True)
+    filled, chosen = scipy.optimize.linear_sum_assignment(
+        votes[slots] - votes.max(axis=0), maximize=True
+    )
     result = votes.argmax(axis=0)
     result[chosen] = slots[filled]
     return result

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.starts.initialiser import Initialiser
@@ -57,7 +57,7 @@ class Space(NamedTuple):
         """With axes, if it is wide. Rows without weight play no part."""
         if (d := len(self.scale)) <= _MOST_COLUMNS:
             return self
-        sums = csr_array((weights, (codes, np.arange(len(codes))))) @ scaled
+        sums = scipy.sparse.csr_array((weights, (codes, np.arange(len(codes))))) @ scaled
         between = np.linalg.svd(sums, full_matrices=False)[2][:_MOST_AXES]
         axes = np.linalg.qr(np.vstack([_principal_axes(scaled, weights), between]).T)[0].T
         residual = np.average(_project(scaled, axes)[1], weights=weights) / (d - len(axes))

@@ -7,7 +7,7 @@ leaves the fewest neighbours apart, whatever mixtures they came from.
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial import cKDTree
+import scipy
 
 from gaussmix.fitting.starts.kmeans import Space
 from gaussmix.model.encoding import AS_IT_IS, Encoding
@@ -60,7 +60,9 @@ class Neighbours:
     def _graph(self) -> tuple[Array, Array]:
         """A link weakens with its length, on the local scale (Zelnik-Manor and Perona 2004)."""
         count = max(1, min(_NEIGHBOURS, len(self.points) // 4))
-        lengths, others = (a[:, 1:] for a in cKDTree(self.points).query(self.points, count + 1))
+        lengths, others = (
+            a[:, 1:] for a in scipy.spatial.cKDTree(self.points).query(self.points, count + 1)
+        )
         reach = lengths[:, -1] + 1e-9
         return others, 3 * np.exp(-2 * lengths**2 / (reach[:, None] * reach[others]))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from gaussmix.model.clusters import Tree
 from gaussmix.model.components.gaussian.mixture import Mixture
@@ -15,7 +15,7 @@ DEEPEST = 5.0  # nats; beyond that a valley is as good as empty, and only the ro
 _SHALLOWEST = 0.02  # so that where there is no valley, the smallest groups join first
 _NEAREST = 8  # the components to which each one's paths are followed
 _ALONG_A_LINE = np.linspace(0, 1, 19)[:, None]
-_ALONG_A_RIDGE = expit(np.linspace(-9, 9, 19))[:, None, None]
+_ALONG_A_RIDGE = scipy.special.expit(np.linspace(-9, 9, 19))[:, None, None]
 
 
 class Valleys(NamedTuple):

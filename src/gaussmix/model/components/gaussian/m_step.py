@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
-from gaussmix._numba.jit import Specialised, addressed, apply, compiled_trifle, leaf
+from gaussmix import _numba
+from gaussmix._numba.jit import addressed, apply, compiled_trifle, leaf
 from gaussmix.model import regularisation
 from gaussmix.model.components.gaussian import families
 from gaussmix.model.components.gaussian.families import Family
@@ -40,12 +40,11 @@ class MStepSettings(NamedTuple):
 
 
 @functools.cache
-def estimator_for(turns_axes: bool) -> Specialised:
+def estimator_for(turns_axes: bool) -> Callable[..., None]:
     """Compiled apart, so that the four usual families never wait for the other ten."""
     function = families.turned_covariances if turns_axes else families.plain_covariances
-    matrices = numba.float64[:, :, ::1]
-    family = numba.typeof(Family.named("full"))
-    return Specialised(function, family, numba.float64[::1], matrices, matrices)
+    family, matrices = Family.named("full"), np.empty((0, 0, 0))
+    return _numba.compiler.Specialised.like(function, family, np.empty(0), matrices, matrices)
 
 
 def n_parameters(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gaussmix._numba.jit import compiled, method
+from gaussmix._numba.jit import compiled, method, unless_brief
 from gaussmix.model.components.gaussian.arrays import Gaussians
 from gaussmix.model.components.gaussian.chart import Chart
 from gaussmix.model.linalg import assign, cholesky, invert_lower, same, serial_lapack
@@ -37,7 +37,7 @@ class Mixture(NamedTuple):
         mixture = cls.zeros(covariances.shape)
         mixture.weights[:], mixture.means[:], mixture.covariances[:] = weights, means, covariances
         with serial_lapack(covariances.shape[1]):
-            if not factorise(mixture):
+            if not unless_brief(factorise, covariances.size * (covariances.shape[1] + 20))(mixture):
                 raise np.linalg.LinAlgError("A covariance is not positive definite.")
         return mixture
 

@@ -4,10 +4,11 @@ Small groups are padded to one length and cut together, so the first axis here i
 """
 
 from collections.abc import Iterator, Sequence
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, xlogy
+import scipy
 
 from gaussmix._numba.stacks import members
 from gaussmix.model.statistics import Array, Moments
@@ -16,7 +17,7 @@ CHANCE_GAIN = 12.5  # typical of Gaussian rows, for which 2 × gain is about χ�
 _BINS, _REACH = 24, 4.0  # a histogram over ±4 sds, whose end bins take the tails
 _MIDDLE_EDGE = _BINS // 2 - 1
 _EDGES = np.linspace(-_REACH, _REACH, _BINS + 1)
-_EXPECTED = np.diff(ndtr(np.concatenate([[-np.inf], _EDGES[1:-1], [np.inf]])))
+_EXPECTED = np.diff([0, *map(NormalDist().cdf, _EDGES[1:-1]), 1])
 _BELOW = np.arange(_BINS)[:, None] < np.arange(1, _BINS)
 _POWERS = ((_EDGES[1:] + _EDGES[:-1]) / 2) ** np.arange(3)[:, None]
 # (side, power, bin, edge): from a histogram to the moments on each side of each inner edge.
@@ -126,7 +127,7 @@ def _cuts_along(lines: Array, weights: Array, most: int) -> tuple[Array, Array]:
     repeated = weights.repeat(n_lines, axis=0).ravel()
     counts = np.bincount(slots.ravel(), repeated, sds.size * _BINS).reshape(n_groups, n_lines, -1)
     # What a perfect density along the line would gain.
-    gains = xlogy(counts, counts / (totals * _EXPECTED)).sum(axis=2)
+    gains = scipy.special.xlogy(counts, counts / (totals * _EXPECTED)).sum(axis=2)
     scores = _edge_scores(counts.reshape(-1, _BINS)).reshape(n_groups, n_lines, -1)
     gains[(sds[..., 0] <= 1e-6) | (scores.max(axis=2) == -np.inf)] = -np.inf
     order = np.argsort(-gains, axis=1, kind="stable")

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
-from scipy.special import xlogy
+import scipy
 
 from gaussmix.model import tails
 from gaussmix.model.components.gaussian.mixture import Mixture
@@ -107,7 +106,9 @@ class LowRank:
             # Ward's cost is a bound that is quick to find, so only the pairs that it ranks first
             # are merged on trial.
             counts, points = moments.counts + 1e-300, moments.means / scale
-            costs = cdist(points, points, "sqeuclidean") / np.add.outer(1 / counts, 1 / counts)
+            costs = scipy.spatial.distance.cdist(points, points, "sqeuclidean") / np.add.outer(
+                1 / counts, 1 / counts
+            )
             first, second = np.nonzero(np.triu(owners[:, None] != owners))
             nearest = np.argsort(costs[first, second], kind="stable")[:size]
             first, second = first[nearest], second[nearest]
@@ -154,4 +155,4 @@ def _scores(sketch: Sketch, rank: int, scale: Array) -> Array:
     """Each component's best log-likelihood, less a constant for each row, given the residuals."""
     distances = (sketch.squares / scale**2).sum(axis=1)
     own = gains(sketch, scale)[:, :rank].sum(axis=1)
-    return xlogy(sketch.counts, sketch.counts) + own - distances / 2
+    return scipy.special.xlogy(sketch.counts, sketch.counts) + own - distances / 2

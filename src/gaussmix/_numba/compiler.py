@@ -1,0 +1,58 @@
+"""From the functions that `jit` has marked to Numba's own objects."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numba
+from numba.core.registry import CPUDispatcher
+from numba.extending import overload_method
+
+from gaussmix._numba import lapack
+from gaussmix._numba.cache import Cache
+from gaussmix._numba.pipeline import Inner, Outer
+
+# Of fast-math only fused multiply-adds: blanks are NaN, and reordering can overflow.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": Inner}
+
+
+def inner(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    return numba.njit(function, **_OPTIONS | options | _INNER)
+
+
+def outer(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("gaussmix cannot run without Numba's compiler: unset NUMBA_DISABLE_JIT.")
+    lapack.link()
+    dispatcher = CPUDispatcher(function, {}, {"nopython": True} | _OPTIONS | options, Outer)
+    with contextlib.suppress(RuntimeError):  # No folder is writable, so every process compiles.
+        dispatcher._cache = Cache(function)
+    return dispatcher
+
+
+def teach_method(method: Any) -> None:
+    function, options = method.py_func, _OPTIONS | _INNER | {"_nrt": False}
+
+    @overload_method(numba.types.BaseNamedTuple, function.__name__, jit_options=options)
+    @functools.wraps(function)
+    def choose(owner: Any, *_: Any) -> Any:
+        return function if vars(owner.instance_class).get(function.__name__) is method else None
+
+
+class Specialised(numba.types.CompileResultWAP):
+    """One signature of a `compiled` function: call it, or pass it to compiled code by address.
+
+    Passing the function itself would compile it again inside its caller, in every process.
+    A call does not check its arguments against the signature.
+    """
+
+    def __init__(self, function: Any, *argument_types: Any) -> None:
+        function.dispatcher.compile(argument_types)
+        super().__init__(function.dispatcher.overloads[argument_types])
+        self._numba_type_ = numba.types.FunctionType(self.signature())
+
+    @classmethod
+    def like(cls, function: Any, *arguments: Any) -> Self:
+        return cls(function, *map(numba.typeof, arguments))

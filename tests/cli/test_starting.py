@@ -1,0 +1,112 @@
+"""What a fresh process has to compile and to import."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gaussmix
+from tests.generators import clusters, with_blanks
+
+X, y = clusters(0, 300, 3, 3)
+TABLE = pd.DataFrame(X).add_prefix("x")
+MODELS = {
+    "noisy": gaussmix.GaussianMixture(3, noise=True),
+    "lowrank": gaussmix.GaussianMixture(3, covariance_type="lowrank"),
+    "variational": gaussmix.BayesianGaussianMixture(4),
+    "search": gaussmix.GaussianMixtureSearch([2, 3, 4], "diag"),
+    "classifier": gaussmix.GaussianMixtureClassifier(1),
+    "regressor": gaussmix.GaussianMixtureRegressor(2),
+    "mapped": gaussmix.TransformedMixture(gaussmix.GaussianMixture(3), pca=2),
+    "clustering": gaussmix.MixtureClustering(3),
+}
+
+
+def run(script, folder, cache=None):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment |= {"NUMBA_CACHE_DIR": str(cache)} if cache else {}
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    for name, model in MODELS.items():
+        model.fit(TABLE, y).save(folder / f"{name}.json")
+    pd.DataFrame(with_blanks(X[:40], 0.05)).add_prefix("x").to_csv(folder / "new.csv", index=False)
+    return folder
+
+
+def commands(name, mark):
+    yield ["predict", f"{name}.json", "new.csv", "--out", f"{name}-{mark}-rows.csv"]
+    yield ["sample", f"{name}.json", "--out", f"{name}-{mark}-draws.csv"]
+    yield ["show", f"{name}.json"]
+
+
+def test_saved_models_answer_as_the_kernels_do_without_the_compiler(folder, monkeypatch):
+    from gaussmix.cli import app
+
+    lines = [line for name in MODELS for line in commands(name, "cold")]
+    script = f"""import sys
+from gaussmix.cli import app
+for line in {lines}:
+    assert not app(line, standalone_mode=False)
+assert not {{"numba", "pandas", "sklearn"}} & sys.modules.keys()"""
+    run(script, folder)
+    monkeypatch.chdir(folder)
+    for name in MODELS:
+        for line in commands(name, "warm"):
+            app(line, standalone_mode=False)
+        cold, warm = (pd.read_csv(f"{name}-{mark}-rows.csv") for mark in ("cold", "warm"))
+        pd.testing.assert_frame_equal(cold, warm, rtol=1e-9)
+        cold, warm = (pd.read_csv(f"{name}-{mark}-draws.csv") for mark in ("cold", "warm"))
+        pd.testing.assert_frame_equal(cold, warm, rtol=1e-12)
+
+
+def test_python_compiles_nothing_to_load_and_predict(folder, tmp_path):
+    script = f"""import gaussmix, pandas as pd
+rows = pd.read_csv("new.csv")
+print([gaussmix.load(name + ".json").predict(rows).tolist() for name in {list(MODELS)}])
+try:
+    gaussmix.load("noisy.json").predict(rows.assign(x1=float("inf")))
+except ValueError as error:
+    print(error)"""
+    done, rows = run(script, folder, tmp_path), pd.read_csv(folder / "new.csv")
+    assert not done.stderr
+    assert not list(tmp_path.rglob("*.nbc"))
+    predictions, error = done.stdout.splitlines()
+    for model, found in zip(MODELS.values(), json.loads(predictions), strict=True):
+        np.testing.assert_allclose(found, model.predict(rows))
+    assert "row 0, column 'x1' is inf" in error
+
+
+def test_many_rows_get_the_kernels(folder):
+    script = """import sys, numpy as np
+from gaussmix import persistence
+from gaussmix.engines.queries import ask, predict
+model = persistence.read("noisy.json")
+for n in 10, 2_000_000:
+    ask(predict, model, np.zeros((n, 3)))
+    print("numba" in sys.modules)"""
+    assert run(script, folder).stdout.split() == ["False", "True"]
+
+
+def test_the_helper_of_a_first_fit_compiles_only_what_a_fit_uses(tmp_path):
+    script = """import gc, numpy as np, gaussmix
+from gaussmix._numba.jit import Deferred
+def signatures():
+    every = (vars(f) for f in gc.get_objects() if type(f) is Deferred)
+    return sum(len(own["dispatcher"].signatures) for own in every if "dispatcher" in own)
+gaussmix.GaussianMixtureSearch([1, 2]).fit(np.random.default_rng(0).normal(size=(200, 2)))
+before = signatures()
+from gaussmix.cli.compiling import later_half
+later_half()
+print(signatures() - before)"""
+    assert int(run(script, tmp_path).stdout) <= 1  # the range of a table, which was uncompiled
