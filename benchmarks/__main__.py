@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 from gaussmix.engines.threads import thread_count
 
 ALL = ["iteration", "wide", "scoring", "footprint", "defaults", "real", "search", "estimators"]
-ALL += ["classes", "uncertainty", "features", "peers", "tables", "cli", "plots", "large"]
+ALL += ["classes", "uncertainty", "features", "peers", "tables", "cli", "starting", "plots", "large"]
 
 
 def main():

@@ -1,5 +1,6 @@
 """The command line in fresh processes, beside the fastest script that does the same job."""
 
+import compileall
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.timing import heading, row, seconds, times
-from gaussmix.io import write_table
+from gaussmix import io
 from tests.generators import clusters
 
 TABLES = {"small": (200, 4, 3), "medium": (20_000, 5, 4), "large": (1_000_000, 8, 8)}
@@ -43,6 +44,7 @@ JOBS = [
     ("fit -k K", "fit {table}.csv --exclude y -k {k} --model m.json", PYTHON, PEER_FIT, "large"),
     ("predict", "predict m.json {table}.csv --out out.csv", PYTHON, PEER_PREDICT, "large"),
     ("sample", "sample m.json -n {n} --out out.csv", PYTHON, PEER_SAMPLE, "large"),
+    ("show", "show m.json", PYTHON, 'print(vars(joblib.load("peer.joblib")))', "large"),
     ("fit", "fit {table}.csv --exclude y", R, "summary(Mclust(X))", "medium"),
     ("classify", "classify {table}.csv --label y", R, "summary(MclustDA(X, y))", "medium"),
     (
@@ -80,15 +82,16 @@ def compare(folder, table, line, preamble, script):
         ("mclust", "Rscript", "-e") if preamble is R else ("scikit-learn", sys.executable, "-c")
     )
     theirs = timed(folder, *command, code)
-    return f"{n:,} × {d}", f"{ours:.1f}", f"{theirs:.1f} {peer}", times(theirs / ours)
+    return f"{n:,} × {d}", f"{ours:.2f}", f"{theirs:.2f} {peer}", times(theirs / ours)
 
 
 def main():
+    compileall.compile_dir(Path(io.__file__).parents[1], quiet=1)  # as pip does for the peer
     with tempfile.TemporaryDirectory() as folder:
         for name, (n, d, k) in TABLES.items():
             X, y = clusters(n, n, d, k)
             table = pd.DataFrame(X.round(6)).add_prefix("x").assign(y=y)
-            write_table(Path(folder, f"{name}.csv"), table)
+            io.write_table(Path(folder, f"{name}.csv"), table)
         imports = timed(folder, sys.executable, "-c", f"import os; {IMPORTS}; os._exit(0)")
         report = gaussmix(folder, "fit small.csv --exclude y --report report.html")
         heading("Seconds, best of up to five", "job", "gaussmix")

@@ -10,13 +10,14 @@ import pandas as pd
 import pytest
 
 import gaussmix
+from gaussmix._numba import jit
 from tests.generators import clusters, with_blanks
 
 X, y = clusters(0, 300, 3, 3)
 TABLE = pd.DataFrame(X).add_prefix("x")
 MODELS = {
     "noisy": gaussmix.GaussianMixture(3, noise=True),
-    "lowrank": gaussmix.GaussianMixture(3, covariance_type="lowrank"),
+    "lowrank": gaussmix.GaussianMixture(3, covariance_type="lowrank", rank=1, tol=1e-3),
     "variational": gaussmix.BayesianGaussianMixture(4),
     "search": gaussmix.GaussianMixtureSearch([2, 3, 4], "diag"),
     "classifier": gaussmix.GaussianMixtureClassifier(1),
@@ -39,6 +40,7 @@ def run(script, folder, cache=None):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     for name, model in MODELS.items():
+        getattr(model, 'estimator', model).set_params(random_state=0)
         model.fit(TABLE, y).save(folder / f"{name}.json")
     pd.DataFrame(with_blanks(X[:40], 0.05)).add_prefix("x").to_csv(folder / "new.csv", index=False)
     return folder
@@ -61,6 +63,7 @@ for line in {lines}:
 assert not {{"numba", "pandas", "sklearn"}} & sys.modules.keys()"""
     run(script, folder)
     monkeypatch.chdir(folder)
+    monkeypatch.setattr(jit, "_PATIENCE", 0)
     for name in MODELS:
         for line in commands(name, "warm"):
             app(line, standalone_mode=False)

@@ -5,7 +5,8 @@ Numba is not even imported until a function has to run compiled.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -18,7 +19,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 variable: Any = np.int64
 
 PYTHON_STEP = 2e-7  # seconds, for the body of an innermost loop
-_patience = 0.2  # seconds of slower work, which cost less than loading the compiler
+_PATIENCE = 0.2  # seconds of slower work, which cost less than loading the compiler
+_patience = _PATIENCE
 _methods: list["Deferred"] = []  # that Numba has yet to learn of
 _callers: dict[Any, Callable[..., Any]] = {}
 
@@ -33,6 +35,17 @@ def can_do_without(seconds: float) -> bool:
 def from_now_on() -> None:
     """Compile whatever can be. The last digits would otherwise depend on what a process has run."""
     can_do_without(math.inf)
+
+
+@contextmanager
+def as_in_a_new_process() -> Iterator[None]:
+    """So that a command gives the same digits whether it has fitted its model or read it."""
+    global _patience
+    before, _patience = _patience, _PATIENCE
+    try:
+        yield
+    finally:
+        _patience = min(before, _patience)
 
 
 def unless_brief(function: Function, n_steps: float) -> Function:

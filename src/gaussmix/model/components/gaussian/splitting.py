@@ -48,7 +48,8 @@ def best_cuts(
         values, weights, scales = _padded([groups[i] for i in batch])
         points = _standardised(values, weights, scales, floors, rng)
         shares = weights / weights.sum(axis=1, keepdims=True)
-        lines = (_columns_and_longest if diagonal else _projections)(points, shares[:, None])
+        find_lines = _columns_and_longest if diagonal else _projections
+        lines = points if points.shape[1] == 1 else find_lines(points, shares[:, None])
         gains, left = _cuts_along(lines, weights, most)
         sides = np.stack([left, ~left], axis=2) * weights[:, None, None]
         for i, own_gains, halves in zip(
@@ -91,8 +92,6 @@ def _standardised(
 
 def _columns_and_longest(points: Array, shares: Array) -> Array:
     """The columns, and the rows along their longest axis, found without a d × d matrix."""
-    if points.shape[1] == 1:
-        return points
     furthest = np.einsum("gjn,gjn->gn", points, points).argmax(axis=1)
     direction = points[np.arange(len(points)), None, :, furthest]
     for _ in range(6):
