@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gaussmix import GaussianMixture, GaussianMixtureRegressor, load
+from gaussmix._numba import jit
 
 
 def table(result):
@@ -110,7 +111,8 @@ def test_a_saved_model_needs_neither_scikit_learn_nor_pandas(gaussmix, groups, l
     command = [sys.executable, "-X", "importtime", "-m", "gaussmix", *line.split()]
     places = {"PYTHONPATH": str(Path(__file__).parents[2] / "src")}
     done = subprocess.run(command, env=os.environ | places, capture_output=True, check=True)
-    assert done.stdout == gaussmix(line).stdout_bytes
+    with jit.as_in_a_new_process():
+        assert done.stdout == gaussmix(line).stdout_bytes
     imported = {each.split("|")[-1].strip() for each in done.stderr.decode().splitlines()}
     assert "msgspec" in imported
     assert not imported & {"sklearn", "pandas", "matplotlib"}

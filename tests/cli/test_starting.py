@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import gaussmix
-from gaussmix._numba import jit
 from tests.generators import clusters, with_blanks
 
 X, y = clusters(0, 300, 3, 3)
@@ -40,7 +39,7 @@ def run(script, folder, cache=None):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
     for name, model in MODELS.items():
-        getattr(model, 'estimator', model).set_params(random_state=0)
+        getattr(model, "estimator", model).set_params(random_state=0)
         model.fit(TABLE, y).save(folder / f"{name}.json")
     pd.DataFrame(with_blanks(X[:40], 0.05)).add_prefix("x").to_csv(folder / "new.csv", index=False)
     return folder
@@ -63,7 +62,6 @@ for line in {lines}:
 assert not {{"numba", "pandas", "sklearn"}} & sys.modules.keys()"""
     run(script, folder)
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(jit, "_PATIENCE", 0)
     for name in MODELS:
         for line in commands(name, "warm"):
             app(line, standalone_mode=False)
@@ -71,6 +69,19 @@ assert not {{"numba", "pandas", "sklearn"}} & sys.modules.keys()"""
         pd.testing.assert_frame_equal(cold, warm, rtol=1e-9)
         cold, warm = (pd.read_csv(f"{name}-{mark}-draws.csv") for mark in ("cold", "warm"))
         pd.testing.assert_frame_equal(cold, warm, rtol=1e-12)
+
+
+def test_a_fit_and_a_later_prediction_write_the_same_digits(folder):
+    TABLE.to_csv(folder / "table.csv", index=False)
+    fit = "fit table.csv -k 3 --model m.json --assign -"
+    written = [
+        run(
+            f"import sys, gaussmix.cli as c; sys.argv[1:] = {line.split()}; c.main()", folder
+        ).stdout
+        for line in (fit, "predict m.json table.csv")
+    ]
+    assert written[0].splitlines() == written[1].splitlines()
+    assert len(written[0].splitlines()) == 1 + len(TABLE)
 
 
 def test_python_compiles_nothing_to_load_and_predict(folder, tmp_path):

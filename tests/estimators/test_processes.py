@@ -107,6 +107,8 @@ def refuse(*arguments, **keywords):
 tempfile.TemporaryFile = refuse
 import numpy as np
 from gaussmix.model.components.gaussian.mixture import Mixture, factorise
+from gaussmix._numba import jit
+jit.from_now_on()
 print(Mixture.of(np.ones(1), np.zeros((1, 1)), np.full((1, 1, 1), 4.0)).whiteners.item())
 print(factorise.dispatcher.stats.cache_path)
 """

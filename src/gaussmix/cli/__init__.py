@@ -7,6 +7,7 @@ import signal
 import sys
 
 from gaussmix._numba import before_compiling
+from gaussmix.cli import terminal
 from gaussmix.cli.app import app
 
 
@@ -19,6 +20,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     # Unwinding, as after Ctrl-C, removes whatever is half written.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    terminal.owns_process = True
     before_compiling.append(_start_helper)
     app(prog_name="gaussmix", windows_expand_args=False)  # A pattern is one argument, not many.
 

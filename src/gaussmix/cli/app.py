@@ -88,6 +88,7 @@ def cluster(
     kinds: o.Kinds,
     wanted: o.Outputs,
     analysis: o.Analysis,
+    grouping: o.Grouping,
     bootstrap: Annotated[
         int | None,
         option(
@@ -116,7 +117,17 @@ def cluster(
         scheduler=scheduler,
     )
     cluster(
-        data, reading, selection, kinds, label, modelling, wanted, analysis, bootstrap, not no_merge
+        data,
+        reading,
+        selection,
+        kinds,
+        label,
+        modelling,
+        wanted,
+        analysis,
+        grouping,
+        bootstrap,
+        not no_merge,
     )
 
 
@@ -145,6 +156,7 @@ def fit(
     selection: o.Selection,
     wanted: o.Outputs,
     analysis: o.Analysis,
+    grouping: o.Grouping,
     reading: o.Reading,
 ) -> None:
     """Fit a mixture of Gaussian components to a table's numbers. To find groups, see cluster.
@@ -156,7 +168,19 @@ def fit(
     """
     from gaussmix.cli.clustering import fit
 
-    fit(data, reading, selection, label, modelling, wanted, analysis, method, criterion, bootstrap)
+    fit(
+        data,
+        reading,
+        selection,
+        label,
+        modelling,
+        wanted,
+        analysis,
+        grouping,
+        method,
+        criterion,
+        bootstrap,
+    )
 
 
 @_command

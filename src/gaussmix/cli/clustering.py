@@ -8,7 +8,17 @@ import gaussmix
 from gaussmix.cli import models, outputs, results
 from gaussmix.cli.analysis import Findings
 from gaussmix.cli.dataset import Dataset, read_training
-from gaussmix.cli.options import STANDARD, Analysis, Kinds, Modelling, Outputs, Reading, Selection
+from gaussmix.cli.groups import fit_groups
+from gaussmix.cli.options import (
+    STANDARD,
+    Analysis,
+    Grouping,
+    Kinds,
+    Modelling,
+    Outputs,
+    Reading,
+    Selection,
+)
 from gaussmix.cli.results import Confusion, Section
 from gaussmix.cli.source import open_source
 from gaussmix.cli.stores import Block
@@ -35,11 +45,16 @@ def cluster(
     modelling: Modelling,
     wanted: Outputs,
     analysis: Analysis,
+    grouping: Grouping,
     n_replicates: int | None,
     merge: bool,
 ) -> None:
     outputs.check(wanted.paths | analysis.paths, [data])
     estimator = models.clustering(modelling, merge)
+    if grouping.is_wanted:
+        others = wanted._asdict() | analysis._asdict() | {"label": label, "bootstrap": n_replicates}
+        fit_groups(estimator, data, reading, selection, kinds, modelling, grouping, others)
+        return
     with connected(modelling.scheduler, [data]) as client:
         train = read_training(open_source(data, reading, client), selection, label, kinds=kinds)
         if n_replicates and not analysis.fit_table and len(train.columns) > 1:
@@ -67,6 +82,7 @@ def fit(
     modelling: Modelling,
     wanted: Outputs,
     analysis: Analysis,
+    grouping: Grouping,
     method: str,
     criterion: str,
     n_replicates: int | None,
@@ -76,6 +92,10 @@ def fit(
         raise ValueError(f"{option} works with --method em only")
     outputs.check(wanted.paths | analysis.paths, [data])
     estimator = models.clusterer(modelling, method, criterion)
+    if grouping.is_wanted:
+        others = wanted._asdict() | analysis._asdict() | {"label": label, "bootstrap": n_replicates}
+        fit_groups(estimator, data, reading, selection, None, modelling, grouping, others)
+        return
     with connected(modelling.scheduler, [data]) as client:
         train = read_training(open_source(data, reading, client), selection, label)
         if label is not None:

@@ -61,6 +61,12 @@ def classifier(options: Modelling, unlabelled: str | None) -> Any:
     )
 
 
+def transformed(estimator: Any, options: Modelling) -> Any:
+    if not (options.scale or options.pca):
+        return estimator
+    return gaussmix.TransformedMixture(estimator, scale=options.scale, pca=options.pca)
+
+
 def fitted(
     estimator: Any, options: Modelling, rows: Dataset, holdout: float | None, labels: Any = None
 ) -> Any:
@@ -71,8 +77,7 @@ def fitted(
         raise ValueError(
             f"{name} has {counted(rows.n_rows, 'row')} to fit{after}; {asker} needs {needed}"
         )
-    if options.scale or options.pca:
-        estimator = gaussmix.TransformedMixture(estimator, scale=options.scale, pca=options.pca)
+    estimator = transformed(estimator, options)
     try:
         if rows.variables:
             coded = Coded(rows.store.X, *rows.variables)

@@ -207,4 +207,19 @@ class Analysis(NamedTuple):
         return {"profiles": self.profiles, "fit-table": self.fit_table}
 
 
-GROUPS = (Reading, Selection, Kinds, Modelling, Outputs, Analysis)
+class Grouping(NamedTuple):
+    by: Annotated[
+        str | None, option(ROWS, "COL", "Fit each group apart, and write one row about each.")
+    ] = None
+    out: Annotated[
+        str | None, option(OUTPUT, "FILE", "Where --by writes. Default: standard output.")
+    ] = None
+
+    @property
+    def is_wanted(self) -> bool:
+        if self.out and self.by is None:
+            raise ValueError("--out takes the summary of --by; for each row's result, use --assign")
+        return self.by is not None
+
+
+GROUPS = (Grouping, Reading, Selection, Kinds, Modelling, Outputs, Analysis)

@@ -1,6 +1,7 @@
 """Writing the output: checked before the work begins, and each file whole or not at all."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from gaussmix import persistence
-from gaussmix.cli import columns
+from gaussmix._numba import jit
+from gaussmix.cli import columns, terminal
 from gaussmix.cli.options import STANDARD, Outputs
 from gaussmix.cli.source import Places, Source, remarks_on
 from gaussmix.cli.terminal import WARNINGS, counted, listed, note
@@ -117,7 +119,8 @@ def write_results(
             written.append(piece)
             yield run
 
-    write_pieces(path, cells(), source.first.decimal == ",")
+    with jit.as_in_a_new_process() if source.is_whole and terminal.owns_process else nullcontext():
+        write_pieces(path, cells(), source.first.decimal == ",")
     source.pass_on(remark for piece in written for remark in piece.remarks)
     if (empty := sum((piece.empty for piece in written), Places())).count:
         note(f"{source.name}: no values to go by on {source.where(empty)}")

@@ -11,6 +11,8 @@ import typer
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 WARNINGS: list[str] = []  # that the running command has shown, for its report
 
+owns_process = False  # as opposed to running inside another program
+
 
 def show(sections: Iterable[str], *, err: bool = False) -> None:
     """Print blocks of text apart, each with its first line in bold."""

@@ -23,6 +23,7 @@ from gaussmix.engines import threads
 from gaussmix.engines.cuda import is_on_gpu
 from gaussmix.engines.dask import is_lazy
 from gaussmix.estimators.adapter import Adapter
+from gaussmix.estimators.validation.tables import Coded
 from gaussmix.model.arguments import InvalidParameterError
 
 _WORTH_HELP, _CHUNK = 0.5, 0.05  # seconds of fitting
@@ -142,7 +143,10 @@ def _fit(blank: Any, table: Any, weights: Any) -> Outcome:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            fitted.fit(_as_table(table), sample_weight=weights)
+            if isinstance(table, Coded):
+                fitted.fit_coded(table, None, weights)
+            else:
+                fitted.fit(_as_table(table), sample_weight=weights)
         except InvalidParameterError:
             raise
         except (ValueError, TypeError, OSError) as error:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp, ndtr
+import scipy
 
 from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.fitted import Model
@@ -71,7 +71,7 @@ class Margin(NamedTuple):
             for w in (inside * self.weights, ~inside * self.weights)
         )
         gaps = (self.means[:, None] - self.means) / (np.hypot(self.sds[:, None], self.sds) + 1e-150)
-        return (own @ (2 * ndtr(gaps) - 1) * others).sum(axis=1)
+        return (own @ (2 * scipy.special.ndtr(gaps) - 1) * others).sum(axis=1)
 
     @property
     def ladder(self) -> Array:
@@ -86,7 +86,7 @@ class Margin(NamedTuple):
         for step in range(1, len(ladder)):
             positive = np.isin(self.clusters, ladder[step:])
             point = self._best_threshold(signs := np.where(positive, 1, -1))
-            right = ndtr(signs * (self.means - point) / self.sds)
+            right = scipy.special.ndtr(signs * (self.means - point) / self.sds)
             rates = (np.average(right, weights=self.weights * s) for s in (positive, ~positive))
             cutoff = float(self.back(np.array(point)) if np.isfinite(point) else point)
             found.append(Cutoff(ladder[step - 1], ladder[step], cutoff, *map(float, rates)))
@@ -101,8 +101,8 @@ class Margin(NamedTuple):
         points = np.unique(self.means + _STEPS[:, None] * self.sds)
         for _ in range(_ZOOMS):
             # In logarithms, or the errors between clusters that lie far apart would all be 0.
-            wrong = log_ndtr(signs * (points[:, None] - self.means) / self.sds)
-            errors = logsumexp(wrong, axis=1, b=self.weights)
+            wrong = scipy.special.log_ndtr(signs * (points[:, None] - self.means) / self.sds)
+            errors = scipy.special.logsumexp(wrong, axis=1, b=self.weights)
             best = int(errors.argmin())
             point, ends = points[best], points.take([best - 1, best + 1], mode="clip")
             points = np.linspace(ends[0], ends[1], 33)
