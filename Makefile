@@ -18,7 +18,7 @@ $(GPU_READY): pyproject.toml
 	touch $@
 
 demo: $(READY)
-	$(BIN)/gaussmix fit examples/height_weight.csv -k 2 --label Sex
+	$(BIN)/gaussmix cluster examples/customers.csv
 
 lint: $(READY)
 	$(BIN)/ruff check .

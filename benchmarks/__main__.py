@@ -13,6 +13,7 @@ from gaussmix.engines.threads import thread_count
 ALL = ["iteration", "wide", "scoring", "footprint", "defaults", "real", "search", "estimators"]
 ALL += ["classes", "uncertainty", "features", "peers", "tables", "cli", "starting"]
 ALL += ["plots", "large"]
+ALL += ["clusters"]
 
 
 def main():

@@ -53,3 +53,14 @@ def test_files_in_parts_give_the_result_of_one(gaussmix, table):
 
 def test_fit_points_to_cluster(gaussmix):
     assert "use gaussmix cluster" in gaussmix("fit blobs.csv --exclude label -k 1-3").stdout
+
+
+def test_classify_takes_the_same_tables(gaussmix, table):
+    files = "--model m.json --report r.html --validate customers.csv"
+    line = f"classify customers.csv --label truth --columns plan,paperless,fee {files}"
+    assert gaussmix.json(line)["test"]["accuracy"] > 0.85
+    assert "plan (2 levels)" in gaussmix(line).stdout
+    gaussmix("sample m.json -n 300 --out s.csv")
+    drawn = pd.read_csv("s.csv")
+    assert ((drawn.plan == "family") == drawn["class"]).mean() > 0.75
+    assert gaussmix("predict m.json customers.csv").stdout.count("\n") == 601

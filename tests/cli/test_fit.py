@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from gaussmix import GaussianMixture, GaussianMixtureSearch, bootstrap, load, match_labels
 from gaussmix.cli.results import Confusion
+from gaussmix.model.matching import adjusted_rand_index
 from tests.generators import sheets
 
 
@@ -216,7 +217,7 @@ def test_accuracy_and_ari_from_counts_are_those_of_the_rows(seed):
     truth, found = rng.integers(1 + seed, size=60), rng.integers(1 + seed**2 % 5, size=60)
     table = pd.crosstab(truth, found)
     confusion = Confusion(list(table.index), list(table.columns), table.to_numpy())
-    assert confusion.adjusted_rand_index() == pytest.approx(adjusted_rand_score(truth, found))
+    assert adjusted_rand_index(confusion.counts) == pytest.approx(adjusted_rand_score(truth, found))
     named = pd.Series(found).map(confusion.matching())
     assert (named == truth).sum() == (match_labels(truth, found) == truth).sum()
 

@@ -224,5 +224,22 @@ def test_tiny_and_odd_tables_fit(n):
     assert MixtureClustering(random_state=0).fit(table).n_clusters_ == 1
     for merge in True, False:
         assert len(set(MixtureClustering(2, merge=merge, random_state=0).fit_predict(table))) <= 2
-    with pytest.raises(ValueError, match="nothing to cluster"):
+    with pytest.raises(ValueError, match="nothing to go by"):
         MixtureClustering().fit(table.drop(columns="x"))
+
+
+def test_the_classifier_takes_the_same_tables(fitted, tmp_path):
+    _, table, group = fitted
+    words = table[["customer_id", "plan", "paperless", "fee", "joined"]]
+    model = gaussmix.GaussianMixtureClassifier(random_state=0).fit(words[:400], group[:400])
+    assert model.score(words[400:], group[400:]) > 0.85
+    assert "plan = family" in model.summary()
+    blank = model.predict_proba(words.assign(plan=None))
+    with pytest.warns(UserWarning, match="the level 'gold'"):
+        np.testing.assert_array_equal(model.predict_proba(words.assign(plan="gold")), blank)
+    model.save(tmp_path / "model.json")
+    other = gaussmix.load(tmp_path / "model.json")
+    for method in "predict_log_proba", "score_samples", "is_outlier":
+        np.testing.assert_allclose(getattr(other, method)(words), getattr(model, method)(words))
+    lazy = dd.from_pandas(table, npartitions=2)
+    assert clone(model).fit(lazy, group).score(table, group) > 0.98

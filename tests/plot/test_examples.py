@@ -90,3 +90,7 @@ def test_prior_smoothing(run):
 
 def test_pca(run):
     assert run("pca")["accuracy"] > 0.95
+
+
+def test_any_shape(run):
+    assert [model.n_clusters_ for model in run("any_shape")["models"]] == [2, 2, 3]

@@ -192,6 +192,7 @@ def classify(
         str | None, option(ROWS, "DATA", "Other labelled rows, to measure the accuracy on.")
     ] = None,
     selection: o.Selection,
+    kinds: o.Kinds,
     unlabelled: Annotated[
         bool,
         option(ROWS, "", "Learn from the rows with an empty label too.", "--use-unlabelled"),
@@ -214,7 +215,17 @@ def classify(
     from gaussmix.cli.classifying import classify
 
     classify(
-        train, reading, selection, label, modelling, wanted, unlabelled, validate, predict, out
+        train,
+        reading,
+        selection,
+        kinds,
+        label,
+        modelling,
+        wanted,
+        unlabelled,
+        validate,
+        predict,
+        out,
     )
 
 

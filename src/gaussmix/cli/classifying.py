@@ -4,13 +4,13 @@ import warnings
 
 from gaussmix.cli import dataset, models, outputs, results
 from gaussmix.cli.dataset import NO_LABEL, Dataset
-from gaussmix.cli.options import STANDARD, Modelling, Outputs, Reading, Selection
+from gaussmix.cli.options import STANDARD, Kinds, Modelling, Outputs, Reading, Selection
 from gaussmix.cli.results import Confusion, Section
 from gaussmix.cli.source import Source, open_source
 from gaussmix.cli.terminal import listed
 from gaussmix.cli.workers import connected
 from gaussmix.model.fitted import Model
-from gaussmix.model.summary import aligned
+from gaussmix.model.summary import aligned, column_models
 
 _FEW_CLASSES = 20
 
@@ -19,6 +19,7 @@ def classify(
     data: str,
     reading: Reading,
     selection: Selection,
+    kinds: Kinds,
     label: str,
     modelling: Modelling,
     wanted: Outputs,
@@ -31,11 +32,16 @@ def classify(
         raise ValueError("--predict and --out go together: the rows to label, and where to")
     if validate and selection.holdout is not None:
         raise ValueError("--validate and --holdout both give rows to test on; choose one")
+    if (is_mapped := modelling.scale or modelling.pca) and any(kinds):
+        raise ValueError("--scale and --pca take plain numbers, without models for the columns")
     outputs.check(wanted.paths | {"out": out}, [data, validate, predict])
     estimator = models.classifier(modelling, NO_LABEL if use_unlabelled else None)
     with connected(modelling.scheduler, [data, validate, predict]) as client:
         lacks = dataset.UNINFORMATIVE + dataset.UNLABELLED * (not use_unlabelled)
-        train = dataset.read_training(open_source(data, reading, client), selection, label, lacks)
+        source = open_source(data, reading, client)
+        train = dataset.read_training(source, selection, label, lacks, None if is_mapped else kinds)
+        if train.variables and not (any(kinds) or train.variables.words or _has_signs(train)):
+            train.variables = None  # Plain numbers get no column models.
         _check_classes(train)
         train, held_out = train.split(selection.holdout, modelling.seed, by_class=True)
         test = _validation(open_source(validate, reading, client), train) if validate else held_out
@@ -53,6 +59,7 @@ def classify(
         sections = [
             Section("\n".join(accuracies), {}),
             results.data_used(train, held_out),
+            Section(column_models(model) if train.variables else "", {}),
             _classes(model),
             results.outliers(model, train, held_out),
             *(each._replace(text="") for each in scores),
@@ -62,6 +69,11 @@ def classify(
         outputs.write_all(wanted, model, train, test, modelling.seed)
         if new and out:
             outputs.write_labels(out, model, new, str(train.label))
+
+
+def _has_signs(rows: Dataset) -> bool:
+    """As in 12% and $5."""
+    return any(len(rows.source.first.reading(name).strays) for name in rows.columns)
 
 
 def _check_classes(rows: Dataset) -> None:

@@ -16,6 +16,7 @@ from gaussmix.cli.stores import Block
 from gaussmix.cli.terminal import counted, listed
 from gaussmix.engines import queries
 from gaussmix.model.fitted import Model
+from gaussmix.model.matching import adjusted_rand_index
 from gaussmix.model.summary import aligned
 
 _MOST_CLASSES_SHOWN = 30
@@ -74,14 +75,6 @@ class Confusion(NamedTuple):
         pairs = zip(*linear_sum_assignment(self.counts.T, maximize=True), strict=True)
         return {self.predicted[cluster]: self.labels[label] for cluster, label in pairs}
 
-    def adjusted_rand_index(self) -> float:
-        groups = self.counts, self.counts.sum(0), self.counts.sum(1), self.counts.sum()
-        both, left, right, pairs = (float(np.sum(n * (n - 1.0))) for n in groups)
-        if both == left == right:
-            return 1.0
-        by_chance = left * right / pairs
-        return (both - by_chance) / ((left + right) / 2 - by_chance)
-
 
 def agreement(
     title: str, rows: Dataset, confusion: Confusion, names: dict[int, str] | None = None
@@ -97,7 +90,7 @@ def agreement(
     text = f"{title}: accuracy {right / total:.1%} ({right:,} of {total:,})"
     fields: dict[str, Any] = {"accuracy": right / total, "confusion": confusion._asdict()}
     if names is not None:
-        fields["ari"] = confusion.adjusted_rand_index()
+        fields["ari"] = adjusted_rand_index(counts)
         text += f", ARI {fields['ari']:z.3f}"
     if len(labels) <= _MOST_CLASSES_SHOWN:
         column = rows.label if rows.source.first.has_header else None

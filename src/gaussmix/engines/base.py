@@ -148,7 +148,9 @@ class Engine(EStep):
         """An engine for `converted` rows, with the same weights."""
         has_weights = self.weights is not None and len(self.weights)
         weights = self.on_host(self.weights) if has_weights else None
-        return self.holding(self.converted(convert), weights)
+        engine = self.holding(self.converted(convert), weights)
+        engine.weights_are = self.weights_are
+        return engine
 
     @abstractmethod
     def weighted_sum(self, work: Callable[[Array], Array]) -> float:

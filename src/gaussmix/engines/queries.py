@@ -29,7 +29,10 @@ from gaussmix.model.fitted import (
 )
 from gaussmix.model.margin import Margin
 from gaussmix.model.statistics import Array
+from gaussmix.model.tables import FittedTableClassifier, TableModel
 from gaussmix.model.tails import THICKEST_HAZE, solid_clusters
+
+Mapped = FittedTransform | FittedTableClassifier
 
 _CELLS_AT_ONCE = 2**20
 
@@ -54,7 +57,7 @@ def predict(model: Model, rows: Engine) -> Any:
     match model:
         case FittedClustering():
             return rows.by_blocks(lambda block: predict_proba(model, block).argmax(axis=1))
-        case FittedTransform():
+        case FittedTransform() | FittedTableClassifier():
             return _after_map(predict, model, rows)
         case FittedClassifier(classes=names):
             return rows.by_blocks(
@@ -67,7 +70,7 @@ def predict_proba(model: Model, rows: Engine) -> Any:
     match model:
         case FittedClustering():
             return _by_runs(functools.partial(_cluster_shares, model), rows)
-        case FittedTransform():
+        case FittedTransform() | FittedTableClassifier():
             return _after_map(predict_proba, model, rows)
         case FittedClassifier():
             return rows.by_blocks(
@@ -83,7 +86,7 @@ def predict_by_cutoff(model: Model, rows: Engine) -> Any:
 
 def confidence(model: Model, rows: Engine) -> Any:
     """The probability of what `predict` says. Unlike `predict_proba`, it allows for the noise."""
-    if isinstance(model, FittedTransform):
+    if isinstance(model, Mapped):
         return _after_map(confidence, model, rows)
     if isinstance(model, FittedClustering):
         return rows.by_blocks(lambda block: predict_proba(model, block).max(axis=1))
@@ -92,14 +95,16 @@ def confidence(model: Model, rows: Engine) -> Any:
     return rows.namespace.amax(rows.evaluate(mixture.density, Output.RESPONSIBILITIES)[:, :-1], 1)
 
 
-def predict_log_proba(model: FittedClassifier, rows: Engine) -> Any:
+def predict_log_proba(model: Any, rows: Engine) -> Any:
+    if isinstance(model, Mapped):
+        return _after_map(predict_log_proba, model, rows)
     return rows.by_blocks(lambda block: log_posteriors(block, _class_scores(model, block))[0].T)
 
 
 def score_samples(model: Model, rows: Engine) -> Any:
     """The log-density of each row's observed cells."""
     match model:
-        case FittedTransform() | FittedClustering():
+        case FittedTransform() | TableModel():
             return _by_runs(functools.partial(_log_densities, model), rows)
         case FittedClassifier():
             densities = [mixture.density for mixture in model.mixtures]
@@ -126,6 +131,8 @@ def is_outlier(model: Model, rows: Engine, rate: float = 0.001) -> Any:
     check("is_outlier", "rate", rate, FRACTION)
     if isinstance(model, FittedClustering):
         return _by_runs(functools.partial(_has_odd_numbers, model, rate), rows)
+    if isinstance(model, FittedTableClassifier):
+        return _after_map(functools.partial(is_outlier, rate=rate), model, rows)
     if isinstance(model, FittedTransform):
 
         def flags(values: Array) -> Array:
@@ -199,6 +206,9 @@ def sample(
     match model:
         case FittedClustering():
             return _sample_table(model, size, rng)
+        case FittedTableClassifier():
+            points, labels = sample(model.inner, size, rng)
+            return model.encoding.from_indicators(points), labels
         case FittedTransform():
             points, labels = sample(model.inner, size, rng, component)
             return model.projection.back_with_residuals(points, rng), labels
@@ -267,19 +277,23 @@ def _beyond_tails(mixture: FittedMixture, rows: Engine, rate: float) -> Any:
     return rows.evaluate(solid, Output.REMOTENESS, limits) > 1
 
 
-def _after_map(query: Callable[[Model, Engine], Any], model: FittedTransform, rows: Engine) -> Any:
+def _after_map(query: Callable[[Model, Engine], Any], model: Mapped, rows: Engine) -> Any:
     return rows.by_blocks(lambda block: query(model.inner, _mapped(model, block.usable_rows())))
 
 
-def _mapped(model: FittedTransform, values: Array) -> Engine:
+def _mapped(model: Mapped, values: Array) -> Engine:
+    if isinstance(model, FittedTableClassifier):
+        return engine_for(model.inner, model.encoding.with_indicators(values))
     return engine_for(model.inner, model.projection.forward(values))
 
 
-def _log_densities(model: FittedTransform | FittedClustering, values: Array) -> Array:
+def _log_densities(model: Any, values: Array) -> Array:
     if isinstance(model, FittedClustering):
         encoded = _encoded(model, values).evaluate(model.density, Output.LOG_DENSITY)
         return encoded + model.encoding.log_jacobians(values)
     inner = score_samples(model.inner, _mapped(model, values))
+    if isinstance(model, FittedTableClassifier):
+        return inner + model.encoding.log_jacobians(values)
     return inner + model.projection.log_density_shift(values)
 
 

@@ -96,7 +96,7 @@ class Adapter(HoldsModel, BaseEstimator):
     def _ask(self, query: Callable[..., Any], X: Any, weights: Any = None, **options: Any) -> Any:
         model = self.model_
         with naming_cells(self):
-            return query(model, open_engine(self, X, weights, reset=False), **options)
+            return query(model, open_engine(self, self.rows_of(X), weights, reset=False), **options)
 
     def _inherited(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name in _INHERITED}

@@ -1,5 +1,6 @@
 """One mixture per class, joined by Bayes' rule."""
 
+import copy
 import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
@@ -18,7 +19,7 @@ from gaussmix.engines.cuda import on_host
 from gaussmix.engines.dask import is_lazy
 from gaussmix.estimators.adapter import Scorer, warn_if_unconverged
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.validation import parameters
+from gaussmix.estimators.validation import parameters, tables
 from gaussmix.estimators.validation.checks import (
     check_fittable,
     check_target_given,
@@ -26,6 +27,7 @@ from gaussmix.estimators.validation.checks import (
 )
 from gaussmix.estimators.validation.host import host_array, is_labelled, row_weights
 from gaussmix.estimators.validation.inputs import lazy, open_engine, row_labels
+from gaussmix.fitting.tasks.classes.columns import encoding_for
 from gaussmix.fitting.tasks.classes.fit import fit_classifier
 from gaussmix.fitting.tasks.classes.rows import ClassPlan, naming_class
 from gaussmix.model.arguments import (
@@ -41,6 +43,7 @@ from gaussmix.model.arguments import (
 )
 from gaussmix.model.fitted import FittedClassifier
 from gaussmix.model.statistics import Array
+from gaussmix.model.tables import FittedTableClassifier, TableModel, indicator_names
 
 _label_vector = functools.partial(column_or_1d, warn=True)
 
@@ -52,8 +55,12 @@ def _or_by_class(allowed: Allowed) -> Allowed:
     )
 
 
+class _WithColumnModels(Scorer):
+    _table: dict[str, Any] | None = None  # the fields of a `TableModel`; no parameter
+
+
 @dataclass(eq=False, repr=False)
-class GaussianMixtureClassifier(ClassifierMixin, Scorer):
+class GaussianMixtureClassifier(ClassifierMixin, _WithColumnModels):
     """A classifier that models each class's density as a Gaussian mixture.
 
     Parameters
@@ -70,6 +77,10 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
     unlabelled : label, optional
         The value of y, such as -1, that marks a row of unknown class. Those rows are learned from
         too, by semi-supervised EM.
+    column_kinds : dict or str, optional
+        As in `MixtureClustering`. With it, or if a DataFrame has columns that are not numbers, each
+        column gets a model first: a category becomes yes/no columns, and a skewed amount is
+        transformed. `estimators_` then describe those columns.
     rank, reg_covar, noise, random_state, verbose, weights_are, n_jobs, device
         As in `GaussianMixture`.
 
@@ -91,6 +102,7 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
     rank: int | Literal["auto"] = "auto"
     priors: Any = None
     unlabelled: Any = None
+    column_kinds: Mapping[Any, str] | str | None = None
     reg_covar: float | Literal["auto"] = "auto"
     noise: bool | Literal["auto"] = "auto"
     random_state: Any = None
@@ -101,32 +113,59 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X, of shape (n, d), and their labels y. Weights are frequencies."""
+        check(type(self).__name__, "column_kinds", self.column_kinds, tables.COLUMN_KINDS)
+        if self.column_kinds is None and not tables.has_text(X):
+            return self.fit_coded(tables.Coded(X, {}, None, {}), y, sample_weight)
+        return self.fit_coded(tables.code_training(X, self.column_kinds), y, sample_weight)
+
+    def fit_coded(self, rows: tables.Coded, y: Any, sample_weight: Any) -> Self:
+        """For a table whose words have been replaced by their positions."""
         parameters.check_parameters(
             self,
             n_components=_or_by_class(one_or_several(integer(1)) | AUTO),
             covariance_type=_or_by_class(COVARIANCE_TYPE | AUTO),
         )
         with unchanged_on_failure(self):
-            engine = open_engine(self, X, sample_weight, reset=True)
+            engine = open_engine(self, rows.X, sample_weight, reset=True)
             codes = self._encode(y, engine)
-            check_fittable(self, engine)
-            plans, unknown = self._plans(engine, codes), None
+            check_fittable(self, engine, may_be_blank=rows.words is not None)
+            rng, settings = parameters.generator(self.random_state), parameters.settings_of(self)
+            table: dict[str, Any] = {}
+            like = self
+            if rows.words is not None:
+                encoding = encoding_for(engine, rows.kinds, rows.n_words, rng)
+                table = {"encoding": encoding, "words": rows.words, "left_out": rows.left_out}
+                engine, like = engine.through(encoding.with_indicators), copy.copy(self)
+                like.feature_names_in_ = indicator_names(TableModel(columns=self._columns, **table))
+                like.n_features_in_ = engine.n_columns
+            plans, unknown = self._plans(engine, codes, like), None
             if self.unlabelled is not None and (unlabelled := codes < 0).any():
                 unknown = engine.subset(unlabelled)
-            rng, settings = parameters.generator(self.random_state), parameters.settings_of(self)
             model = fit_classifier(
                 engine, self.classes_, plans, unknown, self._priors(), settings, rng, self.verbose
             )
-            self._adopt(model)
+            self._adopt(
+                FittedTableClassifier(inner=model, columns=self._columns, **table)
+                if table
+                else model
+            )
         warn_if_unconverged(*model.mixtures)
         return self
 
     @property
-    def model_(self) -> FittedClassifier:
+    def model_(self) -> FittedClassifier | FittedTableClassifier:
         shared = self._provenance()
         mixtures = [each.model_ for each in self.estimators_]
         classes, priors = np.array(self.classes_), np.array(self.priors_)
-        return FittedClassifier(classes, priors, mixtures, self.calibration_, **shared)
+        model = FittedClassifier(classes, priors, mixtures, self.calibration_, **shared)
+        if self._table is None:
+            return model
+        inner = replace(model, columns=mixtures[0].columns)
+        return FittedTableClassifier(inner=inner, **self._table, **shared)
+
+    def rows_of(self, X: Any) -> Any:
+        """X as `model_` takes it: in its columns, with a position in place of each word."""
+        return X if self._table is None else tables.code_like(X, self.model_)
 
     def predict_log_proba(self, X: Any) -> Any:
         """The log of each class's posterior probability, of shape (n, C)."""
@@ -136,11 +175,15 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
         """The share of the labelled rows whose class is predicted rightly."""
         return accuracy(self, X, y, sample_weight, self.unlabelled)
 
-    def _adopt(self, model: FittedClassifier) -> None:
+    def _adopt(self, model: FittedClassifier | FittedTableClassifier) -> None:
+        self._table, columns = None, self._columns
+        if isinstance(model, FittedTableClassifier):
+            self._table = {name: getattr(model, name) for name in ("encoding", "words", "left_out")}
+            columns, model = indicator_names(model), model.inner
         self.classes_, self.priors_ = model.classes.copy(), model.priors.copy()
         self.calibration_ = model.calibration
         self.estimators_ = [
-            GaussianMixture.from_model(replace(mixture, columns=self._columns), **self._inherited())
+            GaussianMixture.from_model(replace(mixture, columns=columns), **self._inherited())
             for mixture in model.mixtures
         ]
 
@@ -165,8 +208,8 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
             check_classification_targets(self.classes_)
         return spread(codes)
 
-    def _plans(self, engine: Engine, codes: Any) -> list[ClassPlan]:
-        """A class whose rows have no weight is dropped from `classes_`."""
+    def _plans(self, engine: Engine, codes: Any, like: Any) -> list[ClassPlan]:
+        """A class whose rows have no weight leaves `classes_`. `like` names the columns."""
         parts = [engine.subset(codes == code) for code in range(len(self.classes_))]
         self.classes_ = self.classes_[[part.extent.n_rows > 0 for part in parts]]
         if not (parts := [part for part in parts if part.extent.n_rows]):
@@ -177,7 +220,7 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer):
         )
         for plan in plans:
             with naming_class(plan):
-                check_fittable(self, plan.rows)
+                check_fittable(like, plan.rows)
         return plans
 
     def _by_class(self, name: str) -> list[Any]:

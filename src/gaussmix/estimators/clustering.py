@@ -1,7 +1,7 @@
 """The clusters of a table as it comes."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Literal, Self
@@ -24,24 +24,11 @@ from gaussmix.model.arguments import (
     BOOLEAN,
     COVARIANCE_TYPE,
     NONE,
-    Allowed,
     check,
     integer,
-    one_of,
 )
 from gaussmix.model.clusters import FittedClustering
-from gaussmix.model.encoding import KINDS
 from gaussmix.model.statistics import Array
-
-_KIND = one_of(*KINDS)
-COLUMN_KINDS = (
-    NONE
-    | _KIND
-    | Allowed(
-        "a dict of those",
-        lambda kinds: isinstance(kinds, Mapping) and all(map(_KIND.accepts, kinds.values())),
-    )
-)
 
 
 @dataclass(eq=False, repr=False)
@@ -99,7 +86,7 @@ class MixtureClustering(ClusterMixin, WithCutoffs, Scorer):
             rows = tables.code_training(X, self.column_kinds)
             self.fit_coded(rows, y, sample_weight)
             self._rows = rows.X
-            self.labels_ = super()._ask(queries.predict, rows.X)
+            self.labels_ = self._coded_labels()
         return self
 
     def fit_coded(self, rows: tables.Coded, y: Any, sample_weight: Any) -> Self:
@@ -112,12 +99,14 @@ class MixtureClustering(ClusterMixin, WithCutoffs, Scorer):
                 self.n_clusters,
                 bool(self.merge),
                 rows.kinds,
-                {j: len(words) for j, words in rows.words.items()},
+                rows.n_words,
                 self.covariance_type,
                 parameters.generator(self.random_state),
                 report,
             ).fit()
-        self._adopt(replace(model, words=rows.words, left_out=rows.left_out, columns=self._columns))
+        self._adopt(
+            replace(model, words=rows.words or {}, left_out=rows.left_out, columns=self._columns)
+        )
         warn_if_unconverged(model.numbers)
         return self
 
@@ -136,7 +125,7 @@ class MixtureClustering(ClusterMixin, WithCutoffs, Scorer):
         other._adopt(self.model_.with_clusters(n_clusters))
         other.n_clusters = n_clusters
         if "labels_" in vars(self):
-            other.labels_ = Scorer._ask(other, queries.predict, self._rows)
+            other.labels_ = other._coded_labels()
         return other
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -177,14 +166,14 @@ class MixtureClustering(ClusterMixin, WithCutoffs, Scorer):
         self.n_clusters_, self.weights_ = model.n_clusters, model.weights
         self.column_kinds_, self.results_ = model.column_kinds, pd.DataFrame(model.ranking.table)
 
-    def _ask(self, query: Callable[..., Any], X: Any, weights: Any = None, **options: Any) -> Any:
-        return super()._ask(query, self.rows_of(X), weights, **options)
+    def _coded_labels(self) -> Any:
+        return queries.predict(self.model_, open_engine(self, self._rows, reset=False))
 
     def _check_parameters(self) -> None:
         parameters.check_parameters(
             self,
             n_clusters=NONE | integer(1),
             merge=BOOLEAN,
-            column_kinds=COLUMN_KINDS,
+            column_kinds=tables.COLUMN_KINDS,
             covariance_type=COVARIANCE_TYPE | AUTO,
         )

@@ -1,6 +1,6 @@
 """A fitted clustering as a plain value: column models, components, and the tree that joins them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -9,9 +9,10 @@ import numpy as np
 import scipy
 
 from gaussmix.model.components.mixed import MixedMixture
-from gaussmix.model.encoding import IGNORED, Encoding
-from gaussmix.model.fitted import FittedMixture, Model, Ranking, Words
+from gaussmix.model.encoding import AS_IT_IS
+from gaussmix.model.fitted import FittedMixture, Ranking
 from gaussmix.model.statistics import Array
+from gaussmix.model.tables import TableModel
 
 
 class Tree(NamedTuple):
@@ -29,25 +30,18 @@ class Tree(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FittedClustering(Model):
-    encoding: Encoding
+class FittedClustering(TableModel):
     numbers: FittedMixture  # of the encoded numbers, if only of none
     chances: Array  # (K, levels), as in `MixedMixture`
     tree: Tree
     n_clusters: int
     ranking: Ranking = field()  # on the rows that the search saw, in the original units
-    words: Words = field(default_factory=dict)
-    left_out: Mapping[str, str] = field(default_factory=dict)  # columns, each with the reason
 
     kind = "MixtureClustering"
 
     @property
     def mixtures(self) -> Sequence[FittedMixture]:
         return (self.numbers,)
-
-    @property
-    def n_columns(self) -> int:
-        return len(self.encoding.columns)
 
     @property
     def n_groups(self) -> int:
@@ -57,11 +51,6 @@ class FittedClustering(Model):
     def n_parameters(self) -> int:
         in_chances = self.chances.size - len(self.chances) * len(self.encoding.n_levels)
         return self.numbers.n_parameters + in_chances + self.encoding.n_parameters
-
-    @property
-    def column_kinds(self) -> dict[str, str]:
-        kinds = (column.kind for column in self.encoding.columns)
-        return dict(zip(self.names, kinds, strict=True)) | dict.fromkeys(self.left_out, IGNORED)
 
     @cached_property
     def density(self) -> Any:
@@ -85,8 +74,12 @@ class FittedClustering(Model):
 
     @property
     def weights(self) -> Array:
-        """Of the clusters."""
         return self.numbers.components.weights @ self.members
+
+    def only(self, group: int) -> Self:
+        own = self.members[:, group] * self.numbers.components.weights
+        components = self.numbers.components.reweighted(own / own.sum())
+        return replace(self, numbers=replace(self.numbers, components=components))
 
     def with_clusters(self, count: int) -> Self:
         """Another cut of the same tree."""
@@ -96,10 +89,6 @@ class FittedClustering(Model):
                 f"{self.numbers.n_components} clusters; not {count!r}. Fit again for more."
             )
         return replace(self, n_clusters=int(count)).with_options(n_clusters=int(count))
-
-    def level_names(self, column: int) -> list[str]:
-        levels, words = self.encoding.columns[column].levels, self.words.get(column)
-        return [words[int(level)] if words else f"{level:.15g}" for level in levels]
 
     def chances_in(self, column: int) -> Array:
         """(K, levels) of a category; of an inflated column, off and then on its spike."""
@@ -117,7 +106,10 @@ class FittedClustering(Model):
         grid = np.sort(means + sds * np.linspace(-4, 4, 81)[:, None], axis=None)
         below = (weights * scipy.special.ndtr((grid[:, None] - means) / sds)) @ self.members
         found = [np.interp(np.multiply(shares, own[-1]), own, grid) for own in below.T]
-        return self.encoding.powers[column].back(np.array(found))
+        power, encoded = self.encoding.powers[column], np.array(found)
+        if power != AS_IT_IS:  # A floor's width would take them past the column's edge, at 0.
+            encoded[encoded * power.unit < 0] = 0.0
+        return power.back(encoded)
 
     def densities(self, column: int, x: Array) -> Array:
         """(clusters, x): each one's part of a column's density. Levels and spikes have none."""
@@ -131,19 +123,3 @@ class FittedClustering(Model):
         """(clusters, levels), as in `chances_in`."""
         weighted = self.members.T * self.numbers.components.weights
         return weighted @ self.chances_in(column) / self.weights[:, None]
-
-    def unseen(self, values: Array, words: Words) -> list[str]:
-        notes = []
-        for j, column in enumerate(self.encoding.columns):
-            if column.levels and len(new := _strangers(values[:, j], column.codes(values[:, j]))):
-                first = repr(words[j][int(new[0])]) if j in words else f"{new[0]:.15g}"
-                others = f" and {len(new) - 1} more" * (len(new) > 1)
-                notes.append(
-                    f"column {self.names[j]!r}: the fit did not see the level {first}{others}, "
-                    "so such cells count as blanks"
-                )
-        return notes
-
-
-def _strangers(cells: Array, codes: Array) -> Array:
-    return np.unique(cells[np.isnan(codes) & ~np.isnan(cells)])

@@ -116,6 +116,23 @@ class Encoding:
             )
         return rows
 
+    def with_indicators(self, rows: Array) -> Array:
+        """All numbers: a category becomes a yes/no column for each level but the first."""
+        encoded, d = self.forward(rows), len(self.powers)
+        marks = (
+            np.where(np.isnan(codes), np.nan, codes == level)
+            for codes, count in zip(encoded.T[d:], self.n_levels.values(), strict=True)
+            for level in range(1, count)
+        )
+        return np.column_stack([encoded[:, :d], *marks])
+
+    def from_indicators(self, numbers: Array) -> Array:
+        """Each category takes its nearest level."""
+        starts = np.cumsum([len(self.powers), *(count - 1 for count in self.n_levels.values())])
+        own, *marks, _ = np.split(numbers, starts, axis=1)
+        codes = (np.column_stack([1 - each.sum(axis=1), each]).argmax(axis=1) for each in marks)
+        return self.back(np.column_stack([own, *codes]))
+
     def log_jacobians(self, rows: Array) -> Array:
         """What turns each row's encoded log-density into that in the original units."""
         total = np.zeros(len(rows))

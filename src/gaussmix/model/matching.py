@@ -43,3 +43,13 @@ def match_labels(y_true: Any, y_pred: Any) -> Array:
             prefix = "extra " + prefix
         names = np.append(names, [f"{prefix}{cluster}" for cluster in clusters[spare]])
     return names[np.argsort(np.append(matched, spare))][found]
+
+
+def adjusted_rand_index(counts: Any) -> float:
+    """Of two partitions, from the table of how many rows each pair of their groups shares."""
+    groups = counts, counts.sum(0), counts.sum(1), counts.sum()
+    both, left, right, pairs = (float(np.sum(n * (n - 1.0))) for n in groups)
+    if both == left == right:
+        return 1.0
+    by_chance = left * right / pairs
+    return (both - by_chance) / ((left + right) / 2 - by_chance)

@@ -22,6 +22,7 @@ from gaussmix.model.fitted import (
     Ranking,
 )
 from gaussmix.model.margin import Margin, has_cutoffs
+from gaussmix.model.tables import FittedTableClassifier, TableModel
 
 _COMPONENTS_PER_TABLE, _MOST_RANKED, _MOST_PROFILED = 5, 6, 40
 _WIDTH = 98
@@ -137,6 +138,8 @@ def summarise(model: Model) -> Summary:
     """Any model's components, in the original units, after what there is to say of the whole."""
     if isinstance(model, FittedClustering):
         return Summary("\n\n".join([*_clusters(model), *_setting_apart(model)]))
+    if isinstance(model, FittedTableClassifier):
+        return Summary(f"{column_models(model)}\n\n{summarise(model.inner)}")
     parts = [_components(model, mixture) for mixture in model.mixtures]
     match model.unmapped:
         case FittedClassifier(classes=classes, priors=priors):
@@ -215,7 +218,7 @@ def _components(model: Model, mixture: FittedMixture) -> str:
     sds, names, tables = model.spreads_of(mixture), [*model.names, *model.targets], []
     for first in range(0, len(used), _COMPONENTS_PER_TABLE):
         shown = used[first : first + _COMPONENTS_PER_TABLE]
-        rows = [["cluster", *map(str, shown)], ["weight", *(f"{weights[k]:.3f}" for k in shown)]]
+        rows = [["component", *map(str, shown)], ["weight", *(f"{weights[k]:.3f}" for k in shown)]]
         for j, name in enumerate(names):
             figures = zip(means[shown, j], sds[shown, j], variances[shown, j] ** 0.5, strict=True)
             rows.append([name, *itertools.starmap(mean_and_sd, figures)])
@@ -247,7 +250,7 @@ def _clusters(model: FittedClustering) -> Iterator[str]:
         yield "\n".join(notes)
 
 
-def column_models(model: FittedClustering) -> str:
+def column_models(model: TableModel) -> str:
     """A line for each kind of column."""
     found: dict[str, list[str]] = {kind: [] for kind in KINDS}
     for name, column in zip(model.names, model.encoding.columns, strict=True):

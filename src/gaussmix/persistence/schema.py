@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, field
 
-from gaussmix.model import calibration, clusters, encoding, fitted, projection, statistics
+from gaussmix.model import calibration, clusters, encoding, fitted, projection, statistics, tables
 from gaussmix.model.arguments import COVARIANCE_TYPE, check, float_array, one_of, proportions
 from gaussmix.model.components.gaussian import layouts, variational
 from gaussmix.model.components.gaussian.mixture import Mixture
@@ -210,6 +210,41 @@ class Calibration(Record):
         _require(is_rising and 0 < steps[0] <= steps[-1] < math.inf, "remoteness", "not rising")
 
 
+class Column(Record):
+    holds = encoding.Column
+    power: tuple[float, float, Annotated[float, Meta(ge=0, le=1)]] | None  # edge, unit, exponent
+    spike: float | None
+    levels: tuple[float, ...]
+    words: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        _require(self.power[1] if self.power else self.spike is None, "power", "of no unit")
+        is_category = self.power is None and (np.diff(self.levels) > 0).all()
+        _require(is_category or not self.levels, "levels", "not those of a category, in order")
+        is_listed = not self.words or set(self.levels) <= set(range(len(self.words)))
+        _require(is_listed, "words", "not one for each level")
+
+    def value(self, **_: Any) -> encoding.Column:
+        return super().value(power=self.power and encoding.Power(*self.power))
+
+
+class TableColumns(Record):
+    """Of the table in front of a classifier."""
+
+    holds = tables.FittedTableClassifier
+    columns: tuple[str, ...] | None
+    column_models: Annotated[list[Column], Meta(min_length=1)]
+    left_out: dict[str, str]
+
+    def __post_init__(self) -> None:
+        named = self.columns is None or len(self.columns) == len(self.column_models)
+        _require(named, "columns", "not one name for each column")
+
+    @classmethod
+    def of(cls, value: Any, **_: Any) -> Self:
+        return cls(columns=value.columns, **_column_fields(value))
+
+
 class Estimator(Record, tag_field="estimator"):
     """Its class has the name of the estimator, which is its tag in the file."""
 
@@ -357,6 +392,7 @@ class GaussianMixtureClassifier(Estimator, kw_only=True):
     priors: Array
     mixtures: Annotated[list[GaussianMixture], Meta(min_length=1)]
     calibration: Calibration | None = None
+    table: TableColumns | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -368,16 +404,24 @@ class GaussianMixtureClassifier(Estimator, kw_only=True):
 
     @classmethod
     def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
+        table = TableColumns.of(value) if isinstance(value, tables.TableModel) else None
+        value = value.inner if table else value
         classes, dtype = value.classes, value.classes.dtype
         written = classes.astype(str) if dtype.kind in "SmM" else classes
-        return super().of(value, classes=written, class_dtype=str(dtype))
+        return super().of(value, classes=written, class_dtype=str(dtype), table=table)
 
-    def value(self, **_: Any) -> fitted.FittedClassifier:
+    def value(self, **_: Any) -> fitted.Model:
         try:
             classes = np.array(self.classes, self.class_dtype)
         except (ValueError, TypeError, SyntaxError):
             raise ValueError("the field 'class_dtype' is not the type of 'classes'") from None
-        return super().value(classes=classes)
+        inner = super().value(classes=classes)
+        if self.table is None:
+            return inner
+        own = _column_values(self.table.column_models)
+        model = self.table.value(inner=inner, options=inner.options, **own)
+        _require(len(tables.indicator_names(model)) == self.n_columns, "table", "of another width")
+        return model
 
 
 class GaussianMixtureRegressor(Estimator, kw_only=True):
@@ -422,24 +466,6 @@ class TransformedMixture(Estimator, kw_only=True):
         return super().value(projection=projection.Projection(self.offsets, self.scales, axes))
 
 
-class Column(Record):
-    holds = encoding.Column
-    power: tuple[float, float, Annotated[float, Meta(ge=0, le=1)]] | None  # edge, unit, exponent
-    spike: float | None
-    levels: tuple[float, ...]
-    words: tuple[str, ...] | None = None
-
-    def __post_init__(self) -> None:
-        _require(self.power[1] if self.power else self.spike is None, "power", "of no unit")
-        is_category = self.power is None and (np.diff(self.levels) > 0).all()
-        _require(is_category or not self.levels, "levels", "not those of a category, in order")
-        is_listed = not self.words or set(self.levels) <= set(range(len(self.words)))
-        _require(is_listed, "words", "not one for each level")
-
-    def value(self, **_: Any) -> encoding.Column:
-        return super().value(power=self.power and encoding.Power(*self.power))
-
-
 class MixtureClustering(Estimator, kw_only=True):
     holds = clusters.FittedClustering
     column_models: list[Column]
@@ -468,17 +494,13 @@ class MixtureClustering(Estimator, kw_only=True):
 
     @classmethod
     def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
-        columns = enumerate(value.encoding.columns)
         return super().of(
             value,
-            column_models=[
-                Column.of(c, power=c.power, words=value.words.get(j)) for j, c in columns
-            ],
+            **_column_fields(value),
             weights=value.numbers.components.weights,
             numbers=record_of(value.numbers) if value.numbers.n_columns else None,
             joins=value.tree.pairs.tolist(),
             join_costs=value.tree.costs,
-            left_out=dict(value.left_out),
             results=Results(*(value.ranking.table[name] for name in Results.__struct_fields__)),
         )
 
@@ -488,15 +510,14 @@ class MixtureClustering(Estimator, kw_only=True):
             Mixture.of_whiteners(self.weights, none[:, 0], none, none), "diag"
         )
         return super().value(
-            encoding=self._encoding(),
+            **_column_values(self.column_models),
             numbers=self.numbers.value() if self.numbers else without,
             tree=self._tree(),
             ranking=fitted.Ranking("bic", self.results.value()),
-            words={j: c.words for j, c in enumerate(self.column_models) if c.words is not None},
         )
 
     def _encoding(self) -> encoding.Encoding:
-        return encoding.Encoding([column.value() for column in self.column_models])
+        return _column_values(self.column_models)["encoding"]
 
     def _tree(self) -> clusters.Tree:
         return clusters.Tree(np.array(self.joins, np.intp).reshape(-1, 2), self.join_costs)
@@ -521,6 +542,17 @@ def record_of(value: Any) -> Any:
     if type(value) in _PARTS:
         return _PARTS[type(value)].of(value)
     return [record_of(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _column_fields(value: tables.TableModel) -> dict[str, Any]:
+    columns = enumerate(value.encoding.columns)
+    models = [Column.of(c, power=c.power, words=value.words.get(j)) for j, c in columns]
+    return {"column_models": models, "left_out": dict(value.left_out)}
+
+
+def _column_values(models: list[Column]) -> dict[str, Any]:
+    words = {j: column.words for j, column in enumerate(models) if column.words is not None}
+    return {"encoding": encoding.Encoding([column.value() for column in models]), "words": words}
 
 
 def _value_of(item: Any) -> Any:

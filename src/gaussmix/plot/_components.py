@@ -1,17 +1,16 @@
 """Any model's Gaussians as one flat list, in the original units."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from gaussmix.engines import queries
-from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.low_rank.sketch import padded
 from gaussmix.model.fitted import FittedMixture, Model
 from gaussmix.model.statistics import Array, dense, diagonals
+from gaussmix.model.tables import TableModel
 
 _DRAWS, _DRAWN_CELLS = 20_000, 2**20
 
@@ -27,8 +26,8 @@ class Components(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        if isinstance(model, FittedClustering):
-            return cls._of_clusters(model)
+        if isinstance(model, TableModel):
+            return cls._of_draws(model)
         parts = []
         for code, (prior, mixture) in enumerate(zip(model.priors, model.mixtures, strict=True)):
             kept = np.flatnonzero(mixture.in_use)
@@ -46,19 +45,14 @@ class Components(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @classmethod
-    def _of_clusters(cls, model: FittedClustering) -> Self:
-        """One for each, with the moments of its draws: in the original units it is no Gaussian."""
-        count, rng, parts = (
-            min(_DRAWS, _DRAWN_CELLS // model.n_columns),
-            np.random.default_rng(0),
-            [],
-        )
-        for own in model.members.T * model.numbers.components.weights:
-            numbers = replace(
-                model.numbers, components=model.numbers.components.reweighted(own / own.sum())
+    def _of_draws(cls, model: TableModel) -> Self:
+        """One for each group, with the moments of its rows: in their units it is no Gaussian."""
+        count, parts = min(_DRAWS, _DRAWN_CELLS // model.n_columns), []
+        for group in range(model.n_groups):
+            rows = queries.sample(model.only(group), count, np.random.default_rng(0))[0]
+            parts.append(
+                (np.nan_to_num(rows.mean(axis=0)), np.nan_to_num(np.atleast_2d(np.cov(rows.T))))
             )
-            rows = np.nan_to_num(queries.sample(replace(model, numbers=numbers), count, rng)[0])
-            parts.append((rows.mean(axis=0), np.atleast_2d(np.cov(rows.T))))
         means, covariances = map(np.array, zip(*parts, strict=True))
         return cls(model.weights, means, covariances, np.arange(len(means)), covariances[:, :0])
 

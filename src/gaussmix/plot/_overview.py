@@ -60,7 +60,9 @@ def panels(
         caption = "The rows' histogram, with each fitted part and their sum."
         add(histogram, caption, sample_weight=sample_weight)
     elif d == 2:
-        if model.is_classifier or (y is not None and not (model.targets or is_clustering)):
+        if (model.is_classifier or y is not None) and not (
+            model.targets or model.words or is_clustering
+        ):
             add(decision_regions, "Where each group is the most probable one.", test=test)
         add(clusters, f"The rows, {marks}.", test=test)
     else:

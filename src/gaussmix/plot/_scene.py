@@ -15,6 +15,7 @@ from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.fitted import FittedRegressor, HoldsModel, Model, value_of
 from gaussmix.model.matching import match_labels
 from gaussmix.model.statistics import Array
+from gaussmix.model.tables import TableModel
 from gaussmix.plot import _style as style
 from gaussmix.plot._components import Components
 
@@ -127,10 +128,10 @@ class Scene:
 
     def levels(self, column: int) -> dict[float, str]:
         """The names of a category's values."""
-        if not self.clustering:
+        if not isinstance(self.model, TableModel):
             return {}
-        levels = self.clustering.encoding.columns[column].levels
-        return dict(zip(levels, self.clustering.level_names(column), strict=True))
+        levels = self.model.encoding.columns[column].levels
+        return dict(zip(levels, self.model.level_names(column), strict=True))
 
     def limits(self, column: int, reach: float = 2.5) -> tuple[float, float]:
         """Room for the rows and for `reach` sds of each component, but not for far outliers."""

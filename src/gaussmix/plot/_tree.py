@@ -9,7 +9,7 @@ from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.fitted import value_of
 from gaussmix.plot._style import GREY, INK, axes, colour, key, label_axes, legend
 
-_MOST_LABELLED, _MOST_KEYS = 20, 12
+_MOST_LABELLED, _MOST_KEYS = 10, 12
 
 
 def tree(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -43,6 +43,6 @@ def tree(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.set_xticks([places[k] for k in shown], [f"{weights[k]:.0%}" for k in shown], size="small")
     ax.tick_params("x", length=0, pad=10)
     ax.set_ylim(bottom=0)
-    label_axes(ax, "components, by their shares of the rows", "clarity of the valley")
+    label_axes(ax, "components, sized by their rows", "clarity of the valley")
     legend(ax, keys[:_MOST_KEYS])
     return ax

@@ -12,11 +12,20 @@ from gaussmix.engines.dask import is_lazy
 from gaussmix.estimators.validation.host import host_array
 from gaussmix.io import Table
 from gaussmix.io._variables import coded, distinct_words, find_variables
-from gaussmix.model.arguments import find_columns
-from gaussmix.model.encoding import CATEGORY, IGNORED
+from gaussmix.model.arguments import NONE, Allowed, find_columns, one_of
+from gaussmix.model.encoding import CATEGORY, IGNORED, KINDS
 from gaussmix.model.fitted import Words
 from gaussmix.model.statistics import Array
 
+_KIND = one_of(*KINDS)
+COLUMN_KINDS = (
+    NONE
+    | _KIND
+    | Allowed(
+        "a dict of those",
+        lambda kinds: isinstance(kinds, Mapping) and all(map(_KIND.accepts, kinds.values())),
+    )
+)
 _HEAD = 10_000  # rows of a lazy table, which settle what its columns hold
 
 
@@ -25,8 +34,20 @@ class Coded(NamedTuple):
 
     X: Any
     kinds: Mapping[int, str]  # those that were asked for
-    words: Words
+    words: Words | None  # None for plain numbers, which get no column models
     left_out: Mapping[str, str]
+
+    @property
+    def n_words(self) -> dict[int, int]:
+        return {j: len(words) for j, words in (self.words or {}).items()}
+
+
+def has_text(X: Any) -> bool:
+    """Whether it is a DataFrame with words, categories or dates."""
+    if isinstance(X, pl.DataFrame):
+        return not all(dtype.is_numeric() or dtype == pl.Boolean for dtype in X.dtypes)
+    is_frame = isinstance(X, pd.DataFrame) or (is_lazy(X) and hasattr(X, "columns"))
+    return is_frame and any(dtype.kind in "OUmM" for dtype in X.dtypes)
 
 
 def code_training(X: Any, column_kinds: Any) -> Coded:

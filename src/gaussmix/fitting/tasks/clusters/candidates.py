@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from gaussmix.engines.base import Output
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.fitting.em.em import EM, Fit, fit_together
-from gaussmix.fitting.em.step import Stop
+from gaussmix.fitting.em.step import Status, Stop
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.tasks.clusters.neighbours import Neighbours, leaks
 from gaussmix.fitting.tasks.clusters.valleys import Valleys, numbers_of, valleys
@@ -53,8 +53,16 @@ class Candidate:
         log_density = partial(_log_density, [numbers_of(other.fit.mixture) for other in others])
         return valleys(self.fit.mixture, self.table.total, log_density)
 
+    def clusters(self, n_clusters: int) -> Array:
+        """Of the sample's rows."""
+        return self._cut(n_clusters)[self.labels]
+
     def leaks(self, n_clusters: int) -> Array:
-        return leaks(self._links, self.valleys.tree.cut(n_clusters))
+        return leaks(self._links, self._cut(n_clusters))
+
+    @cached_property
+    def _cut(self) -> Callable[[int], Array]:
+        return cache(self.valleys.tree.cut)
 
     @cached_property
     def _links(self) -> Array:
@@ -72,14 +80,14 @@ class Table:
         self.rows, self.total = sample.holding(encoded, sample.weights), sample.extent.total_weight
         self._ems: dict[str, EM] = {}
         numbers = sample.holding(np.ascontiguousarray(encoded[:, :d]), sample.weights)
-        self._numbers = DataProfile(numbers, None, np.random.default_rng(0)) if d else None
+        self.numbers = DataProfile(numbers, None, np.random.default_rng(0)) if d else None
 
     def em(self, covariance_type: str) -> EM:
         if covariance_type not in self._ems:
             kind: Any = kind_named(covariance_type)
             regulariser = Regulariser.textbook((1, 0), 0.0)
-            if self._numbers:
-                regulariser = self._numbers.regulariser(None, kind := self._numbers.suited(kind))
+            if self.numbers:
+                regulariser = self.numbers.regulariser(None, kind := self.numbers.suited(kind))
             if n_levels := tuple(self.encoding.n_levels.values()):
                 kind = Mixed(kind, n_levels, self._pseudo_count)
             self._ems[covariance_type] = EM(kind, regulariser)
@@ -105,12 +113,11 @@ class Table:
             found += fit(size, lively) if lively else []
         return found
 
-    def fit(self, size: int, types: Sequence[str], n_starts: int = 1) -> list[Candidate]:
-        """The best of some short runs, for each family."""
-        groups = [self.neighbours.groups(size) for _ in range(n_starts if size > 1 else 1)]
-        fits = self.run(size, [(name, labels) for name in types for labels in groups])
-        best = (min((c for c in fits if c.covariance_type == t), key=by_bic) for t in types)
-        return [candidate for candidate in best if not candidate.fit.is_singular]
+    def fit(self, size: int, types: Sequence[str]) -> list[Candidate]:
+        """A short run for each family, from one start."""
+        labels = self.neighbours.groups(size)
+        found = self.run(size, [(name, labels) for name in types])
+        return [candidate for candidate in found if not candidate.fit.is_singular]
 
     def run(self, size: int, starts: Sequence[tuple[str, Array]]) -> list[Candidate]:
         """From a label for each of the neighbours' points."""
@@ -124,24 +131,31 @@ class Table:
         return [Candidate(self, name, fit) for (name, _), fit in zip(starts, fits, strict=True)]
 
     def best(
-        self, size: int, name: str, n_starts: int, stop: Stop, rng: np.random.Generator
+        self,
+        size: int,
+        name: str,
+        n_starts: int,
+        stop: Stop,
+        rng: np.random.Generator,
+        margin: float = 0.0,
     ) -> Candidate:
-        """Successive halving: the better half of the runs go on for twice as long."""
+        """The better half of many runs, and any near the lead, go on for twice as long."""
         count, em, passes = len(self.neighbours.rows), self.em(name), SHORT.max_passes
         starts = [  # Stirred, since EM is slow to leave a chance of 0.
-            np.where(
-                rng.random(count) < share,
-                rng.integers(size, size=count),
-                self.neighbours.groups(size),
-            )
+            np.where(rng.random(count) < share, rng.integers(size, size=count), labels)
             for share in np.linspace(0, 1, n_starts if size > 1 else 1)
+            for labels in [self.neighbours.groups(size)]
         ]
-        fits = [each.fit for each in self.run(size, [(name, labels) for labels in starts])]
-        while len(fits) > 1:
-            fits = sorted(fits, key=lambda fit: -fit.objective)[: len(fits) // 2]
-            passes = 2 * passes if len(fits) > 1 else stop.max_passes
-            fits = em.fit_each(self.rows, fits, stop._replace(max_passes=passes))
-        return Candidate(self, name, fits[0])
+        running, ended = [c.fit for c in self.run(size, [(name, s) for s in starts])], list[Fit]()
+        while running and passes < stop.max_passes:
+            passes = min(2 * passes, stop.max_passes)
+            running.sort(key=lambda fit: -fit.objective)
+            near = max(fit.objective for fit in running + ended) - margin
+            kept = [f for i, f in enumerate(running) if 2 * i < len(running) or f.objective > near]
+            fits = em.fit_each(self.rows, kept, stop._replace(max_passes=passes))
+            running = [fit for fit in fits if fit.status == Status.OUT_OF_PASSES]
+            ended += [fit for fit in fits if fit.status != Status.OUT_OF_PASSES]
+        return Candidate(self, name, max(running + ended, key=lambda fit: fit.objective))
 
     def has_rows_for(self, size: int, covariance_type: str) -> bool:
         each, overall = self.em(covariance_type).kind.rows_needed(self.rows.n_columns)

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from gaussmix.fitting.tasks.clusters.candidates import Candidate, by_bic
-from gaussmix.fitting.tasks.clusters.valleys import DEEPEST
-from gaussmix.model.statistics import Array
+from gaussmix.fitting.tasks.clusters.valleys import DEEPEST, numbers_of
+from gaussmix.model.matching import adjusted_rand_index
 
 _N_AVERAGED = 8  # mixtures. Each ripples over flat ground, but in its own places.
-_RIPPLE, _SIGNIFICANT = 0.3, 5.0  # nats that are left of that; and as in `Valleys.costs`
-_LEAST_COST, _LEAST_LEAK = 8.0, 0.003  # below these, a ratio is chance
+_RIPPLE = 0.3  # nats that are left of that
+_CHANCE = 3.0  # a valley's cost, which is like a z-score
+_LEAST_LEAK = 0.03  # of what a cut through the middle of the table would leak
+_MOST_LEAK = 0.2  # of its links, for a group to count as a cluster
+_FINER = 0.25  # Groups nest, and the widest gap is usually that of the coarsest.
+_ALIKE, _AGREED = 0.95, 1.2  # an adjusted Rand index, and what it adds to a gap
 _AS_GOOD = 1.05
 
 
@@ -26,15 +30,38 @@ def best_for(candidates: Sequence[Candidate], n_clusters: int) -> Candidate:
 
 def count_clusters(candidates: Sequence[Candidate]) -> int:
     """Where one cluster more would have a far shallower valley, and part far more neighbours."""
-    ranked = sorted(candidates, key=by_bic)
-    _, depths, sizes = ranked[0].valleys_in(ranked[:_N_AVERAGED])
-    if not ((np.minimum(depths, DEEPEST) - _RIPPLE) * np.sqrt(sizes) > _SIGNIFICANT).any():
+    best, *others = sorted(candidates, key=by_bic)[:_N_AVERAGED]
+    valleys = best.valleys_in([best, *others])
+    depths, sizes = np.minimum(valleys.depths, DEEPEST), (valleys.sizes - 1).clip(0)
+    if not ((depths - _RIPPLE) * np.sqrt(sizes) > _CHANCE).any() or _is_flat(best):
         return 1
-    costs = np.sort(np.append(ranked[0].valleys.costs, 0))[::-1]
-    most = max(1, int(np.sum(costs > _LEAST_COST / 2)))
-    leaks = np.maximum.accumulate([_worst_leak(candidates, k) for k in range(2, most + 3)])
-    gaps = -_steps(costs[: most + 1] + _LEAST_COST) + _steps(leaks + _LEAST_LEAK)
-    return 2 + int(gaps.argmax())
+    costs = np.sort(np.append(valleys.costs, 0))[::-1]
+    counts = np.arange(2, 3 + max(1, int(np.sum(costs > _CHANCE))))
+    leaks = np.maximum.accumulate([_worst_leak(candidates, k) for k in counts.tolist()])
+    floor = _LEAST_LEAK * best.table.neighbours.reach
+    gaps = np.diff(np.log((leaks + floor) / (costs[: len(counts)] + _CHANCE)))
+    gaps += _FINER * np.log(counts[:-1])
+    gaps += [_AGREED * (k == best.size or _agree(candidates, k)) for k in counts[:-1].tolist()]
+    return int(counts[np.where(leaks[:-1] < _MOST_LEAK, gaps, -np.inf).argmax()])
+
+
+def _is_flat(best: Candidate) -> bool:
+    """Whether one uniform box explains the numbers better, and no category has a say."""
+    if not (numbers := best.table.numbers) or best.table.neighbours.has_categories:
+        return False
+    (values, weights), (lowest, highest, *_) = numbers.rows, numbers.extent
+    sides = highest - lowest + np.sqrt(2 * np.pi * numbers.floors)  # with a step for rounding
+    in_a_box = -(weights @ ~np.isnan(values)) @ np.log(sides)
+    return bool(in_a_box > numbers.engine.log_likelihood(numbers_of(best.fit.mixture))[0])
+
+
+def _agree(candidates: Sequence[Candidate], count: int) -> bool:
+    """Whether most of the next best cuts are the best one again. If not, the seed would decide."""
+    cuts = _cuts(candidates, count)
+    first, *others = (c.clusters(count) for c in sorted(cuts, key=cuts.__getitem__)[:4])
+    tables = (np.bincount(first * count + each, minlength=count**2) for each in others)
+    alike = [adjusted_rand_index(table.reshape(count, count)) > _ALIKE for table in tables]
+    return 2 * sum(alike) > len(alike)
 
 
 def _cuts(candidates: Sequence[Candidate], n_clusters: int) -> dict[Candidate, float]:
@@ -44,7 +71,3 @@ def _cuts(candidates: Sequence[Candidate], n_clusters: int) -> dict[Candidate, f
 def _worst_leak(candidates: Sequence[Candidate], n_clusters: int) -> float:
     cuts = _cuts(candidates, n_clusters)
     return min(cuts, key=cuts.__getitem__).leaks(n_clusters).max() if cuts else 1.0
-
-
-def _steps(values: Array) -> Array:
-    return np.diff(np.log(values))

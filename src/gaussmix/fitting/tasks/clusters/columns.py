@@ -42,7 +42,7 @@ def first_encoding(
                 Column(AS_IT_IS) if j in alike else _column(cells, weights, kinds.get(j))
             )
     if all(column.kind == IGNORED for column in columns):
-        raise ValueError("No column has two different values, so there is nothing to cluster.")
+        raise ValueError("No column has two different values, so there is nothing to go by.")
     one_group, least = np.zeros(len(values), np.intp), _SKEWED * weights.sum()
     return with_powers(Encoding(columns), values, weights, one_group, kinds, least)
 

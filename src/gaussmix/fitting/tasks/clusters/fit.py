@@ -22,9 +22,10 @@ from gaussmix.model.fitted import OK, FittedMixture, Ranking
 SIZES = 1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 32, 45, 64, 90
 _FAMILIES = "full", "tied", "diag", "EEI"  # whose fits do not depend on the columns' units
 _MOST_MEANS, _LEAST_LIMIT = 270, 16  # numbers in all the means; components that any table may have
-_FEWEST_SAMPLED, _SAMPLED_CELLS = 4096, 30_000
+_SAMPLED_CELLS, _FEWEST_SAMPLED, _MOST_SAMPLED = 160_000, 4096, 10_000
 _LAST_PASSES = Stop(10, 1.0)  # over all the rows, where the search saw a sample
 _MOST_CLASSES, CLASS_STARTS, TO_THE_END = 20, 20, Stop(10_000, 0.1)
+_TOO_CLOSE = 2.0  # nats between runs that may yet change places
 # Without joins the likelihood is the textbook's, so the pseudo-count only keeps chances off zero.
 _PSEUDO_COUNTS = {True: 1.0, False: 1e-4}
 
@@ -55,8 +56,8 @@ class Clusterer:
         return self._model(chosen, count, _ranking(candidates, sample))
 
     def _sample(self) -> CpuEngine:
-        size = max(_FEWEST_SAMPLED, _SAMPLED_CELLS // self.engine.n_columns)
-        size = max(size, 64 * (self.n_clusters or 1))
+        size = min(_SAMPLED_CELLS // self.engine.n_columns, _MOST_SAMPLED)
+        size = max(size, _FEWEST_SAMPLED, 64 * (self.n_clusters or 1))
         _, values, weights = self.engine.sample(size, self.rng)
         is_whole = self.engine.extent.n_rows <= size
         return CpuEngine(values, weights / (1 if is_whole else weights.mean()), self.engine.n_jobs)
@@ -91,10 +92,13 @@ class Clusterer:
 
     def _classes(self, table: Table) -> list[Candidate]:
         """Each size at its highest likelihood."""
+        margin = _TOO_CLOSE if self.n_clusters else 0.0  # It would not change the choice of a size.
 
         def fit(size: int, types: list[str]) -> list[Candidate]:
             self.report(1, 4, f"{size} components")
-            return [table.best(size, name, CLASS_STARTS, TO_THE_END, self.rng) for name in types]
+            return [
+                table.best(size, name, CLASS_STARTS, TO_THE_END, self.rng, margin) for name in types
+            ]
 
         sizes = [self.n_clusters] if self.n_clusters else range(1, _MOST_CLASSES + 1)
         return table.climb(sizes, self._types(table), fit) or self._thin(table)

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from gaussmix.fitting.starts.kmeans import Space
-from gaussmix.model.encoding import AS_IT_IS, Encoding
+from gaussmix.model.encoding import AS_IT_IS, Column, Encoding, Power
 from gaussmix.model.statistics import Array
 
 _NEIGHBOURS = 15
@@ -26,18 +26,19 @@ class Neighbours:
         self.rows = _copies(weights)  # the row that each point stands for
         values = values[self.rows]
         numbers = [
-            _spread(power.forward(values[:, j]), power == AS_IT_IS, rng)[:, None]
+            _spread(_off_the_spike(encoding.columns[j], values[:, j], rng), power, rng)[:, None]
             for j, power in encoding.powers.items()
         ]
-        categories = [
-            _one_hot(column.codes(values[:, j]), len(column.levels))
-            for j, column in enumerate(encoding.columns)
-            if column.levels
-        ]
-        points = np.hstack(numbers + _related(categories, numbers) or categories)
+        categories, spikes = list[Array](), list[Array]()
+        for j, count in encoding.n_levels.items():
+            marks = _one_hot(encoding.columns[j].codes(values[:, j]), count)
+            (spikes if j in encoding.powers else categories).append(marks)
+        related = _related(categories, numbers) + _related(spikes, categories)
+        points, self.has_categories = np.hstack(numbers + related or categories), bool(related)
         if points.shape[1] > _MOST_AXES:
             points = points @ np.linalg.eigh(points.T @ points)[1][:, -_MOST_AXES:]
         self.points = points
+        self.reach = (_NEIGHBOURS / len(points)) ** (1 / points.shape[1])  # of a link, in widths
 
     def groups(self, count: int) -> Array:
         """A label for each point: k-means cells, joined by Ward's method."""
@@ -81,9 +82,17 @@ def _copies(weights: Array) -> Array:
     return np.searchsorted(weights.cumsum(), (np.arange(size) + 0.5) * weights.sum() / size)
 
 
-def _spread(cells: Array, has_common_unit: bool, rng: np.random.Generator) -> Array:
+def _off_the_spike(column: Column, cells: Array, rng: np.random.Generator) -> Array:
+    """Its rows borrow the nearest amounts, or they would look like a tight group of their own."""
+    if column.spike is None or not len(amounts := cells[~np.isnan(column.amounts(cells))]):
+        return cells
+    nearest = amounts[np.argsort(np.abs(amounts - column.spike))[: 1 + len(amounts) // 4]]
+    return np.where(cells == column.spike, rng.choice(nearest, len(cells)), cells)
+
+
+def _spread(cells: Array, power: Power, rng: np.random.Generator) -> Array:
     """Standardised. A repeated value is spread over its step, or rounding would leave gaps."""
-    there = ~np.isnan(cells)
+    cells, there, has_common_unit = power.forward(cells), ~np.isnan(cells), power == AS_IT_IS
     levels, codes, copies = np.unique(cells[there], return_inverse=True, return_counts=True)
     spread = np.zeros(len(cells))
     if len(levels) > 1:
@@ -101,11 +110,11 @@ def _one_hot(codes: Array, count: int) -> Array:
     return (marks - marks.sum(axis=0) / max(1, there.sum())) * there
 
 
-def _related(categories: list[Array], numbers: list[Array]) -> list[Array]:
+def _related(categories: list[Array], others: list[Array]) -> list[Array]:
     """Those that BIC finds associated with another column. Any other would split every group."""
     if not categories:
         return []
-    blocks = categories + numbers
+    blocks = categories + others
     widths, table = np.array([block.shape[1] for block in blocks]), np.hstack(blocks)
     n, starts, freedom = len(table), widths.cumsum() - widths, np.maximum(widths - 1, 1)
     table *= np.repeat(np.sqrt(freedom / widths), widths) / (table.std(axis=0) + 1e-12)
