@@ -197,9 +197,19 @@ def test_the_search_considers_it_on_a_wide_table():
     assert adjusted_rand_score(y, search.predict(X)) > 0.98
 
 
-@pytest.mark.parametrize("other", ["lowrank", "diag"])
-def test_classes_learn_from_unlabelled_rows(other):
-    X, y, _ = sheets(0)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stream_takes_one_row_at_a_time(seed, dtype):
+    X = sheets(seed, 400)[0].astype(dtype)
+    first = (model := low_rank().partial_fit(X[:300])).score(X)
+    for row in X[300:]:
+        model.partial_fit(row[None])
+    assert model.score(X) > first - 1  # The newest rows weigh more, which costs a little.
+
+
+@pytest.mark.parametrize(("other", "d"), [("lowrank", 40), ("diag", 40), ("lowrank", 100)])
+def test_classes_learn_from_unlabelled_rows(other, d):
+    X, y, _ = sheets(0, d=d)
     types = {0: "lowrank", 1: "lowrank", 2: other}
     model = GaussianMixtureClassifier(1, covariance_type=types, unlabelled=-1, random_state=0)
     assert model.fit(X, np.where(np.arange(len(y)) < 150, y, -1)).score(X, y) > 0.97

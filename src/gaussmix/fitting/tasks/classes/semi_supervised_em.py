@@ -42,6 +42,10 @@ class _Classes(NamedTuple):
     mixtures: tuple[Any, ...]
     priors: Array
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.mixtures[0].shape
+
     def new_statistics(self) -> None:
         return None
 

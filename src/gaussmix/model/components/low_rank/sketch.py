@@ -127,7 +127,8 @@ def principal(factors: Array, scale: Array) -> tuple[Array, Array]:
 
 def inverse_roots(grams: Array) -> Array:
     """R with RGRᵀ = I, but for rows of zeros where G is singular, as it is on few rows."""
-    sizes = np.sqrt(np.maximum(grams.diagonal(0, -2, -1), 1e-300))[..., None]
+    squares = grams.diagonal(0, -2, -1)  # Those of a single row round to either side of zero.
+    sizes = np.sqrt(np.where(squares > 1e-300, squares, np.inf))[..., None]
     values, vectors = np.linalg.eigh(np.clip(grams / sizes / sizes.mT, -1, 1))
     return (vectors / sizes).mT / np.sqrt(np.where(values > 1e-10, values, np.inf))[..., None]
 
