@@ -1,6 +1,5 @@
 """From a fit to the value that users hold, and from that value back to EM."""
 
-import numpy as np
 
 from gaussmix.fitting.em.em import EM, Fit
 from gaussmix.fitting.em.loop import RunResult
@@ -46,9 +45,8 @@ def _unfloored(em: EM, fit: Fit, profile: DataProfile) -> Array | None:
     if em.fixed is not None or not fit.trace or not regulariser.may_bind(components):
         return None
     sharp = EM(em.kind, regulariser.sharpened(profile.dead_columns)).estimate(fit.moments)
-    if sharp.is_singular or np.allclose(sharp.mixture.covariances, components.covariances, atol=0):
-        return None
-    return sharp.mixture.covariances
+    floored, own = components.covariances, sharp.mixture.covariances
+    return None if sharp.is_singular or (abs(own - floored) <= 1e-5 * abs(floored)).all() else own
 
 
 def as_variational_model(

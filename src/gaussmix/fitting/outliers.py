@@ -49,11 +49,11 @@ class Remote(NamedTuple):
         far = self.far_rows[0] / sds
         if len(far) < 2:
             return np.zeros(len(far), bool)
-        best = np.zeros(len(far), bool)
+        best, means = np.zeros(len(far), bool), others.components.means / sds
         for centre in far[:: 1 + len(far) // 16]:
-            gaps = np.nan_to_num(centre - others.components.means / sds)
+            gaps = np.where(centre == centre, centre - means, 0.0)
             gap = gaps[(gaps**2).sum(axis=1).argmin()]
-            near = _WIDE_GAP**2 * np.nansum((far - centre) ** 2, axis=1) < gap @ gap
+            near = _WIDE_GAP**2 * np.fmax((far - centre) ** 2, 0).sum(axis=1) < gap @ gap
             varies = (far[near] != centre).any(axis=0)
             is_a_code = varies.any() and not varies[np.abs(gap).argmax()]  # such as 9999
             best = near if near.sum() > max(1, best.sum()) and not is_a_code else best
@@ -134,7 +134,12 @@ def _isolated_by(profile: DataProfile, span: slice, columns: Array, times: float
     is_long = np.maximum(highest - high, low - columns[:, 0]) > high - low
     if not is_long.any():
         return isolated
-    for j in np.flatnonzero(is_long & (high > low) & ~profile.dead_columns[span]):
+    is_long &= (high > low) & ~profile.dead_columns[span]
+    if not profile.extent.any_blank:  # A parting gap is at least as wide as the bulk.
+        ends = columns[is_long, : cut + 1], columns[is_long, -1 - cut :]
+        widest = np.maximum(*((e[:, 1:] - e[:, :-1]).max(axis=1, initial=0) for e in ends))
+        is_long[is_long] = widest > times * (high - low)[is_long]
+    for j in is_long.nonzero()[0]:
         few = int(share * counts[j])
         for sign in (1, -1):
             ordered = sign * columns[j, : counts[j]][::sign]

@@ -203,7 +203,9 @@ class DataProfile:
         variances = dead * _NULL_VARIANCE * np.maximum(1, _NULL_VARIANCE * values**2)
         # Among pixels or counts it is one more column of the usual value, whose others are unseen.
         spans, usual = (whole.extent.highest - whole.extent.lowest)[~dead], values[dead][0]
-        is_common = len(spans) and (whole.rows[0] == usual)[:, ~dead].mean() > 0.25
+        is_common = (
+            np.count_nonzero((whole.rows[0] == usual) & ~dead) > len(whole.rows[0]) * len(spans) / 4
+        )
         if is_common and 2 * np.median(spans) > spans.max():
             variances[dead & (values == usual)] = (spans.max() / 2) ** 2 / (2 * np.pi)
         return variances

@@ -51,14 +51,18 @@ class CpuEngine(Engine):
 
     @functools.cached_property
     def extent(self) -> Extent:
-        is_brief = not len(self.weights) and can_do_without(self.values.size * _PLAIN_CELL)
+        # NumPy is quick over a few wide rows, and needs no compiling.
+        is_squat = self.n_columns >= 64 and self.values.size <= _MOST_BLOCK_CELLS // 4
+        is_brief = not len(self.weights) and (
+            is_squat or can_do_without(self.values.size * _PLAIN_CELL)
+        )
 
         def block_range(block: slice) -> tuple[Array, Array, bool]:
             lowest, highest = np.full(self.n_columns, np.inf), np.full(self.n_columns, -np.inf)
             if is_brief:
-                values = self._values(block)
-                np.fmin.reduce(values, out=lowest, initial=np.inf)
-                np.fmax.reduce(values, out=highest, initial=-np.inf)
+                values = self._values(block, self.dtype)
+                np.fmin(lowest, np.fmin.reduce(values), out=lowest)
+                np.fmax(highest, np.fmax.reduce(values), out=highest)
                 any_blank = bool(np.isnan(values).any())
             else:
                 any_blank = cpu.kernels.range_kernel()(self._rows(block), lowest, highest)

@@ -98,11 +98,19 @@ class EM:
             fit = self.fit_of(loop.run([engine], [begun], stop, watch)[0])
             if mode != HELD or fit.status != Status.CONVERGED or self.regulariser.is_textbook:
                 return fit
+            if self._is_ample(fit, counts_of(begun.settings), engine.n_columns):
+                return fit
             drift = counts_of(self.run_start(fit, total).settings) - counts_of(begun.settings)
             if np.abs(drift).max() <= max(1, *self.kind.rows_needed(engine.n_columns)) / 4:
                 return fit
             start, previous = (fit := self.fit(engine, fit, stop)), -np.inf
         return fit
+
+    def _is_ample(self, fit: Fit, held: Array, d: int) -> bool:
+        """Whether no pseudo-count was held, and plainly none is called for."""
+        needed = self.regulariser.top_up * max(self.kind.rows_needed(d))
+        is_pasted = len(self.regulariser.pasted_rows)
+        return not (is_pasted or held.any()) and min(fit.moments.counts.tolist()) >= needed
 
     def update(self, moments: Moments, mixture: Mixture, mode: int = PROXIMAL) -> Fit:
         """One M-step from `mixture`. Both arguments include the noise, if there is any."""

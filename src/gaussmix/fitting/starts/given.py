@@ -1,5 +1,6 @@
 """Starts other than our own search: the user's, and scikit-learn's `init_params`."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -137,6 +138,11 @@ def in_canonical_order(fit: Fit) -> Fit:
     if fit.is_singular:
         return fit
     means, sds = fit.components.means, np.sqrt(np.abs(fit.moments.pooled_variances()))
+    firsts = means[:, 0].tolist()
+    order = sorted(range(len(firsts)), key=firsts.__getitem__)
+    least = 2e-3 * (sds[0] + 1e-9 * (max(firsts) - min(firsts)))
+    if all(firsts[b] - firsts[a] > least for a, b in itertools.pairwise(order)):
+        return fit.reordered(np.array(order))
     gaps = means - means.min(axis=0)
     keys = np.rint(1000 * gaps / (sds + 1e-9 * gaps.max(axis=0) + 1e-300)).tolist()
     return fit.reordered(np.array(sorted(range(len(keys)), key=keys.__getitem__)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from gaussmix._numba.jit import compiled, leaf, reduction, variable
 from gaussmix._numba.lapack import inner_products
+from gaussmix._numba.simd import STRIP_BYTES, filled, if_greater, load_strip, store
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.model.linalg import add_multiple, dot, unsigned
 from gaussmix.model.statistics import Array
@@ -49,8 +50,8 @@ class Space(NamedTuple):
     def cells(self, centres: Array, n_passes: int = 1) -> Array:
         """The cell of each row after Lloyd's iterations, which move the centres in place."""
         points, cells = np.ascontiguousarray(self.points), np.full(len(self.points), -1)
-        step = min(len(points), max(64, _PRODUCTS_AT_ONCE // len(centres)))
-        work = (np.empty((len(centres) + 1, n), points.dtype) for n in (points.shape[1], step))
+        step = 64 * (min(len(points), _PRODUCTS_AT_ONCE // len(centres)) // 64 + 1)  # whole strips
+        work = (np.zeros((len(centres) + 1, n), points.dtype) for n in (points.shape[1], step))
         sums, sizes = np.zeros(centres.shape), np.zeros(len(centres))
         _lloyd(points, self.weights, centres, cells, n_passes, sums, sizes, *work)
         return cells
@@ -94,7 +95,7 @@ def _lloyd(
 ) -> None:
     """After the first pass few rows change their cell, so only those are added up again."""
     (count, d), step, lightest = centres.shape, products.shape[1], np.inf
-    offsets, nearest = np.empty(count), np.empty(step, np.int64)
+    offsets = np.empty(count)
     for _ in range(n_passes):
         for k in range(count):
             for j in range(d):
@@ -104,9 +105,9 @@ def _lloyd(
         for first in range(0, len(points), step):
             block = points[first : first + step]
             inner_products(towards[:count], block, products)
-            _find_nearest(products, offsets, nearest[: len(block)])
+            _find_nearest(products, offsets, len(block))
             for i in range(first, first + len(block)):
-                old, new, weight = cells[i], nearest[i - first], weights[i]
+                old, new, weight = cells[i], int(products[count, i - first]), weights[i]
                 if old != new:
                     cells[i], has_moved, lightest = new, True, min(lightest, weight)
                     sizes[new] += weight
@@ -122,13 +123,15 @@ def _lloyd(
 
 
 @leaf
-def _find_nearest(products: Array, offsets: Array, nearest: Array) -> None:
-    best = products[len(offsets)]
-    for k in range(len(offsets)):
-        for i in range(unsigned(len(nearest))):
-            score = products[k, i] - offsets[k]
-            is_nearer = (k == 0) | (score > best[i])
-            best[i], nearest[i] = score if is_nearer else best[i], k if is_nearer else nearest[i]
+def _find_nearest(products: Array, offsets: Array, n_rows: int) -> None:
+    """Write each row's cell into the spare last line of the products."""
+    for t in range(0, n_rows, STRIP_BYTES // products.itemsize):
+        peak = load_strip(products, (0, t)) - offsets[0]
+        best = filled(peak, 0)
+        for k in range(1, len(offsets)):
+            score = load_strip(products, (k, t)) - offsets[k]
+            best, peak = if_greater(score, peak, k, best), if_greater(score, peak, score, peak)
+        store(products, (len(offsets), t), best)
 
 
 @compiled
