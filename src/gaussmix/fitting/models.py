@@ -1,6 +1,5 @@
 """From a fit to the value that users hold, and from that value back to EM."""
 
-
 from gaussmix.fitting.em.em import EM, Fit
 from gaussmix.fitting.em.loop import RunResult
 from gaussmix.fitting.em.step import Status
