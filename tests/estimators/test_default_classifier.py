@@ -92,6 +92,25 @@ def test_copies_order_and_units_change_nothing():
     assert_allclose(found, fitted(X, y).predict_proba(X), atol=0.02)
 
 
+@pytest.mark.parametrize("n_large", [12, 120])
+def test_columns_in_small_units_count_beside_many_in_a_large_one(n_large):
+    rng, y = np.random.default_rng(0), np.arange(600) % 2
+    X = np.hstack([rng.normal(0, 1e4, (600, n_large)), rng.normal(2.5 * y[:, None], 1, (600, 3))])
+    assert fitted(X[:300], y[:300]).score(X[300:], y[300:]) > 0.93
+
+
+def test_oversampling_small_classes_changes_nothing():
+    X, y, new, _ = factors(45, 20)
+    plain, copied = fitted(X, y), fitted(X.repeat(20, axis=0), y.repeat(20))
+    assert_allclose(copied.predict_proba(new), plain.predict_proba(new), atol=0.02)
+    assert copied.is_outlier(new).mean() < 0.05
+
+
+def test_a_wide_table_that_is_mostly_blank_keeps_its_residual():
+    X, y, new, _ = factors(500, 150, n_factors=2)
+    assert fitted(with_blanks(X, 0.6), y).is_outlier(new).mean() < 0.015
+
+
 def test_a_few_patterns_with_many_copies_get_their_frequencies():
     X, y = np.tile([[0.0], [1.0]], (2, 1)), [0, 0, 1, 1]
     chances = fitted(X, y, [900, 200, 100, 800]).predict_proba(X[:2])[:, 1]

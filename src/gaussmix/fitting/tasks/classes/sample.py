@@ -31,7 +31,7 @@ class Sample(NamedTuple):
         tables = []
         for code, (part, size) in enumerate(zip(parts, _sizes(parts), strict=True)):
             values, weights = _distinct(*part.sample(size, rng)[1:])
-            is_common = weights >= max(N_FOLDS, _COMMON * weights.sum())
+            is_common = _is_common(values, weights)
             rows = np.repeat(np.arange(len(values)), copies := np.where(is_common, N_FOLDS, 1))
             tables.append((values[rows], (weights / copies)[rows], np.full(len(rows), code)))
         values, weights, codes = map(np.concatenate, zip(*tables, strict=True))
@@ -60,6 +60,15 @@ class Sample(NamedTuple):
 def _sizes(parts: Sequence[Engine]) -> list[int]:
     counts = [part.extent.n_rows for part in parts]
     return [min(n, max(_LEAST_EACH, _MOST_ROWS * n // sum(counts))) for n in counts]
+
+
+def _is_common(values: Array, weights: Array) -> Array:
+    """Unless the columns have so few levels that rows must recur, the usual copies say nothing."""
+    if not (is_heavy := weights >= max(N_FOLDS, _COMMON * weights.sum())).any():
+        return is_heavy
+    levels = 1 + (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0)
+    is_discrete = np.log(levels).sum() < np.log(weights.sum())
+    return is_heavy & (is_discrete | (weights >= N_FOLDS * np.median(weights)))
 
 
 def _distinct(values: Array, weights: Array) -> tuple[Array, Array]:

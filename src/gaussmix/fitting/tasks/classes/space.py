@@ -14,6 +14,8 @@ from gaussmix.model.statistics import Array, Moments, Statistics
 
 _MOST_COLUMNS, _MOST_AXES = 100, 48
 _FILLINGS = 10
+_CELLS_EACH = 8  # of a row, for each axis that fills it. With fewer, no residual would be left.
+_SPARSE = 20  # sds that a column spans, like a pixel that is seldom lit
 
 
 class Shrinkage(NamedTuple):
@@ -40,6 +42,10 @@ class Space(NamedTuple):
     def of(cls, profile: DataProfile, rng: np.random.Generator) -> Self:
         starts = Initialiser(profile, rng)
         whitener, has_one_unit = starts.natural.whitener, starts.natural is starts.unscaled
+        # A column that spans less than the others' sd has a unit of its own, unless it is sparse.
+        spans = profile.extent.highest - profile.extent.lowest
+        is_small = (spans * whitener < 1) & (spans < _SPARSE * profile.columns.scale)
+        whitener = np.where(is_small, starts.standardised.whitener, whitener)
         scale = 1 / np.where(whitener > 0, whitener, whitener.max() or 1.0)
         return cls(profile.columns.centre, scale, profile.floors / scale**2, has_one_unit)
 
@@ -47,9 +53,9 @@ class Space(NamedTuple):
         """Axes need whole rows, so a wide table's blanks are filled from its principal ones."""
         points = (values - self.centre) / self.scale
         if len(self.scale) > _MOST_COLUMNS and (blank := np.isnan(points)).any():
-            points[blank] = 0.0
+            points[blank], rank = 0.0, int((~blank).sum(axis=1).mean() / _CELLS_EACH)
             for _ in range(_FILLINGS):
-                axes = _principal_axes(points, np.ones(len(points)))
+                axes = _principal_axes(points, np.ones(len(points)), min(rank, _MOST_AXES))
                 np.copyto(points, points @ axes.T @ axes, where=blank)
         return points
 
@@ -110,9 +116,9 @@ class Space(NamedTuple):
         return Statistics(counts, sums, squares, total).moments(origins)
 
 
-def _principal_axes(points: Array, weights: Array) -> Array:
+def _principal_axes(points: Array, weights: Array, most: int = _MOST_AXES) -> Array:
     """Half of the rows are left over, to show the residual."""
-    rank = max(1, min(_MOST_AXES, int(np.count_nonzero(weights)) // 2))
+    rank = max(1, min(most, int(np.count_nonzero(weights)) // 2))
     narrow, axes = points.astype(np.float32), probes(rank, points.shape[1])
     for _ in range(2):  # of subspace iteration
         along = (axes.astype(np.float32) @ narrow.T * weights).astype(np.float32)
