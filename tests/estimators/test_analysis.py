@@ -194,6 +194,12 @@ def test_the_figures_of_a_fit_follow_their_definitions(scale, tmp_path):
         assert row[list(expected)].to_dict() == pytest.approx(expected)
 
 
+def test_an_open_search_leaves_no_gap_below_its_best():
+    X = np.random.default_rng(0).normal(size=(700, 1)) + 20 * (np.arange(700) % 14)[:, None]
+    search = GaussianMixtureSearch(covariance_types="EII", random_state=0).fit(X)
+    assert gaussmix.fit_table(search, X)["n_components"][:14].tolist() == list(range(1, 15))
+
+
 def test_each_size_is_tested_against_the_one_below():
     X = clusters(0, 200, 2, 2, spread=8)[0]
     search = GaussianMixtureSearch(range(1, 4), "full", random_state=0).fit(X)

@@ -112,7 +112,7 @@ def number(value: float, decimals: int) -> str:
 
 def significant(value: float, spread: float) -> str:
     """To the precision that the spread deserves, without zeros at the end."""
-    text = number(value, decimals_for(spread)) if spread > 0 else f"{value:z,.6g}"
+    text = number(value, decimals_for(spread, 2)) if spread > 0 else f"{value:z,.6g}"
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
 
 

@@ -141,7 +141,7 @@ def _grid_panel(ax: Axes, down: int, across: int, names: list[str]) -> Axes:
     panel.tick_params(labelsize="small", labelbottom=is_lowest, labelleft=across == 0)
     for axis, column, outer in (panel.xaxis, across, is_lowest), (panel.yaxis, down, across == 0):
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-        axis.label.set(**literal(names[column], width=17), size="small", visible=outer)
+        axis.label.set(**literal(names[column], 48, width=17), size="small", visible=outer)
         axis.offsetText.set(visible=outer, size="x-small", horizontalalignment="right")
     if down == across:
         panel.yaxis.set_visible(False)

@@ -9,7 +9,7 @@ from gaussmix.model.arguments import frequencies
 from gaussmix.model.margin import Margin, has_cutoffs
 from gaussmix.model.statistics import Array
 from gaussmix.plot import _layers as layers
-from gaussmix.plot._scene import Names, Scene
+from gaussmix.plot._scene import NO_LABEL, Names, Scene
 from gaussmix.plot._style import INK, Entry, axes, legend, tint
 
 _MOST_BINS = 200
@@ -70,7 +70,7 @@ def _draw_bars(ax: Axes, scene: Scene, column: int, limits: Array, sample_weight
     shares = np.ones(len(cells)) if given is None else given[seen]
     if not shares.any():
         return 0.0
-    edges = _bin_edges(cells, *limits)
+    edges = _bin_edges(cells, groups, *limits)
     bins, floor = np.digitize(cells, edges), np.zeros(len(edges) - 1)
     for group in np.unique(groups):
         own = groups == group
@@ -82,12 +82,14 @@ def _draw_bars(ax: Axes, scene: Scene, column: int, limits: Array, sample_weight
     return floor.max()
 
 
-def _bin_edges(cells: Array, low: float, high: float) -> Array:
+def _bin_edges(cells: Array, groups: Array, low: float, high: float) -> Array:
     """Rounded data get the same number of possible values in each bin, or they look like a comb."""
-    some = cells[:: 1 + len(cells) // 10_000]
+    some, groups = (each[:: 1 + len(cells) // 10_000] for each in (cells, groups))
     widest = (high - low) / np.clip(1.8 * np.sqrt(len(cells)), 12, 120)
-    # Freedman and Diaconis's width, which a long tail does not stretch.
-    width = 2 * np.ptp(np.quantile(some, [0.25, 0.75])) / len(cells) ** (1 / 3) or widest
+    # Freedman and Diaconis's width for the largest group, which no long tail stretches.
+    largest = some[groups == np.bincount(groups - NO_LABEL).argmax() + NO_LABEL]
+    count = len(cells) * len(largest) / len(some)
+    width = 2 * np.ptp(np.quantile(largest, [0.25, 0.75])) / count ** (1 / 3) or widest
     width = np.clip(width, (high - low) / _MOST_BINS, widest)
     distinct, copies = np.unique(some[(low < some) & (some < high)], return_counts=True)
     # The usual values: a mean of five answers steps by 0.2, though the odd mean of four does not.

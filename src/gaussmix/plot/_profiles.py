@@ -10,11 +10,12 @@ from matplotlib.ticker import MaxNLocator
 
 from gaussmix.fitting.inference.assignment import Assignment
 from gaussmix.fitting.inference.profiles import Profiler, title
-from gaussmix.plot._style import GREY, axes, colour, label_axes, legend, marker, tint
+from gaussmix.plot._style import GREY, Entry, axes, colour, label_axes, legend, marker, tint
 from gaussmix.plot._text import literal
 
 MOST_PROFILED = 12  # columns, or levels of one
 _MOST_TOGETHER, _PER_LINE = 4, 4
+_PER_COLUMN, _BETWEEN = 0.19, 0.6  # inches: of a panel's height, and from one line to the next
 _AXIS = "standard deviations from the mean"
 
 Looks = dict[Any, tuple[str, str, str]]  # each cluster's name, colour and marker
@@ -64,46 +65,44 @@ def size_for(scores: pd.DataFrame) -> tuple[float, float]:
     n_columns, n_clusters = scores.shape
     if n_clusters <= _MOST_TOGETHER:
         return 7.2, 1.3 + 0.3 * n_columns
-    return 8.4, 0.7 + math.ceil(n_clusters / _PER_LINE) * (0.55 + 0.19 * n_columns)
+    return 8.4, 0.45 + math.ceil(n_clusters / _PER_LINE) * (_BETWEEN + _PER_COLUMN * n_columns)
 
 
 def draw_profiles(scores: pd.DataFrame, looks: Looks, *, ax: Axes) -> Axes:
     if scores.shape[1] <= _MOST_TOGETHER:
-        legend(ax, _draw(ax, scores, {cluster: looks[cluster] for cluster in scores}))
+        legend(ax, _draw(ax, scores, {cluster: looks[cluster] for cluster in scores}, True))
         label_axes(ax, _AXIS)
         return ax
     ax.set(xticks=[], yticks=[], frame_on=False)
     ax.set_xlabel(_AXIS, labelpad=22)
     n_lines = math.ceil(scores.shape[1] / _PER_LINE)
-    height = (
-        0.19
-        * len(scores)
-        / (0.55 + 0.19 * len(scores))
-        / (n_lines - 0.3 / (1 + 0.35 * len(scores)))
-    )
+    inches = _PER_COLUMN * len(scores)
+    height = inches / (n_lines * (inches + _BETWEEN) - _BETWEEN)
     for place, cluster in enumerate(scores):
         line, across = divmod(place, _PER_LINE)
         bottom = (1 - height) * (1 - line / (n_lines - 1))
         panel = ax.inset_axes((across / _PER_LINE, bottom, 0.92 / _PER_LINE, height))
         panel.plot(scores.to_numpy(), range(len(scores)), color=tint(GREY, 0.3), linewidth=0.7)
-        _draw(panel, scores, {cluster: looks[cluster]})
+        _draw(panel, scores, {cluster: looks[cluster]}, across == 0)
         panel.title.set(**literal(looks[cluster][0], 20), size="medium")
-        panel.tick_params(labelsize="small", labelleft=across == 0)
+        panel.tick_params(labelsize="small")
+        panel.set_in_layout(place == 0)  # It needs as much room as any, and measuring is slow.
         panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     return ax
 
 
-def _draw(ax: Axes, scores: pd.DataFrame, looks: Looks) -> list[Any]:
-    places, keys = range(len(scores)), []
+def _draw(ax: Axes, scores: pd.DataFrame, looks: Looks, named: bool) -> list[Entry]:
+    places, keys = range(len(scores)), list[Entry]()
     ax.axvline(0, color=GREY, linewidth=0.8)
     for cluster, (name, shade, shape) in looks.items():
         [line] = ax.plot(
             scores[cluster].to_numpy(), places, color=shade, marker=shape, markersize=5
         )
         keys.append((line, name))
-    ax.set_yticks(places, [literal(name, 34)["text"] for name in scores.index])
-    for label, name in zip(ax.get_yticklabels(), scores.index, strict=True):
-        label.set(**literal(name, 34))
+    names = [literal(name, 34) for name in scores.index if named]
+    ax.set_yticks(places[: len(names)], [name["text"] for name in names])
+    for label, text in zip(ax.get_yticklabels(), names, strict=True):
+        label.set(**text)
     ax.set_ylim(len(scores) - 0.5, -0.5)
     label_axes(ax)
     return keys

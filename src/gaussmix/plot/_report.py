@@ -13,6 +13,7 @@ import pandas as pd
 from gaussmix._files import StrPath, atomic_write
 from gaussmix.fitting.inference.assignment import Assignment
 from gaussmix.fitting.inference.profiles import Profiler, describe
+from gaussmix.fitting.inference.refits import TooFewRefits
 from gaussmix.fitting.inference.stability import brief_stability, verdict
 from gaussmix.model.arguments import frequencies
 from gaussmix.model.fitted import FittedSearch
@@ -83,14 +84,17 @@ def report(
     model, X, test = as_values(model, X, test)
     scene = Scene(model, X, y, test)
     labels = _row_labels(scene, [X] if test is None else [X, test[0]], row_labels)
+    warnings = [warnings] if isinstance(warnings, str) else list(warnings)
     sorts_rows = not (model.is_classifier or model.targets)
     rows = Assignment(*whole) if sorts_rows else None
     profiles = describe(rows) if rows else _profiles_of_groups(scene, sample_weight)
     if stability is True and rows and np.count_nonzero(rows.sizes) > 1:
-        stability = brief_stability(rows)
+        try:
+            stability = brief_stability(rows)
+        except TooFewRefits as reason:
+            warnings.append(f"The clusters' stability is unknown. {reason}")
     if cutoffs is None and has_cutoffs(model):
         cutoffs = pd.DataFrame(Margin.with_cutoffs(model).cutoffs())
-    warnings = [warnings] if isinstance(warnings, str) else list(warnings)
     if isinstance(search := model.unmapped, FittedSearch) and search.is_at_limit:
         warnings.append(limit_note(search.best.n_components))
     page = _PAGES.get_template("report.html.jinja").render(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csc_array
 
 from gaussmix.engines import queries
 from gaussmix.engines.cpu.engine import CpuEngine
@@ -68,8 +69,8 @@ class Assignment:
 
 def confusion(labels: Array, probabilities: Array, weights: Array) -> Array:
     """(K, K): of the rows assigned to each cluster, how many are expected to belong to each."""
-    count = probabilities.shape[1]
-    return np.column_stack([np.bincount(labels, weights * p, count) for p in probabilities.T])
+    n, count = probabilities.shape
+    return csc_array((weights, labels, np.arange(n + 1)), (count, n)) @ probabilities
 
 
 def _as_frame(table: Any, model: Model) -> pd.DataFrame:

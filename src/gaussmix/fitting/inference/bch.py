@@ -11,7 +11,7 @@ import numpy as np
 
 from gaussmix.engines import queries
 from gaussmix.fitting.inference.assignment import Assignment, confusion
-from gaussmix.fitting.inference.refits import Refits
+from gaussmix.fitting.inference.refits import Refits, TooFewRefits
 from gaussmix.model.fitted import Model
 from gaussmix.model.statistics import Array
 
@@ -27,17 +27,22 @@ class Correction:
 
     def means(self, cells: Array) -> tuple[Array, Array]:
         """Each class's, with its standard error. NaN if no row of it has a value."""
-        rows, blend, seen = self._rows, self._blend, ~np.isnan(cells)
-        labels, weights, cells = rows.labels, rows.weights * seen, np.where(seen, cells, 0.0)
-        if not seen.all():
-            blend = confusion(labels, rows.probabilities, weights)
-        sizes = blend.sum(axis=1)
+        rows, count = self._rows, self._count
+        labels, probabilities, weights = rows.labels, rows.probabilities, rows.weights
+        blend, squares, cells = self._blend, self._squares, np.array(cells)
+        if (blank := np.isnan(cells)).any():
+            weights, squares, cells[blank] = weights * ~blank, squares * ~blank, 0
+            blend = confusion(labels, probabilities, weights)
+        sizes, sums = blend.sum(axis=1), np.bincount(labels, weights * cells, count)
         known = np.where(sizes > 0, 1.0, np.nan)
-        centre = weights @ cells / (sizes.sum() or 1)  # It stands in for a class without rows.
+        centre = sums.sum() / (sizes.sum() or 1)  # It stands in for a class without rows.
         inverse = np.linalg.pinv(blend * (sizes > 0))
-        means = inverse @ np.bincount(labels, weights * (cells - centre), self._count)
-        residuals = seen * (cells - centre - rows.probabilities @ means)
-        sandwich = inverse**2 @ np.bincount(labels, self._squares * residuals**2, self._count)
+        means = inverse @ (sums - centre * sizes)
+        cells -= centre
+        cells -= probabilities @ means
+        cells *= cells
+        cells *= squares
+        sandwich = inverse**2 @ np.bincount(labels, cells, count)
         shifts = (self._other_blends @ means * sizes) @ inverse.T
         return known * (centre + means), known * np.sqrt(sandwich + (shifts**2).sum(axis=0))
 
@@ -59,5 +64,8 @@ class Correction:
             probabilities[:, refits.used] = queries.ask(queries.predict_proba, refit, refits.values)
             return confusion(labels, probabilities, weights) / sizes
 
-        found = np.array(refits.nearby(int(np.clip(_WORK / refits.work, *_REPLICATES)), shares))
+        try:
+            found = np.array(refits.nearby(int(np.clip(_WORK / refits.work, *_REPLICATES)), shares))
+        except TooFewRefits:
+            return np.full((1, count, count), np.nan)
         return (found - found.mean(axis=0)) * np.sqrt(refits.share / (len(found) - 1))

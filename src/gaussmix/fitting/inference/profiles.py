@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
+from gaussmix.engines import threads
 from gaussmix.fitting.inference.assignment import Assignment
 from gaussmix.fitting.inference.bch import Correction
 from gaussmix.model.statistics import Array
@@ -24,14 +25,17 @@ _COLUMNS += ["contrast", "separation", "fitted"]
 
 def describe(rows: Assignment) -> pd.DataFrame:
     correct = Correction(rows).means if len(rows.fitted) < rows.frame.shape[1] else None
-    return Profiler(rows.labels, rows.groups, rows.weights).table(rows.frame, rows.fitted, correct)
+    profiler = Profiler(rows.labels, rows.groups, rows.weights, rows.rows.n_jobs)
+    return profiler.table(rows.frame, rows.fitted, correct)
 
 
 class Profiler:
-    def __init__(self, labels: Array, groups: Array, weights: Array) -> None:
+    def __init__(
+        self, labels: Array, groups: Array, weights: Array, n_jobs: int | None = 1
+    ) -> None:
         """`labels` are positions in `groups`."""
         self._labels, self._groups, self._weights = labels, groups, weights
-        self._is_weighted = bool((weights != 1).any())
+        self._n_jobs, self._is_weighted = n_jobs, bool((weights != 1).any())
         order = np.argsort(labels.astype(np.min_scalar_type(len(groups))), kind="stable")
         self._members = np.split(order, np.bincount(labels, minlength=len(groups)).cumsum()[:-1])
 
@@ -39,10 +43,22 @@ class Profiler:
         self, frame: pd.DataFrame, fitted: Collection[Any], correct: Correct | None = None
     ) -> pd.DataFrame:
         """As `gaussmix.describe`. `correct` is for the columns that were not fitted."""
-        sizes, blocks = np.bincount(self._labels, self._weights, count := len(self._groups)), []
-        for name, cells in frame.items():
-            own = {"column": name, "cluster": self._groups, "size": sizes, "fitted": name in fitted}
-            blocks += [own | f for f in self._column(cells, None if name in fitted else correct)]
+        count, blocks = len(self._groups), list[Figures]()
+        sizes = np.bincount(self._labels, self._weights, count)
+
+        def profile(cells: pd.Series) -> list[Figures]:
+            is_fitted = cells.name in fitted
+            own = {
+                "column": cells.name,
+                "cluster": self._groups,
+                "size": sizes,
+                "fitted": is_fitted,
+            }
+            return [own | each for each in self._column(cells, None if is_fitted else correct)]
+
+        threads.for_each(
+            profile, [cells for _, cells in frame.items()], self._n_jobs, blocks.extend
+        )
         blocks.sort(key=lambda block: -round(block["separation"], 9))
         return pd.DataFrame(
             {

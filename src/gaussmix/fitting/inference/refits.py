@@ -86,7 +86,8 @@ class Refits(ABC):
         threads.for_each(replicate, streams, self._rows.n_jobs, results.extend)
         if len(results) < max(2, count / 2):
             raise TooFewRefits(
-                f"Only {len(results)} of {count} resamples could be fitted. Use reg_covar='auto'."
+                f"Only {len(results)} of {count} resamples could be fitted: the rows are too few, "
+                "or reg_covar is too small."
             )
         return results
 

@@ -14,6 +14,7 @@ from gaussmix.fitting.models import as_model
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.selection.search import TOO_FEW_ROWS, Search
 from gaussmix.fitting.tasks.clusters.again import Again
+from gaussmix.model.arguments import AUTO
 from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.criteria import REPORTED, Clarity
 from gaussmix.model.fitted import OK, Model, Ranking
@@ -25,8 +26,10 @@ _COLUMNS = ["covariance_type", "log_likelihood", "n_parameters", *REPORTED, *Cla
 
 
 def sizes_tried(model: Model) -> list[int]:
-    own = model.mixtures[0].n_components
-    return np.unique(model.ranking.table["n_components"] if model.ranking else own).tolist()
+    """With any below the best that an open-ended search stepped over."""
+    own, asked = model.mixtures[0].n_components, model.unmapped.options.get("n_components")
+    sizes = set(model.ranking.table["n_components"].tolist() if model.ranking else [own])
+    return sorted(sizes.union(range(1, own) if AUTO.accepts(asked) else ()))
 
 
 def fit_sizes(rows: Assignment, sizes: list[int], rng: np.random.Generator) -> Fits:

@@ -21,6 +21,7 @@ _LEAST_POSTERIOR = 0.7  # the usual one in latent class analysis
 _MOST_ROWS = 100_000
 # Of a check that nobody asked for.
 _BRIEF_ROWS, _BRIEF_WORK, _BRIEF_REPLICATES = 5_000, 2e6, (5, 20)
+_BRIEF_CLUSTERS = 80  # in all the refits together: each costs a start, however few the rows
 
 
 def stability(rows: Assignment, n_replicates: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -31,7 +32,8 @@ def stability(rows: Assignment, n_replicates: int, rng: np.random.Generator) -> 
 def brief_stability(rows: Assignment) -> pd.DataFrame:
     """From a bounded amount of work, and always the same resamples."""
     refits = Refits.of(rows, _BRIEF_ROWS, np.random.default_rng(0))
-    return _table(rows, refits, int(np.clip(_BRIEF_WORK / refits.work, *_BRIEF_REPLICATES)))
+    affordable = min(_BRIEF_WORK / refits.work, _BRIEF_CLUSTERS / len(refits.used))
+    return _table(rows, refits, int(np.clip(affordable, *_BRIEF_REPLICATES)))
 
 
 def _table(rows: Assignment, refits: Refits, n_replicates: int) -> pd.DataFrame:
