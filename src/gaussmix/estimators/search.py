@@ -92,7 +92,6 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
         )
         is_open, types = AUTO.accepts(self.n_components), listed(self.covariance_types)
         sizes = None if is_open else sorted(set(map(int, listed(self.n_components))))
-        is_named = not is_open and types != ["all"]  # Whoever names the grid will read all of it.
         with unchanged_on_failure(self):
             engine = open_engine(self, X, sample_weight, reset=True, min_rows=2)
             types = types_to_search(engine.n_columns) if types == ["all"] else types
@@ -103,7 +102,9 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
             rng, settings = parameters.generator(self.random_state), parameters.settings_of(self)
             profile = DataProfile(engine, largest_shape(engine, sizes, types), rng)
             job = profile, sizes, types, self.criterion, settings, rng, self.verbose
-            model = search(*job, reported=True, thorough=is_named and not profile.is_sampled)
+            # Named sizes of one family are a table of fits, whose losers will be read too.
+            is_table = not is_open and len(types) == 1
+            model = search(*job, reported=True, thorough=is_table and not profile.is_sampled)
             self._adopt(model)
         if self.reg_covar == "auto":
             warn_about_data(self, profile, 1, not model.best.component_kind.has_correlations)

@@ -68,7 +68,7 @@ class Search:
             if best.n_components < self._largest and (other := outliers.enriched(profile, remote)):
                 self._explore(other, pilot)
         if thorough:
-            self._fit_in_full(pilot is not None)
+            self._fit_in_full()
         return self._polish_the_winner()
 
     def _cells(self, size: int) -> list[Cell]:
@@ -164,14 +164,14 @@ class Search:
             best, passes = self._score(self._leader()), 2 * passes + 4
             running = {c: fit for c, fit in self.fits.items() if self._hope(c) <= best < np.inf}
 
-    def _fit_in_full(self, noise: bool) -> None:
-        """Each cell runs to its end, and is fitted as it would be alone. The better stays."""
+    def _fit_in_full(self) -> None:
+        """Each cell runs to its end, and so does a start of its own. The better stays."""
         self._judge(dict(self.fits), self.settings.max_iter)
         for done, (cell, fit) in enumerate(list(self.fits.items())):
             self.report(done, len(self.fits), f"{cell.n_components} components in full")
-            verdict, settings = self.verdicts[cell], replace(self.settings, **cell._asdict())
-            fitter = Fitter(self.profile, replace(settings, noise=noise), self.rng)
-            self._record({cell: fitter.fit(Given())})
+            verdict, em = self.verdicts[cell], self.grid.ems[cell.kind]
+            start = self.grid.initialiser.best(em, cell.n_components)
+            self._judge({cell: start}, self.settings.max_iter)
             if verdict.score <= self._score(cell):
                 self.verdicts[cell], self.fits[cell] = verdict, fit
 
