@@ -85,6 +85,10 @@ class Coins(NamedTuple):
     weights: np.ndarray
     chances: np.ndarray
 
+    @property
+    def means(self):
+        return self.chances
+
     def conditioner(self, xp, device):
         weights, chances = (xp.asarray(field, device=device) for field in self)
         return lambda rows, _: Tosses(xp, weights, chances, rows)
@@ -111,7 +115,7 @@ TOSSES = np.array([[1, 0], [0, 1], [1, np.nan]])
 HEADS_AND_LOG_LIKELIHOOD = [[1.8, 0.1], [0.2, 0.9]], [np.log(0.25 * 0.25 * 0.5)]
 
 
-def test_another_kind_of_component_needs_only_the_three_methods():
+def test_another_kind_of_component_needs_only_a_few_methods():
     for mine, expected in zip(
         PlainPass(COINS).e_step(TOSSES), HEADS_AND_LOG_LIKELIHOOD, strict=True
     ):

@@ -11,8 +11,7 @@ from gaussmix import (
     GaussianMixtureRegressor,
     GaussianMixtureSearch,
 )
-from gaussmix.engines import cuda
-from gaussmix.engines.cuda import placement
+from gaussmix.engines.cuda import host, placement
 from tests.generators import clusters, sheets, with_blanks
 from tests.gpu.cases import DEVICE, needs_a_card
 
@@ -21,7 +20,8 @@ from tests.gpu.cases import DEVICE, needs_a_card
 def on_card(monkeypatch):
     """Makes tensors that count as lying on a card, which in the interpreter none does."""
     if DEVICE == "cpu":
-        monkeypatch.setattr(torch.Tensor, "__dlpack_device__", lambda self: (cuda._DLPACK_CUDA, 0))
+        card = host._DLPACK_CUDA, 0
+        monkeypatch.setattr(torch.Tensor, "__dlpack_device__", lambda self: card)
     return lambda array: torch.as_tensor(array, device=DEVICE)
 
 
