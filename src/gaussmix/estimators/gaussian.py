@@ -75,7 +75,7 @@ class GaussianMixture(ConditionableMixture):
         max(0.1, n / 1e6) nat, in total, of the optimum, or with p > 100 parameters once a pass
         gains under (p − 100) / 4 nats.
     reg_covar : float or "auto"
-        A number is added to every variance. "auto" guards only the covariances that need it,
+        A number is added to every variance. "auto" steadies only the covariances that need it,
         in a way that does not depend on the units.
     max_iter : int
         The most passes over the rows in the final run.

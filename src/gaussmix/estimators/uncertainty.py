@@ -31,7 +31,7 @@ Kind = TypeVar("Kind", bound=Resampler)
 
 
 class TooFewRows(ValueError):
-    """The larger model of a test would rest on its guards."""
+    """The larger model of a test would rest on its regularisation."""
 
 
 class Parameters(NamedTuple):

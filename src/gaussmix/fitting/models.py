@@ -53,7 +53,8 @@ def as_variational_model(
 ) -> FittedMixture:
     if run.status == Status.SINGULAR:
         raise ValueError(SINGULAR_FIT)
-    rule, freedom = run.settings, run.settings.degrees_of_freedom
+    settings, freedom = run.settings, run.settings.degrees_of_freedom
+    concentrations = settings.concentrations
     return FittedMixture.of(
         run.mixture,
         len(freedom),
@@ -62,10 +63,10 @@ def as_variational_model(
         weights_are=profile.whole.engine.weights_are,
         converged=run.status == Status.CONVERGED,
         lower_bounds=[bound + rows_constant(profile) for bound in run.trace],
-        prior=rule.priors,
+        prior=settings.priors,
         posterior=Posterior(
-            rule.concentrations if rule.priors.stick_breaking else rule.concentrations[0],
-            rule.mean_precisions,
+            concentrations if settings.priors.stick_breaking else concentrations[0],
+            settings.mean_precisions,
             freedom[0] if covariance_type == "tied" else freedom,
         ),
         moments=run.moments,

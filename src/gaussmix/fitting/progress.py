@@ -29,7 +29,7 @@ def progress_bar(title: str, shown: bool) -> Iterator[Report]:
 
 @contextmanager
 def watching_runs(verbose: int, interval: int = 10) -> Iterator[Watch | None]:
-    """Yields what a fit should call as it climbs. The text changes every `interval` passes."""
+    """Yields what a fit should call as it runs. The text changes every `interval` passes."""
     with progress_bar("Fitting", bool(verbose)) as report:
         shown = 0
 

@@ -123,7 +123,7 @@ def covariance_types(
 
 
 def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The objective after each pass of a fit's final climb.
+    """The objective after each pass of a fit's final run.
 
     `model` may be a dict of models by name, to compare them. A classifier has a line per class.
     """

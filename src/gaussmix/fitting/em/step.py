@@ -148,7 +148,7 @@ def _has_arrived(state: Any, objective: float, accelerated: bool) -> bool:
         settled = 1000 * recent < state.gap and changes[0] <= changes[1]
     else:  # Plain EM can creep along for thousands of passes, where extrapolation takes dozens.
         settled = (50 if accelerated else 1000) * recent < state.gap or change < 1e-5 * state.gap
-    # Where a guard keeps the update from being an exact maximum, the objective can go in circles.
+    # Where the regulariser keeps the update from an exact maximum, the objective can go in circles.
     if objective > state.record + state.gap / 200:
         state.record, state.record_pass = objective, state.n_passes
     circling = state.gap > 0 and state.n_passes > state.record_pass + _PATIENCE

@@ -56,10 +56,10 @@ class VariationalEM:
         spare.means[:] = self.priors.mean
         start = Moments.joined(start, spare)
         outputs = np.empty((2, self.n_slots)), np.empty(self.n_slots), np.empty(self.n_slots)
-        rule = PosteriorSettings(
+        settings = PosteriorSettings(
             self.family, estimator_for(False), self.regulariser, self.priors, *outputs
         )
-        return RunStart(update_posterior, rule, Mixture.zeros(start.scatters.shape), start)
+        return RunStart(update_posterior, settings, Mixture.zeros(start.scatters.shape), start)
 
     def best_of(self, engine: Engine, options: Sequence[Moments], stop: Stop) -> RunResult:
         """Stick-breaking favours falling weights, so each start is sorted that way."""

@@ -41,18 +41,18 @@ class PosteriorSettings(NamedTuple):
 
 
 @addressed
-def update_posterior(rule: PosteriorSettings, moments: Moments, mixture: Mixture) -> float:
+def update_posterior(settings: PosteriorSettings, moments: Moments, mixture: Mixture) -> float:
     """Update the mixture in place. Returns minus the divergence from the prior, or NaN.
 
     As in scikit-learn, the prior's own normalising constants are left out.
     """
     counts, means, scatters = moments
     n_components, height, d = scatters.shape
-    priors, freedom, covariances = rule.priors, rule.degrees_of_freedom, mixture.covariances
-    regulariser, floors, total = rule.regulariser, np.empty(d), 0.0
+    priors, freedom, covariances = settings.priors, settings.degrees_of_freedom, mixture.covariances
+    regulariser, floors, total = settings.regulariser, np.empty(d), 0.0
     for k in range(n_components):
         total += counts[k]
-        rule.mean_precisions[k] = precision = priors.mean_precision + counts[k]
+        settings.mean_precisions[k] = precision = priors.mean_precision + counts[k]
         freedom[k] = priors.degrees_of_freedom + counts[k]
         pull = counts[k] * priors.mean_precision / precision
         for j in range(d):
@@ -68,17 +68,17 @@ def update_posterior(rule: PosteriorSettings, moments: Moments, mixture: Mixture
             regulariser, floors, counts[k], covariances[k]
         ):
             return np.nan
-    rule.estimate(rule.family, freedom, covariances, covariances)
+    settings.estimate(settings.family, freedom, covariances, covariances)
     for k in range(n_components):
         mixture.weights[k] = 1.0
-        if rule.family.volume == EQUAL:
+        if settings.family.volume == EQUAL:
             freedom[k] = priors.degrees_of_freedom + total / n_components
     if not factorise(mixture):
         return np.nan
 
     divergence, gap = 0.0, np.empty(d)
     for k in range(n_components):
-        nu, beta, whitener = freedom[k], rule.mean_precisions[k], mixture.whiteners[k]
+        nu, beta, whitener = freedom[k], settings.mean_precisions[k], mixture.whiteners[k]
         digammas, log_gammas, spread = _multi_digamma(nu, d), 0.0, 0.0
         for j in range(d):
             log_gammas += math.lgamma((nu - j) / 2)
@@ -95,12 +95,14 @@ def update_posterior(rule: PosteriorSettings, moments: Moments, mixture: Mixture
         divergence += (nu - priors.degrees_of_freedom) * digammas / 2 - log_gammas - nu * d / 2
         divergence += (priors.degrees_of_freedom * log_scale + spread) / 2
         divergence += d * (priors.mean_precision / beta - 1 + math.log(beta)) / 2
-    concentrations, sticks = rule.concentrations, priors.stick_breaking
+    concentrations, sticks = settings.concentrations, priors.stick_breaking
     divergence += _update_weights(priors, counts, concentrations, mixture.weights)
     log_weights = np.empty(n_components)
     expected_log_weights(sticks, concentrations, log_weights)
     for k in range(n_components):
-        mixture.constants[k] += log_weights[k] + vagueness(freedom[k], rule.mean_precisions[k], d)
+        mixture.constants[k] += log_weights[k] + vagueness(
+            freedom[k], settings.mean_precisions[k], d
+        )
     return -divergence - dot(counts, log_weights, n_components)
 
 
