@@ -49,7 +49,8 @@ def many_fits():
     heading("Many small fits, seconds; the peer's from a tenth of the tables", "job", *columns)
     for name, k, count, n, d in MANY:
         tables = [clusters(seed, n, d, min(k, 3))[0] for seed in range(count)]
-        ours, peer = (getattr(m, name)(k, random_state=0) for m in (gaussmix, sklearn.mixture))
+        classes = getattr(gaussmix, name), getattr(sklearn.mixture, name)
+        ours, peer = (cls(n_components=k, random_state=0) for cls in classes)
         loop = seconds(lambda ours=ours, tables=tables: list(map(ours.fit, tables)), most=2)
         first, later = (
             seconds(lambda ours=ours, tables=tables: gaussmix.fit_each(ours, tables), most=most)

@@ -12,7 +12,7 @@ import numpy as np
 import gaussmix
 from gaussmix._numba import jit
 from gaussmix.cli.terminal import note
-from gaussmix.engines import threads
+from gaussmix.engines import cpu, threads
 from gaussmix.engines.base import Output
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.model.components.gaussian.mixture import Mixture
@@ -36,6 +36,7 @@ def later_half() -> None:
     kind.merged(moments, 1, np.ones(2))
     rows.evaluate(mixture, Output.LABELS)
     kind.m_step(Constraints(Regulariser.textbook((2, 2), 0.0))).from_mixture(mixture, 2.0, FREE)
+    cpu.kernels.range_kernel()
 
 
 def compile_all() -> None:
@@ -61,7 +62,8 @@ def _jobs() -> Iterator[tuple[Any, Any, Any]]:
             for kind in ("diag", "full", "lowrank"):
                 own = mixture(3, covariance_type=kind, rank=2, max_iter=3)
                 yield own, table.astype(dtype), None
-    yield gaussmix.BayesianGaussianMixture(3), narrow, None
+    for table in (narrow, holes[:300, :2]):
+        yield gaussmix.BayesianGaussianMixture(3), table, None
     yield gaussmix.GaussianMixtureRegressor(2), narrow, wide[:300, 2]
     yield gaussmix.GaussianMixtureClassifier(1, unlabelled=-1), narrow, np.r_[-1, y[1:300]]
     for table in (np.column_stack([codes, narrow]), codes):
