@@ -11,7 +11,7 @@ from gaussmix.fitting.em.step import Status, Stop
 from gaussmix.fitting.progress import Report
 from gaussmix.fitting.tasks.clusters import choice, columns
 from gaussmix.fitting.tasks.clusters.candidates import Candidate, Table, by_bic
-from gaussmix.fitting.tasks.clusters.neighbours import Neighbours
+from gaussmix.fitting.tasks.clusters.neighbours import Neighbours, unbinned
 from gaussmix.fitting.tasks.clusters.valleys import numbers_of
 from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.kinds import LOW_RANK
@@ -43,7 +43,13 @@ class Clusterer:
 
     def fit(self) -> FittedClustering:
         self.report(0, 4, "the columns")
-        table = self._table(self._encoding(sample := self._sample()), sample)
+        encoding = self._encoding(sample := self._sample())
+        if (
+            self.merge
+            and (rows := unbinned(encoding, sample.values, sample.weights, self.rng)) is not None
+        ):
+            sample = sample.holding(rows, np.ones(len(rows)))
+        table = self._table(encoding, sample)
         if self.merge:
             candidates = self._mixtures(table)
             self.report(2, 4, "the clusters")

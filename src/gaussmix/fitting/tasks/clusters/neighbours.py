@@ -15,6 +15,7 @@ from gaussmix.model.statistics import Array
 
 _NEIGHBOURS = 15
 _MOST_AXES = 32
+_ROWS_A_BIN = 10  # on average, in a histogram
 _FEWEST_COPIES = 2048  # of rows that stand for more, as the counts of a histogram do
 
 
@@ -26,7 +27,9 @@ class Neighbours:
         self.rows = _copies(weights)  # the row that each point stands for
         values = values[self.rows]
         numbers = [
-            _spread(_off_the_spike(encoding.columns[j], values[:, j], rng), power, rng)[:, None]
+            _standardised(_off_the_spike(encoding.columns[j], values[:, j], rng), power, rng)[
+                :, None
+            ]
             for j, power in encoding.powers.items()
         ]
         categories, spikes = list[Array](), list[Array]()
@@ -76,6 +79,19 @@ def leaks(links: Array, groups: Array) -> Array:
     return 1 - between.diagonal() / totals
 
 
+def unbinned(
+    encoding: Encoding, values: Array, weights: Array, rng: np.random.Generator
+) -> Array | None:
+    """Rows that fill the bins, if the table is a histogram. Each bin would take a component."""
+    if not encoding.powers or _ROWS_A_BIN * len(np.unique(values, axis=0)) > weights.sum():
+        return None
+    rows = values[_copies(weights)]
+    for j in encoding.powers:
+        spread = _unrounded(encoding.columns[j].amounts(rows[:, j]), rng)
+        rows[:, j] = np.where(np.isnan(spread), rows[:, j], spread)
+    return rows
+
+
 def _copies(weights: Array) -> Array:
     """Positions, repeated in proportion to the weights."""
     size = max(len(weights), round(min(weights.sum(), _FEWEST_COPIES)))
@@ -90,16 +106,24 @@ def _off_the_spike(column: Column, cells: Array, rng: np.random.Generator) -> Ar
     return np.where(cells == column.spike, rng.choice(nearest, len(cells)), cells)
 
 
-def _spread(cells: Array, power: Power, rng: np.random.Generator) -> Array:
-    """Standardised. A repeated value is spread over its step, or rounding would leave gaps."""
-    cells, there, has_common_unit = power.forward(cells), ~np.isnan(cells), power == AS_IT_IS
+def _standardised(cells: Array, power: Power, rng: np.random.Generator) -> Array:
+    """Columns that share a unit are only centred. A blank is at the centre."""
+    own = cells if power == AS_IT_IS else _unrounded(power.forward(cells), rng)
+    there = own[~np.isnan(own)]
+    if not len(there):
+        return np.zeros(len(own))
+    return np.nan_to_num(own - there.mean()) / (1.0 if power == AS_IT_IS else there.std() or 1.0)
+
+
+def _unrounded(cells: Array, rng: np.random.Generator) -> Array:
+    """A repeated value spreads halfway to its neighbours, or rounding would leave gaps."""
+    there, spread = ~np.isnan(cells), cells.copy()
     levels, codes, copies = np.unique(cells[there], return_inverse=True, return_counts=True)
-    spread = np.zeros(len(cells))
     if len(levels) > 1:
         gaps = np.pad(np.diff(levels), 1, "edge")
-        steps = np.minimum(gaps[:-1], gaps[1:]) * (copies > 1) * (not has_common_unit)
-        own = cells[there] + steps[codes] * (rng.random(len(codes)) - 0.5)
-        spread[there] = (own - own.mean()) / (1.0 if has_common_unit else own.std())
+        most = np.minimum(gaps[:-1], gaps[1:]) * (copies > 1)  # A wider gap is a real one.
+        below, above = np.minimum(gaps[:-1] / 2, most), np.minimum(gaps[1:] / 2, most)
+        spread[there] += rng.uniform(-below[codes], above[codes])
     return spread
 
 
