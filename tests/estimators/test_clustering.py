@@ -243,3 +243,10 @@ def test_the_classifier_takes_the_same_tables(fitted, tmp_path):
         np.testing.assert_allclose(getattr(other, method)(words), getattr(model, method)(words))
     lazy = dd.from_pandas(table, npartitions=2)
     assert clone(model).fit(lazy, group).score(table, group) > 0.98
+
+
+def test_a_flat_table_of_any_convex_shape_has_one_cluster():
+    u = np.random.default_rng(0).random((3000, 2))
+    disc = u[:, :1] ** 0.5 * np.c_[np.cos(2 * np.pi * u[:, 1]), np.sin(2 * np.pi * u[:, 1])]
+    for X in disc, u @ [[1, 1], [1, -1]]:
+        assert MixtureClustering(random_state=0).fit(X).n_clusters_ == 1

@@ -151,7 +151,12 @@ def _series(name: str, cells: pd.Series) -> pl.Series:
         return pl.Series(name, cells.astype(float).to_numpy(), nan_to_null=True)
     if kind == "c":
         raise ValueError(f"Complex data not supported: column {name!r} holds some.")
-    codes, distinct = pd.factorize(cells)
+    try:
+        codes, distinct = pd.factorize(cells)
+    except TypeError as error:
+        raise TypeError(
+            f"Column {name!r}: each argument must be a string or a number ({error})."
+        ) from None
     words = pl.Series(name, [*map(str, distinct), None], pl.String)
     return (
         words.gather(codes % len(words))
