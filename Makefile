@@ -26,7 +26,7 @@ lint: $(READY)
 	$(BIN)/mypy
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 # With the oldest version of each dependency that pyproject.toml allows. TESTS picks some tests.
 test-oldest:
