@@ -64,3 +64,17 @@ def test_classify_takes_the_same_tables(gaussmix, table):
     drawn = pd.read_csv("s.csv")
     assert ((drawn.plan == "family") == drawn["class"]).mean() > 0.75
     assert gaussmix("predict m.json customers.csv").stdout.count("\n") == 601
+
+
+def test_codes_keep_their_zeros_and_are_found_without_them(gaussmix, table):
+    table = table[["age"]].assign(region=table.plan.map({"basic": "01", "family": "02"}))
+    table.to_csv("codes.csv", index=False)
+    assert " 01 " in gaussmix("cluster codes.csv --model m.json --assign a.csv").stdout
+    unpadded = pd.read_csv("a.csv")
+    assert list(library.load("m.json").predict(unpadded)) == list(unpadded.cluster)
+
+
+def test_fit_speaks_of_components_and_of_its_own_options(gaussmix):
+    line = "fit blobs.csv -k 2 --label label"
+    assert "cluster 0" not in gaussmix(line).stdout
+    assert "--bootstrap does not" in gaussmix.error(f"{line} --covariance lowrank --bootstrap 3")

@@ -80,9 +80,12 @@ def test_any_table_is_described_and_odd_columns_are_skipped_or_refused():
     )
     levels = gaussmix.describe(model, odd).groupby("column")["level"].nunique()
     assert levels.to_dict() == {"a": 0, "b": 0, "empty": 0, "member": 2, "town": 31}
+    infinite, blank = (table.assign(ratio=table.a.mask(table.b > 0, x)) for x in (np.inf, np.nan))
+    with pytest.warns(UserWarning, match="column 'ratio' is infinite"):
+        assert gaussmix.describe(model, infinite).equals(gaussmix.describe(model, blank))
     for rows, message in [
         (table.drop(columns="b"), "lacks the model's column 'b'"),
-        (table.assign(spend=np.inf), "Row 0, column 'spend' is infinite"),
+        (table.assign(a=np.inf), "'a'"),
         (table.assign(a="one"), "Row 0, column 'a' holds 'one'"),
         (table[:0], "no rows"),
     ]:

@@ -250,3 +250,39 @@ def test_a_flat_table_of_any_convex_shape_has_one_cluster():
     disc = u[:, :1] ** 0.5 * np.c_[np.cos(2 * np.pi * u[:, 1]), np.sin(2 * np.pi * u[:, 1])]
     for X in disc, u @ [[1, 1], [1, -1]]:
         assert MixtureClustering(random_state=0).fit(X).n_clusters_ == 1
+
+
+@pytest.mark.parametrize(("code", "share"), [(-999, 0.03), (9999, 0.015), (99, 0.04)])
+def test_a_code_for_missing_does_not_hide_the_groups(code, share):
+    rng = np.random.default_rng(abs(code))
+    group, X = np.arange(200) % 2, rng.normal(size=(200, 3))
+    X[:, 0] += 8 * group
+    X[: (count := round(200 * share)), 0] = code
+    model = MixtureClustering(random_state=0).fit(X)
+    assert (model.n_clusters_, ari(group[count:], model.labels_[count:])) == (2, 1)
+    assert f"at {code}" in model.summary()
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+@pytest.mark.parametrize("gap", [0, 9])
+def test_copies_of_rows_add_no_clusters(seed, gap):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(40, 2)) + gap * (np.arange(40) % 2)[:, None]
+    for copies in 1, 2, 5, 30, rng.integers(2, 6, 40):
+        model = MixtureClustering(random_state=0).fit(np.repeat(X, copies, axis=0))
+        assert model.n_clusters_ == 1 + bool(gap)
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "UInt8", "Float32", "string", "category"])
+def test_blanks_are_imputed_in_a_column_of_any_type(dtype):
+    rng = np.random.default_rng(0)
+    counts = pd.Series([None, *rng.integers(50, size=99)], dtype="Int64").astype(dtype)
+    table = pd.DataFrame({"x": rng.normal(size=100), "count": counts})
+    filled = MixtureClustering(1).fit(table).impute(table)["count"]
+    assert 0 <= float(filled[0]) < 50
+    assert list(filled[1:]) == list(counts[1:])
+
+
+def test_clusters_without_rows_are_reported():
+    with pytest.warns(UserWarning, match="fill only 3 of the 9 clusters"):
+        MixtureClustering(9, random_state=0).fit(pd.DataFrame({"level": list("abc") * 60}))

@@ -56,7 +56,9 @@ def cluster(
         fit_groups(estimator, data, reading, selection, kinds, modelling, grouping, others)
         return
     with connected(modelling.scheduler, [data]) as client:
-        train = read_training(open_source(data, reading, client), selection, label, kinds=kinds)
+        train = read_training(
+            open_source(data, reading, client), selection, label, kinds=kinds, keep_codes=True
+        )
         if n_replicates and not analysis.fit_table and len(train.columns) > 1:
             raise ValueError("--bootstrap needs --fit-table, or the cut-offs of one column")
         if label is not None:
@@ -179,16 +181,20 @@ def _scores(estimator: Any, train: Dataset, test: Dataset | None) -> list[Sectio
 def _against_labels(model: Model, train: Dataset, test: Dataset | None) -> list[Section]:
     """Clusters are named on the training rows alone, so that the test figure is honest."""
     seen, title = Confusion.of(model, train), f"Against {train.label}"
-    names = seen.matching()
+    names, word = seen.matching(), "cluster" if isinstance(model, FittedClustering) else "component"
     if test is None:
-        return [results.agreement(title, train, seen, names).under("train")]
+        return [results.agreement(title, train, seen, names, word).under("train")]
     return [
-        results.agreement(f"{title}, train", train, seen, names).under("train"),
-        results.agreement(f"{title}, test", test, Confusion.of(model, test), names).under("test"),
+        results.agreement(f"{title}, train", train, seen, names, word).under("train"),
+        results.agreement(f"{title}, test", test, Confusion.of(model, test), names, word).under(
+            "test"
+        ),
     ]
 
 
 def _resample(model: Any, rows: Dataset, n_replicates: int) -> dict[str, Any]:
+    if model.model_.mixtures[0].covariance_type == LOW_RANK:
+        raise ValueError("--bootstrap does not work with lowrank; choose another --covariance")
     mapped = isinstance(model, gaussmix.TransformedMixture)
     inner, X = (model.estimator_, model.project(rows.store.X)) if mapped else (model, rows.store.X)
     arguments = inner, X, n_replicates

@@ -172,6 +172,7 @@ def read_training(
     label: str | None,
     lacks: Sequence[str] = UNINFORMATIVE,
     kinds: Kinds | None = None,
+    keep_codes: bool = False,
 ) -> Dataset:
     """The rows that have something to teach a model, in the columns that were asked for.
 
@@ -183,7 +184,7 @@ def read_training(
     if kinds is None:
         values, names, left_out = columns.cells(first, chosen, excluded)
     else:
-        names, variables = _variables(source, chosen, excluded, kinds)
+        names, variables = _variables(source, chosen, excluded, kinds, keep_codes)
         left_out = dict(variables.left_out)
     source.weights = selection.weights and first.find(selection.weights)
     if left_out:
@@ -209,7 +210,7 @@ def read_like(source: Source, train: Dataset, label: str | None) -> Dataset:
 
 
 def _variables(
-    source: Source, chosen: list[str] | None, excluded: list[str], kinds: Kinds
+    source: Source, chosen: list[str] | None, excluded: list[str], kinds: Kinds, keep_codes: bool
 ) -> tuple[list[str], Variables]:
     first, asked = source.first, dict[str, str]()
     are_all_plain = kinds.numeric == ["*"]
@@ -219,7 +220,9 @@ def _variables(
         for name in first.find_all(columns.split_names(first, given)):
             if asked.setdefault(name, kind) != kind:
                 raise ValueError(f"the column {name!r} cannot be both {asked[name]} and {kind}")
-    names, words, left_out = find_variables(first, chosen, excluded, asked)
+    names, words, left_out = find_variables(
+        first, chosen, excluded, asked, keep_codes and not are_all_plain
+    )
     if unused := [name for name in asked if name not in names]:
         raise ValueError(f"the column {unused[0]!r} is given a model, but is not among those used")
     if words and len(source.parts) > 1:

@@ -77,9 +77,13 @@ class Confusion(NamedTuple):
 
 
 def agreement(
-    title: str, rows: Dataset, confusion: Confusion, names: dict[int, str] | None = None
+    title: str,
+    rows: Dataset,
+    confusion: Confusion,
+    names: dict[int, str] | None = None,
+    word: str = "predicted",
 ) -> Section:
-    """Of classes with the labels, or else of clusters with these `names`."""
+    """Of classes with the labels, or else of groups with these `names`. `word` heads each."""
     labels, predicted, counts = confusion
     if not labels:
         return Section(f"{title}: no row has a label", {})
@@ -94,18 +98,17 @@ def agreement(
         text += f", ARI {fields['ari']:z.3f}"
     if len(labels) <= _MOST_CLASSES_SHOWN:
         column = rows.label if rows.source.first.has_header else None
-        text += "\n\n" + _confusion_table(column or "label", names, *confusion)
+        text += "\n\n" + _confusion_table(column or "label", word, names, *confusion)
     return Section(text, fields)
 
 
 def _confusion_table(
-    column: str, names: dict[int, str] | None, labels: Any, predicted: Any, counts: Any
+    column: str, word: str, names: dict[int, str] | None, labels: Any, predicted: Any, counts: Any
 ) -> str:
-    word = "predicted" if names is None else "cluster"
     rows = [[column, *(f"{word} {group}" for group in predicted)]]
     rows += [[label, *(f"{n:,}" for n in row)] for label, row in zip(labels, counts, strict=True)]
     if names is not None:
-        partners = {label: f"cluster {cluster}" for cluster, label in names.items()}
+        partners = {label: f"{word} {group}" for group, label in names.items()}
         last = ["matched to", *(partners.get(label, "none") for label in labels)]
         rows = [[*row, cell] for row, cell in zip(rows, last, strict=True)]
     return aligned(rows)

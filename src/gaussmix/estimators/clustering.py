@@ -144,7 +144,7 @@ class MixtureClustering(ClusterMixin, WithCutoffs, Scorer):
             return filled
         blanks = self.rows_of(X).isna().to_numpy().T
         own = zip(model.names, blanks, strict=True)
-        return X.assign(**{n: X[n].mask(m, filled[n].to_numpy()) for n, m in own if m.any()})
+        return X.assign(**{n: tables.filled(X[n], m, filled[n]) for n, m in own if m.any()})
 
     def sample(self, n_samples: int = 1) -> tuple[Any, Array]:
         """Draw independent rows, and the cluster of each. New ones on each call."""

@@ -12,7 +12,7 @@ from gaussmix.io._errors import TableError
 from gaussmix.io._identifiers import is_named_as_identifier
 from gaussmix.io._numbers import MISSING, blank_mask
 from gaussmix.io._table import Table, as_text
-from gaussmix.model.encoding import CATEGORY
+from gaussmix.model.encoding import CATEGORY, FEW_VALUES
 
 MOST_WORDS = 100  # of a column that is taken for a category unasked
 _UNKNOWN = MISSING | {"?"}  # "None" and "-" are often levels.
@@ -36,10 +36,12 @@ def find_variables(
     columns: Iterable[str] | None = None,
     exclude: Iterable[str] = (),
     kinds: Mapping[str, str] = {},
+    keep_codes: bool = False,
 ) -> Variables:
     """The given columns, or else all but identifiers, dates and free text.
 
     A column in `kinds` is not left out unasked. A category may hold any text, and no other may.
+    With `keep_codes`, a category of numbers such as 01 and 02 keeps their spelling.
     """
     excluded, table = set(table.find_all(exclude)), _without_signs(table, table.columns)
     found = Variables([], {}, {})
@@ -52,6 +54,8 @@ def find_variables(
         if len(reading.strays) > most_strays:
             words = words_in(table, name)
             reason = "a partition key" if name in table.partitions else _no_category(table, words)
+        elif keep_codes and _is_padded(table, reading.values, kinds.get(name)):
+            words = words_in(table, name)
         if reason and columns is None and name not in kinds:
             found.left_out[name] = reason
             continue
@@ -75,7 +79,7 @@ def coded(
         for j, cells in zip(numeric, _without_signs(table, chosen).numbers(chosen)[0], strict=True):
             values[:, j] = cells.to_numpy()
     for j, known in words.items():
-        cells = words_in(table, names[j])
+        cells = _spelled_as(known, words_in(table, names[j]))
         longer[j] = [*known, *sorted(set(cells.drop_nulls().unique()).difference(known))]
         values[:, j] = cells.cast(pl.Enum(longer[j])).to_physical().cast(pl.Float64).to_numpy()
     return values, longer
@@ -105,6 +109,19 @@ def words_in(table: Table, name: str) -> pl.Series:
     words = spelled.str.strip_chars().str.replace("(?i)^true$", "true")
     words = words.str.replace("(?i)^false$", "false").set(blank_mask(spelled, _UNKNOWN), None)
     return cells.replace_strict(spelled, words, default=None, return_dtype=pl.String)
+
+
+def _is_padded(table: Table, values: pl.Series, kind: str | None) -> bool:
+    if not (kind == CATEGORY or (kind is None and values.drop_nulls().n_unique() <= FEW_VALUES)):
+        return False
+    return bool(as_text(table.cells[values.name]).str.contains(r"^\s*0\d+\s*$").any())
+
+
+def _spelled_as(known: Sequence[str], cells: pl.Series) -> pl.Series:
+    """Spreadsheets and pandas turn the code 01 into 1 or 1.0."""
+    codes = (word for word in known if word.isdecimal())
+    spellings = {f"{int(code)}{end}": code for code in codes for end in ("", ".0")}
+    return cells.replace({new: code for new, code in spellings.items() if new not in known})
 
 
 def _no_category(table: Table, words: pl.Series) -> str | None:

@@ -19,6 +19,7 @@ NUMBER, SKEWED, INFLATED, CATEGORY, IGNORED = KINDS = (
     "category",
     "ignored",
 )
+FEW_VALUES = 7  # A column of numbers with no more is a code, a flag or a rating.
 
 
 class Power(NamedTuple):

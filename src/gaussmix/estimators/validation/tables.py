@@ -110,6 +110,15 @@ def decoded(values: Array, model: Any) -> Any:
     return pd.DataFrame(dict(zip(model.columns or range(len(columns)), columns, strict=True)))
 
 
+def filled(cells: pd.Series, blanks: Array, values: pd.Series) -> pd.Series:
+    """In the column's own type if that holds the values, as integers do not hold a mean."""
+    try:
+        return cells.mask(blanks, values.to_numpy())
+    except (TypeError, ValueError):
+        wider = "Float64" if cells.dtype.kind in "iuf" else object
+        return cells.astype(wider).mask(blanks, values.to_numpy())
+
+
 def _frame(X: Any) -> Any:
     """As a pandas or Dask DataFrame; None for what can only hold numbers."""
     if isinstance(X, pl.DataFrame):

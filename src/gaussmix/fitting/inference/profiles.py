@@ -1,5 +1,6 @@
 """Each cluster's profile, from its rows."""
 
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
@@ -72,10 +73,12 @@ class Profiler:
         if cells.dtype.kind in "iuf":
             values = cells.to_numpy(float, na_value=np.nan)
             if (infinite := np.isinf(values)).any():
-                raise ValueError(
+                warnings.warn(
                     f"Row {cells.index[infinite.argmax()]}, column {cells.name!r} is infinite; "
-                    "use NaN for a blank."
+                    "such cells count as blanks.",
+                    stacklevel=1,
                 )
+                values = np.where(infinite, np.nan, values)
             yield self._numbers(values) | _corrected(correct, values)
         elif cells.dtype.kind in "bO":  # Dates and durations have no profile.
             yield from self._levels(cells, correct)

@@ -93,7 +93,7 @@ class Table:
             self._ems[covariance_type] = EM(kind, regulariser)
         return self._ems[covariance_type]
 
-    def climb(
+    def forward_search(
         self,
         sizes: Iterable[int],
         types: Sequence[str],

@@ -7,6 +7,7 @@ import numpy as np
 from gaussmix.model.encoding import (
     AS_IT_IS,
     CATEGORY,
+    FEW_VALUES,
     IGNORED,
     INFLATED,
     NUMBER,
@@ -19,7 +20,6 @@ from gaussmix.model.statistics import Array
 from gaussmix.model.tails import SMALLEST_CLUSTER
 
 WIDE, _ALIKE = 50, 4  # columns of numbers; the ratio of their widest range to the median
-FEW_VALUES = 7  # A column of numbers with no more is a code, a flag or a rating.
 _SPIKE_SHARE, _STANDS_OUT = 0.05, 8
 _EXPONENTS = 0.75, 0.5, 0.25, 0.0
 _UNSETTLED = Power(exponent=0.0)
@@ -88,7 +88,16 @@ def _column(cells: Array, weights: Array, kind: str | None) -> Column:
     least = max(_SPIKE_SHARE * copies.sum(), _STANDS_OUT * beside)
     if kind == INFLATED or (kind is None and copies[most] >= least and len(levels) > 2):
         return Column(_UNSETTLED, float(levels[most]))
-    return Column(_UNSETTLED)
+    return Column(_UNSETTLED, None if kind else _missing_code(levels, copies))
+
+
+def _missing_code(levels: Array, copies: Array) -> float | None:
+    """Such as -999: a repeated value, further from all the others than their whole range."""
+    for end, others in (0, levels[1:]), (-1, levels[:-1]):
+        is_remote = np.abs(others - levels[end]).min() > np.ptp(others)
+        if is_remote and copies[end] > copies.min() and len(others) > FEW_VALUES:
+            return float(levels[end])
+    return None
 
 
 def _best_power(cells: Array, weights: Array, labels: Array, price: float) -> Power:

@@ -1,5 +1,6 @@
 """A whole clustering: model the columns, fit many mixtures to a sample, and choose a cut of one."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from gaussmix.fitting.em.step import Status, Stop
 from gaussmix.fitting.progress import Report
 from gaussmix.fitting.tasks.clusters import choice, columns
 from gaussmix.fitting.tasks.clusters.candidates import Candidate, Table, by_bic
-from gaussmix.fitting.tasks.clusters.neighbours import Neighbours, unbinned
+from gaussmix.fitting.tasks.clusters.neighbours import Neighbours, unbinned, without_copies
 from gaussmix.fitting.tasks.clusters.valleys import numbers_of
 from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.kinds import LOW_RANK
@@ -43,7 +44,11 @@ class Clusterer:
 
     def fit(self) -> FittedClustering:
         self.report(0, 4, "the columns")
-        encoding = self._encoding(sample := self._sample())
+        sample = self._sample()
+        distinct = without_copies(sample.values, sample.weights) if self.merge else None
+        if distinct and len(distinct[0]) >= (self.n_clusters or 1):
+            sample = sample.holding(*distinct)
+        encoding = self._encoding(sample)
         if (
             self.merge
             and (rows := unbinned(encoding, sample.values, sample.weights, self.rng)) is not None
@@ -58,6 +63,9 @@ class Clusterer:
         else:
             chosen = min(candidates := self._classes(table), key=by_bic)
             count = chosen.size
+        if (n_filled := len(np.unique(chosen.clusters(count)))) < (self.n_clusters or 0):
+            message = f"The rows fill only {n_filled} of the {count} clusters. Ask for fewer."
+            warnings.warn(message, stacklevel=4)
         self.report(3, 4, "all the rows")
         return self._model(chosen, count, _ranking(candidates, sample))
 
@@ -75,7 +83,9 @@ class Clusterer:
         if not encoding.n_parameters:
             return encoding
         table = self._table(encoding, sample)
-        pilots = table.climb([size for size in SIZES if size <= _LEAST_LIMIT], ["diag"], table.fit)
+        pilots = table.forward_search(
+            [size for size in SIZES if size <= _LEAST_LIMIT], ["diag"], table.fit
+        )
         if not pilots:
             return encoding
         return columns.with_powers(encoding, *rows, min(pilots, key=by_bic).labels, self.kinds)
@@ -93,7 +103,7 @@ class Clusterer:
             return table.fit(size, types)
 
         sizes = sorted({given, *(size for size in SIZES if size <= limit)})
-        found = table.climb(sizes, self._types(table), fit, least=1.5 * given)
+        found = table.forward_search(sizes, self._types(table), fit, least=1.5 * given)
         return found if any(each.size >= given for each in found) else self._thin(table)
 
     def _classes(self, table: Table) -> list[Candidate]:
@@ -107,7 +117,7 @@ class Clusterer:
             ]
 
         sizes = [self.n_clusters] if self.n_clusters else range(1, _MOST_CLASSES + 1)
-        return table.climb(sizes, self._types(table), fit) or self._thin(table)
+        return table.forward_search(sizes, self._types(table), fit) or self._thin(table)
 
     def _thin(self, table: Table) -> list[Candidate]:
         """With too few rows for any model, what was asked for stands, regularised."""

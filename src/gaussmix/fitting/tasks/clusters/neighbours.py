@@ -10,12 +10,14 @@ import numpy as np
 import scipy
 
 from gaussmix.fitting.starts.kmeans import Space
-from gaussmix.model.encoding import AS_IT_IS, Column, Encoding, Power
+from gaussmix.model.encoding import AS_IT_IS, FEW_VALUES, Column, Encoding, Power
 from gaussmix.model.statistics import Array
 
 _NEIGHBOURS = 15
 _MOST_AXES = 32
 _ROWS_A_BIN = 10  # on average, in a histogram
+_MOSTLY_DISTINCT = 0.75  # of the rows. A resample has 0.63.
+_SPARSE = 0.1  # the chance that a row has a twin, if its columns are independent
 _FEWEST_COPIES = 2048  # of rows that stand for more, as the counts of a histogram do
 
 
@@ -77,6 +79,23 @@ def leaks(links: Array, groups: Array) -> Array:
     between = members.T @ links @ members
     totals = between.sum(axis=1) + 1  # So a cluster without rows leaks entirely.
     return 1 - between.diagonal() / totals
+
+
+def without_copies(values: Array, weights: Array) -> tuple[Array, Array] | None:
+    """The distinct rows, with a mean weight of 1, if rounding cannot explain their repeats.
+
+    A copy is no new evidence, and a few of them would pass for a tight group.
+    """
+    cells = np.where(np.isnan(values), np.inf, values)
+    distinct, first, which = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+    if (count := len(first)) > _MOSTLY_DISTINCT * weights.sum():
+        return None
+    tallies = (np.unique(column, return_counts=True)[1] for column in distinct.T)
+    ties = [np.sum((each / count) ** 2) for each in tallies if len(each) > FEW_VALUES]
+    if count * np.prod(ties) > _SPARSE:
+        return None
+    order = first.argsort()
+    return values[first[order]], np.bincount(which, weights)[order] * count / weights.sum()
 
 
 def unbinned(
