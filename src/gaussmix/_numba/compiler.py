@@ -11,15 +11,16 @@ from numba.extending import overload_method
 
 from gaussmix._numba import lapack
 from gaussmix._numba.cache import Cache
-from gaussmix._numba.pipeline import Inner, Outer
+from gaussmix._numba.pipeline import Hot, Inner, Outer
 
 # Of fast-math only fused multiply-adds: blanks are NaN, and reordering can overflow.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": Inner}
+_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def inner(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    return numba.njit(function, **_OPTIONS | options | _INNER)
+    own = _OPTIONS | options | _INNER
+    return numba.njit(function, pipeline_class=Hot if own.pop("is_hot", False) else Inner, **own)
 
 
 def outer(function: Callable[..., Any], options: dict[str, Any]) -> Any:

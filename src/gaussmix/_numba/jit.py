@@ -117,6 +117,10 @@ def leaf(function: Function) -> Function:
     return helper(function, allocates=False)
 
 
+def hot_leaf(function: Function) -> Function:
+    return helper(function, allocates=False, is_hot=True)
+
+
 def reduction(function: Function) -> Function:
     """A `leaf` that may reorder a sum, without which the sum cannot be vectorised."""
     return helper(function, allocates=False, fastmath={"contract", "reassoc", "nsz"})

@@ -55,6 +55,10 @@ class _Part(_Whole):
         return 0
 
 
+class _OptimisedPart(_Part):
+    _optimize_final_module = _Whole._optimize_final_module
+
+
 class Inner(CompilerBase):
     """For a function that only compiled code calls."""
 
@@ -67,6 +71,12 @@ class Inner(CompilerBase):
         pipeline = DefaultPassBuilder.define_nopython_pipeline(state)
         pipeline.passes[:] = [step for step in pipeline.passes if step[0] not in _UNUSED_PASSES]
         return [pipeline]
+
+
+class Hot(Inner):
+    """For an innermost loop, which runs a tenth faster if it is optimised before it is inlined."""
+
+    library = _OptimisedPart
 
 
 class Outer(Inner):

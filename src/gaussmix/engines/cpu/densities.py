@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaussmix._numba import simd
-from gaussmix._numba.jit import compiled_trifle, helper, leaf, variable
+from gaussmix._numba.jit import compiled_trifle, helper, hot_leaf, leaf, variable
 from gaussmix._numba.simd import STRIP_BYTES, if_greater, load_strip, store
 from gaussmix.engines.base import Output
 from gaussmix.engines.cpu.tiles import scratch, tile_length
@@ -97,7 +97,7 @@ def measure(tile: Tile, count: int, whiteners: Array, first: int, last: int) -> 
             )
 
 
-@leaf
+@hot_leaf
 def _full_distances(
     columns: Array, count: int, mean: Array, whitener: Array, out: Array, whitened: Array
 ) -> None:
@@ -208,7 +208,7 @@ def answer(tile: Tile, count: int, constants: Array, output: int, limits: Array)
     return tile.columns if output == Output.COMPLETED else tile.per_row[RESULT:]
 
 
-@leaf
+@hot_leaf
 def soften(table: Array, count: int, constants: Array, cutoff: float, per_row: Array) -> float:
     """Turn distances into weighted responsibilities, zero below e^cutoff of the row's largest.
 

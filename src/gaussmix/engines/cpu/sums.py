@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gaussmix._numba import simd
-from gaussmix._numba.jit import helper, leaf
+from gaussmix._numba.jit import helper, hot_leaf, leaf
 from gaussmix._numba.simd import REGISTER_BYTES, STRIP_BYTES, add_to, load, load_strip, store
 from gaussmix.engines.cpu.tiles import round_up, scratch
 from gaussmix.model.statistics import Array, Statistics
@@ -71,7 +71,7 @@ def choosing_pays(shares: Array, count: int, height: int) -> bool:
     return simd.total(n_chosen) < 0.55 * count
 
 
-@leaf
+@hot_leaf
 def add_all_rows(
     columns: Array, count: int, shares: Array, mean: Array, totals: Totals, k: int
 ) -> None:
@@ -98,7 +98,7 @@ def add_all_rows(
             totals.squares[k, i, j] += simd.total(second)
 
 
-@leaf
+@hot_leaf
 def add_chosen_rows(
     gather: Gather, count: int, d: int, shares: Array, mean: Array, totals: Totals, k: int
 ) -> int:
