@@ -286,3 +286,11 @@ def test_blanks_are_imputed_in_a_column_of_any_type(dtype):
 def test_clusters_without_rows_are_reported():
     with pytest.warns(UserWarning, match="fill only 3 of the 9 clusters"):
         MixtureClustering(9, random_state=0).fit(pd.DataFrame({"level": list("abc") * 60}))
+
+
+@pytest.mark.parametrize("second", [-998, 999])
+def test_a_second_code_for_missing_is_reported(second):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    X[:8, 0] = [-999, second] * 4
+    with pytest.warns(UserWarning, match=f"may hide the groups: -999, {second}"):
+        MixtureClustering(random_state=0).fit(X)

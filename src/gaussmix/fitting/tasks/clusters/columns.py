@@ -24,6 +24,7 @@ _SPIKE_SHARE, _STANDS_OUT = 0.05, 8
 _EXPONENTS = 0.75, 0.5, 0.25, 0.0
 _UNSETTLED = Power(exponent=0.0)
 _SKEWED = 0.05  # nats a row that a power gains on the whole column, as at a skewness of 0.7
+_MOST_CODES, _FAR_OUT = 3, 10  # at each end of a column; ranges of the values between
 _UNIT_SHARE = 0.1  # of the rows lie within one unit of the edge
 
 
@@ -63,6 +64,18 @@ def with_powers(
         power = _best_power(cells[there], weights[there], labels[there], own)
         columns[j] = columns[j]._replace(power=power)
     return Encoding(columns)
+
+
+def stray_codes(encoding: Encoding, values: Array) -> list[float]:
+    """Repeated values far beyond the rest of their column, other than its one spike."""
+    found = set[float]()
+    for j in encoding.powers:
+        cells = encoding.columns[j].amounts(values[:, j])
+        levels, copies = np.unique(cells[~np.isnan(cells)], return_counts=True)
+        if len(inner := levels[_MOST_CODES:-_MOST_CODES]) > FEW_VALUES:
+            is_far = np.abs(levels - levels.clip(inner[0], inner[-1])) > _FAR_OUT * np.ptp(inner)
+            found.update(levels[is_far & (copies > copies.min())].tolist())
+    return sorted(found)
 
 
 def _on_one_scale(values: Array, numeric: list[int]) -> set[int]:
