@@ -87,30 +87,30 @@ def _give_up(*_):
     raise TimeoutError
 
 
-def run(job, cls):
+def run(job, cls, most_seconds=MOST_SECONDS):
     """The median time over the seeds, since the first may compile, and the mean score."""
     signal.signal(signal.SIGALRM, _give_up)
     spent, scores = [], []
     for seed in range(SEEDS):
         time.sleep(0.05)  # Idle BLAS threads spin for a while, on cores that the job needs.
-        signal.alarm(MOST_SECONDS)
+        signal.alarm(most_seconds)
         start = time.perf_counter()
         try:
             scores.append(job(lambda k, t, seed=seed: cls(k, covariance_type=t, random_state=seed)))
         except TimeoutError:
-            return Outcome(MOST_SECONDS, np.nan)
+            return Outcome(most_seconds, np.nan)
         finally:
             signal.alarm(0)
         spent.append(time.perf_counter() - start)
     return Outcome(np.median(spent), np.mean(scores))
 
 
-def fastest_rival(job):
+def fastest_rival(job, most_seconds):
     """The name and outcome of the quickest of the packages that give an answer, if any does."""
     outcomes = {}
     for name, cls in rivals.installed().items():
         try:
-            outcomes[name] = run(job, cls)
+            outcomes[name] = run(job, cls, most_seconds)
         except Exception as error:  # They lack some covariance types, and fail on singular ones.
             print(f"{name} failed: {type(error).__name__}", file=sys.stderr)
     answers = [(name, each) for name, each in outcomes.items() if np.isfinite(each.quality)]
@@ -138,7 +138,7 @@ def real_fits(chosen):
     found = {"scikit-learn": [], "the fastest other package": [], "the faster of those two": []}
     for name, job in chosen:
         ours, peer = (run(job, library.GaussianMixture) for library in (gaussmix, sklearn.mixture))
-        rival, other = fastest_rival(job)
+        rival, other = fastest_rival(job, int(peer.seconds) + 3)  # Slower ones are not the fastest.
         mine = f"{ours.quality:.3f}", ms(ours.seconds)
         row(name, *mine, *cells(ours, peer), rival, *cells(ours, other))
         for pairs, theirs in zip(
