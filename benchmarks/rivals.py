@@ -29,13 +29,6 @@ def torchgmm(X, k, kind, seed):
     return model.predict, lambda rows: -model.score_samples(rows)
 
 
-def gmmx(X, k, kind, seed):
-    from gmmx import GaussianMixtureSKLearn
-
-    model = GaussianMixtureSKLearn(k, covariance_type=kind, random_state=seed).fit(X)
-    return model.predict, model.score_samples
-
-
 def pomegranate(X, k, kind, seed):
     from pomegranate.distributions import Normal
     from pomegranate.gmm import GeneralMixtureModel
@@ -66,13 +59,11 @@ class Rival:
         return np.asarray(self._score_samples(self._rows(X)), float).ravel()
 
     def _rows(self, X):
-        X = np.ascontiguousarray(X, np.float32)
-        return X if self.package is gmmx else importlib.import_module("torch").from_numpy(X)
+        return importlib.import_module("torch").from_numpy(np.ascontiguousarray(X, np.float32))
 
 
 def installed():
     """Stand-ins for the class `GaussianMixture`, by the name of their package."""
-    packages = [
-        f for f in (gmmx, torchgmm, pomegranate, tgmm) if importlib.util.find_spec(f.__name__)
-    ]
+    # gmmx is left out: it hangs on wide, full covariances.
+    packages = [f for f in (torchgmm, pomegranate, tgmm) if importlib.util.find_spec(f.__name__)]
     return {package.__name__: partial(Rival, package) for package in packages}
