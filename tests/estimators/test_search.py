@@ -32,7 +32,7 @@ def test_two_blobs_pick_two_full_components_and_act_as_them():
 
 
 @needs_reference
-@pytest.mark.parametrize("name", DATA_SETS[:6])
+@pytest.mark.parametrize("name", [*DATA_SETS[:6], "wdbc"])
 def test_it_matches_or_beats_mclust(name):
     X, _, mclust = data_set(name)
     model = search(X)

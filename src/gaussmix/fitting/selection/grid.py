@@ -17,7 +17,8 @@ from gaussmix.model.statistics import Moments
 
 _REACH = 150.0  # how far behind the best criterion a kind may be, and still get starts of its own
 _LEADERS = 3
-_FEW_CELLS = 2**12  # of a table so small that every cell of the grid can have the whole search
+# On so small a table, poor optima are many and the whole search is quick.
+_FEW_ROWS, _FEW_CELLS = 2**11, 2**15
 
 
 class Cell(NamedTuple):
@@ -30,7 +31,7 @@ class Grid:
 
     def __init__(self, initialiser: Initialiser, ems: dict[Kind, EM], criterion: str) -> None:
         self.initialiser, self.ems, self.sample = initialiser, ems, initialiser.sample
-        self.is_cheap = initialiser.profile.rows[0].size <= _FEW_CELLS
+        self.is_cheap = self.sample.n_rows <= min(_FEW_ROWS, _FEW_CELLS / self.sample.n_columns)
         self.fits: dict[Cell, Fit] = {}
         self._criterion = "aic" if criterion == "aic" else "bic"  # BIC stands in for ICL.
         self._scores: dict[Cell, float] = {}  # of those fits; infinite unless they are sound
