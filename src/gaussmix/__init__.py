@@ -20,20 +20,20 @@ if TYPE_CHECKING:
     from gaussmix.estimators.transformed import TransformedMixture as TransformedMixture
     from gaussmix.estimators.uncertainty import bootstrap as bootstrap
     from gaussmix.estimators.uncertainty import likelihood_ratio_test as likelihood_ratio_test
-    from gaussmix.estimators.validation.checks import DegenerateDataWarning as DegenerateDataWarning
-    from gaussmix.estimators.validation.checks import SearchLimitWarning as SearchLimitWarning
+    from gaussmix.fitting.checks import DegenerateDataWarning as DegenerateDataWarning
+    from gaussmix.fitting.checks import SearchLimitWarning as SearchLimitWarning
     from gaussmix.model.matching import match_labels as match_labels
 
 # Imported on first use, so that `gaussmix --help` does not wait for scikit-learn and Numba.
 _HOMES = {
     "BayesianGaussianMixture": "estimators.bayesian",
-    "DegenerateDataWarning": "estimators.validation.checks",
+    "DegenerateDataWarning": "fitting.checks",
     "GaussianMixture": "estimators.gaussian",
     "GaussianMixtureClassifier": "estimators.classifier",
     "GaussianMixtureRegressor": "estimators.regressor",
     "GaussianMixtureSearch": "estimators.search",
     "MixtureClustering": "estimators.clustering",
-    "SearchLimitWarning": "estimators.validation.checks",
+    "SearchLimitWarning": "fitting.checks",
     "TransformedMixture": "estimators.transformed",
     "bootstrap": "estimators.uncertainty",
     "describe": "estimators.analysis",

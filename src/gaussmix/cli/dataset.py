@@ -21,7 +21,7 @@ from gaussmix.io._parts import Part
 from gaussmix.io._table import folded
 from gaussmix.io._variables import distinct_words, find_variables, variable
 from gaussmix.model.encoding import CATEGORY, INFLATED, NUMBER, SKEWED
-from gaussmix.model.fitted import Words
+from gaussmix.model.tables import Variables
 
 NO_LABEL = ""
 _LACKS: dict[str, Callable[[Block], Any]] = {  # why a row may be left out
@@ -51,14 +51,6 @@ class Tally:
         self.remarks += other.remarks
         for lack, places in other.left_out.items():
             self.left_out[lack] += places
-
-
-class Variables(NamedTuple):
-    """What the columns hold, for a model that takes more than plain numbers."""
-
-    kinds: dict[int, str]  # those that were asked for
-    words: Words
-    left_out: dict[str, str]
 
 
 class _Roles(NamedTuple):

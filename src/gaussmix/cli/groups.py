@@ -47,7 +47,7 @@ def fit_groups(
         _, X, labels, weights = rows.drawable(modelling.seed, everything=True)
     places = labels.groupby(labels.to_numpy(), sort=False).indices
     jobs = [(X.iloc[own], None if weights is None else weights[own]) for own in places.values()]
-    tables = [(Coded(X, *rows.variables) if rows.variables else X, w) for X, w in jobs]
+    tables = [(Coded(X, rows.variables) if rows.variables else X, w) for X, w in jobs]
     found = bulk.outcomes(models.transformed(estimator.set_params(verbose=0), modelling), tables)
     remarks = bulk.remarks(places, found, "group")
     if not any(outcome.fitted for outcome in found):

@@ -80,7 +80,7 @@ def fitted(
     estimator = transformed(estimator, options)
     try:
         if rows.variables:
-            coded = Coded(rows.store.X, *rows.variables)
+            coded = Coded(rows.store.X, rows.variables)
             return estimator.fit_coded(coded, labels, rows.store.weights)
         return estimator.fit(rows.store.X, labels, sample_weight=rows.store.weights)
     except ValueError as error:

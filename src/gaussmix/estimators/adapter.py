@@ -1,46 +1,32 @@
 """What every estimator shares: it holds a fitted value, and turns users' data into an engine."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix import persistence
 from gaussmix._files import StrPath
 from gaussmix.engines import queries
-from gaussmix.estimators.validation.host import naming_cells
+from gaussmix.estimators.validation.columns import names_of
 from gaussmix.estimators.validation.inputs import open_engine
-from gaussmix.estimators.validation.parameters import generator
+from gaussmix.fitting.checks import naming_cells
 from gaussmix.fitting.inference.assignment import Assignment
 from gaussmix.fitting.inference.refits import cutoff_intervals
+from gaussmix.fitting.specs.parameters import generator, options_of
 from gaussmix.model.arguments import check, integer
-from gaussmix.model.fitted import FittedMixture, HoldsModel
+from gaussmix.model.fitted import HoldsModel
 from gaussmix.model.margin import Cutoff, Margin
 from gaussmix.model.summary import Summary, summarise
-
-# What an estimator passes on to those inside it.
-_INHERITED = (
-    "rank",
-    "tol",
-    "reg_covar",
-    "max_iter",
-    "noise",
-    "weights_are",
-    "random_state",
-    "n_jobs",
-    "device",
-)
 
 
 class Adapter(HoldsModel, BaseEstimator):
     """`model_` is made from the public attributes on each call, so editing them edits the model.
 
-    Each estimator is a dataclass of its parameters.
+    Each estimator is a dataclass of its parameters, which most inherit from a specification.
     """
 
     n_features_in_: int
@@ -84,22 +70,14 @@ class Adapter(HoldsModel, BaseEstimator):
         """The fields that every `Model` has. Raises `NotFittedError`."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        options = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        options = options_of(self)
         options.pop("estimator", None)  # It has a model of its own.
-        return {"columns": self._columns, "options": options}
-
-    @property
-    def _columns(self) -> tuple[str, ...] | None:
-        names = vars(self).get("feature_names_in_")
-        return None if names is None else tuple(names)
+        return {"columns": names_of(self), "options": options}
 
     def _ask(self, query: Callable[..., Any], X: Any, weights: Any = None, **options: Any) -> Any:
         model = self.model_
-        with naming_cells(self):
+        with naming_cells(model.columns):
             return query(model, open_engine(self, self.rows_of(X), weights, reset=False), **options)
-
-    def _inherited(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name in _INHERITED}
 
 
 class Scorer(Adapter):
@@ -174,14 +152,3 @@ class Clusterer(WithCutoffs):
     def fit_predict(self, X: Any, y: Any = None, **fit_arguments: Any) -> Any:
         """`fit`, then `predict` on the same rows."""
         return self.fit(X, y, **fit_arguments).predict(X)
-
-
-def warn_if_unconverged(*mixtures: FittedMixture) -> None:
-    """A fit that was allowed no iteration has no bounds, and is not expected to converge."""
-    if any(mixture.lower_bounds and not mixture.converged for mixture in mixtures):
-        warnings.warn(
-            "Best performing initialization did not converge. Try different init parameters, "
-            "or increase max_iter, tol, or check for degenerate data.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )

@@ -8,11 +8,11 @@ import pandas as pd
 
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.uncertainty import TooFewRows, likelihood_ratio_test
-from gaussmix.estimators.validation import parameters
 from gaussmix.fitting.inference import profiles, sizes
 from gaussmix.fitting.inference import stability as resampling
 from gaussmix.fitting.inference.assignment import Assignment
 from gaussmix.fitting.inference.refits import inner_rows
+from gaussmix.fitting.specs import parameters
 from gaussmix.model.arguments import check, integer
 from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.fitted import Model

@@ -7,17 +7,18 @@ import numpy as np
 from sklearn.base import DensityMixin
 
 from gaussmix.engines import queries
+from gaussmix.engines.base import Engine
 from gaussmix.engines.cpu import draws
 from gaussmix.estimators.adapter import Clusterer, Scorer
 from gaussmix.estimators.scikit_learn import StandIn, attributes
-from gaussmix.estimators.validation import parameters
-from gaussmix.estimators.validation.checks import check_fittable
-from gaussmix.estimators.validation.inputs import open_engine
-from gaussmix.fitting.profile import DataProfile
+from gaussmix.estimators.validation.columns import names_of
+from gaussmix.estimators.validation.inputs import open_engine, start_labels
+from gaussmix.fitting.checks import Names
+from gaussmix.fitting.specs import parameters
 from gaussmix.model import distribution
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.gaussian.variational import Priors
-from gaussmix.model.components.kinds import kind_named, layouts_of
+from gaussmix.model.components.kinds import layouts_of
 from gaussmix.model.fitted import FittedMixture, Posterior, Stream
 from gaussmix.model.statistics import Array, Moments
 
@@ -165,15 +166,13 @@ class BaseMixture(DensityMixin, Clusterer, Scorer, StandIn):
             )
         return self.model_
 
-    def _profile(
-        self, X: Any, sample_weight: Any, reset: bool
-    ) -> tuple[DataProfile, np.random.Generator]:
+    def _open(
+        self, X: Any, sample_weight: Any, init_labels: Any, reset: bool
+    ) -> tuple[Engine, Names, Any]:
+        """The engine, the names of its columns, and any labels to start from."""
         self._refuse_overridden_steps()
         engine = open_engine(self, X, sample_weight, reset=reset, min_rows=2)
-        check_fittable(self, engine, self.n_components, self.covariance_type)
-        rng = parameters.generator(self.random_state)
-        shape = kind_named(self.covariance_type).shape(self.n_components, engine.n_columns)
-        return DataProfile(engine, shape, rng), rng
+        return engine, names_of(self), start_labels(init_labels, engine, self.n_components)
 
     def _next_generator(self) -> np.random.Generator:
         """A new stream on each call, and the same series of them for the same seed."""

@@ -1,30 +1,23 @@
 """The variational mixture, which finds its own number of clusters."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from gaussmix._files import StrPath
-from gaussmix.estimators.adapter import warn_if_unconverged
 from gaussmix.estimators.gaussian import ConditionableMixture
 from gaussmix.estimators.scikit_learn import PEERS
-from gaussmix.estimators.validation import parameters
-from gaussmix.estimators.validation.checks import unchanged_on_failure, warn_about_data
-from gaussmix.estimators.validation.inputs import start_labels
-from gaussmix.fitting.models import as_variational_model, rows_constant
-from gaussmix.fitting.progress import watching_runs
-from gaussmix.fitting.tasks.variational import ChosenPriors, VariationalFitter
-from gaussmix.model.arguments import NONE, POSITIVE, float_array, one_of
+from gaussmix.estimators.validation.checks import unchanged_on_failure
+from gaussmix.fitting.specs.variational import VariationalSpec
 from gaussmix.model.components.gaussian import layouts
-from gaussmix.model.components.gaussian.families import ALIASES
-from gaussmix.model.components.gaussian.variational import Priors
 from gaussmix.model.fitted import FittedMixture, Posterior
 
 
 @PEERS[1].register
 @dataclass(eq=False, repr=False)
-class BayesianGaussianMixture(ConditionableMixture):
+class BayesianGaussianMixture(ConditionableMixture, VariationalSpec):
     """A Gaussian mixture by variational inference. It stands in for scikit-learn's class.
 
     Components that the data do not support are emptied, but keep their slots. Scores and samples
@@ -68,61 +61,18 @@ class BayesianGaussianMixture(ConditionableMixture):
         The prior used.
     """
 
-    n_components: int = 1
-    _: KW_ONLY
-    covariance_type: str = "full"
-    tol: float | None = None
-    reg_covar: float | Literal["auto"] = "auto"
-    max_iter: int = 1000
-    n_init: int = 1
-    init_params: str = "auto"
-    weight_concentration_prior_type: str = "dirichlet_process"
-    weight_concentration_prior: float | None = None
-    mean_precision_prior: float | None = None
-    mean_prior: Any = None
-    degrees_of_freedom_prior: float | None = None
-    covariance_prior: Any = None
-    random_state: Any = None
-    warm_start: bool = False
-    verbose: int = 0
-    verbose_interval: int = 10
-    accelerate: bool = True
-    weights_are: Literal["auto", "counts", "relative"] = "auto"
-    n_jobs: int | None = None
-    device: str | None = None
-
     def fit(
         self, X: Any, y: Any = None, *, sample_weight: Any = None, init_labels: Any = None
     ) -> Self:
         """As `GaussianMixture.fit`. From `init_labels`, no component is merged, split or moved."""
-        optional = POSITIVE | NONE
-        parameters.check_parameters(
-            self,
-            covariance_type=one_of(*ALIASES),
-            weight_concentration_prior_type=one_of("dirichlet_process", "dirichlet_distribution"),
-            weight_concentration_prior=optional,
-            mean_precision_prior=optional,
-            degrees_of_freedom_prior=optional,
-        )
+        self.check_parameters()
         resuming = self.warm_start and self.__sklearn_is_fitted__() and init_labels is None
         with unchanged_on_failure(self):
-            profile, rng = self._profile(X, sample_weight, reset=not resuming)
-            labels = start_labels(init_labels, profile.engine, self.n_components)
-            settings = parameters.settings_of(self, self.n_components, self.covariance_type)
-            chosen = self._chosen_priors()
-            with watching_runs(self.verbose, self.verbose_interval) as watch:
-                procedure = VariationalFitter(profile, settings, rng, watch)
-                if resuming and self._prior and self._moments:
-                    pairs = zip(chosen, self._prior, strict=True)
-                    priors = Priors._make(old if new is None else new for new, old in pairs)
-                    previous = self._resumable().lower_bound - rows_constant(profile)
-                    run = procedure.resume(priors, self._moments, previous)
-                else:
-                    run = procedure.fit(chosen, labels)
-            self._adopt(model := as_variational_model(run, self.covariance_type, profile))
-        if self.reg_covar == "auto":
-            warn_about_data(self, profile, 1, not model.component_kind.has_correlations)
-        warn_if_unconverged(model)
+            rows = self._open(X, sample_weight, init_labels, reset=not resuming)
+            earlier = self._resumable() if resuming and self._prior and self._moments else None
+            found = self.fit_engine(*rows, earlier=earlier)
+            self._adopt(found.model)
+        found.warn(ConvergenceWarning)
         return self
 
     def save(self, path: StrPath) -> None:
@@ -130,28 +80,6 @@ class BayesianGaussianMixture(ConditionableMixture):
         if self.model_.prior is None:
             raise ValueError("Attributes that were set by hand have no prior to save with them.")
         super().save(path)
-
-    def _chosen_priors(self) -> ChosenPriors:
-        d, kind = self.n_features_in_, self.covariance_type
-        freedom, mean = self.degrees_of_freedom_prior, self.mean_prior
-        if freedom is not None and freedom <= d - 1:
-            raise ValueError(
-                "The parameter 'degrees_of_freedom_prior' should be greater than "
-                f"{d - 1}, but got {freedom:.3f}."
-            )
-        if mean is not None:
-            mean = float_array(mean, (d,), "means")
-        if (scatter := self.covariance_prior) is not None:
-            shape = layouts.public_shape(kind, 1, d)
-            one = float_array(scatter, shape[kind != "tied" :], f"{kind} covariance_prior")
-            matrices = layouts.definite_matrices(one.reshape(shape), kind, 1, d, "precision")
-            scatter = matrices[0].copy()
-        concentration, precision, freedom = (
-            None if number is None else float(number)
-            for number in (self.weight_concentration_prior, self.mean_precision_prior, freedom)
-        )
-        stick_breaking = self.weight_concentration_prior_type == "dirichlet_process"
-        return ChosenPriors(stick_breaking, concentration, mean, precision, freedom, scatter)
 
     def _posterior(self) -> Posterior | None:
         if "mean_precision_" not in vars(self):  # Only the components were set, by hand.

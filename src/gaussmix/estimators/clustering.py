@@ -1,38 +1,32 @@
 """The clusters of a table as it comes."""
 
 import copy
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
 
 from gaussmix.engines import queries
 from gaussmix.engines.dask import is_lazy
-from gaussmix.estimators.adapter import Scorer, WithCutoffs, warn_if_unconverged
+from gaussmix.estimators.adapter import Scorer, WithCutoffs
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.validation import parameters, tables
-from gaussmix.estimators.validation.checks import check_fittable, unchanged_on_failure
+from gaussmix.estimators.validation import tables
+from gaussmix.estimators.validation.checks import unchanged_on_failure
+from gaussmix.estimators.validation.columns import names_of
 from gaussmix.estimators.validation.inputs import open_engine
-from gaussmix.fitting.progress import progress_bar
-from gaussmix.fitting.tasks.clusters.fit import Clusterer
-from gaussmix.model.arguments import (
-    AUTO,
-    BOOLEAN,
-    COVARIANCE_TYPE,
-    NONE,
-    check,
-    integer,
-)
+from gaussmix.fitting.specs import parameters
+from gaussmix.fitting.specs.clustering import ClusteringSpec
+from gaussmix.model.arguments import check, integer
 from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.statistics import Array
 
 
 @dataclass(eq=False, repr=False)
-class MixtureClustering(ClusterMixin, WithCutoffs, Scorer):
+class MixtureClustering(ClusterMixin, WithCutoffs, Scorer, ClusteringSpec):
     """Find the clusters of a table with numbers, categories, skew, zeros and blanks.
 
     Each column gets a model that suits it, and a cluster is one or more components of a mixture.
@@ -68,20 +62,9 @@ class MixtureClustering(ClusterMixin, WithCutoffs, Scorer):
         The fit as a plain value.
     """
 
-    n_clusters: int | None = None
-    _: KW_ONLY
-    merge: bool = True
-    column_kinds: Mapping[Any, str] | str | None = None
-    covariance_type: str = "auto"
-    random_state: Any = None
-    weights_are: Literal["auto", "counts", "relative"] = "auto"
-    n_jobs: int | None = None
-    device: str | None = None
-    verbose: int = 0
-
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """X is a DataFrame or an array, of any size. y is ignored."""
-        self._check_parameters()
+        self.check_parameters()
         with unchanged_on_failure(self):
             rows = tables.code_training(X, self.column_kinds)
             self.fit_coded(rows, y, sample_weight)
@@ -92,22 +75,9 @@ class MixtureClustering(ClusterMixin, WithCutoffs, Scorer):
     def fit_coded(self, rows: tables.Coded, y: Any, sample_weight: Any) -> Self:
         """For a table whose words have been replaced by their positions. It sets no `labels_`."""
         engine = open_engine(self, rows.X, sample_weight, reset=True, min_rows=2)
-        check_fittable(self, engine, self.n_clusters or 1, may_be_blank=True)
-        with progress_bar("Clustering", bool(self.verbose)) as report:
-            model = Clusterer(
-                engine,
-                self.n_clusters,
-                bool(self.merge),
-                rows.kinds,
-                rows.n_words,
-                self.covariance_type,
-                parameters.generator(self.random_state),
-                report,
-            ).fit()
-        self._adopt(
-            replace(model, words=rows.words or {}, left_out=rows.left_out, columns=self._columns)
-        )
-        warn_if_unconverged(model.numbers)
+        found = self.fit_engine(engine, names_of(self), rows.variables)
+        self._adopt(found.model)
+        found.warn(ConvergenceWarning)
         return self
 
     @property
@@ -161,19 +131,10 @@ class MixtureClustering(ClusterMixin, WithCutoffs, Scorer):
         return tables.decoded(rows, model), clusters
 
     def _adopt(self, model: FittedClustering) -> None:
-        self._check_parameters()
+        self.check_parameters()
         self._model, self._n_samplings = model, 0
         self.n_clusters_, self.weights_ = model.n_clusters, model.weights
         self.column_kinds_, self.results_ = model.column_kinds, pd.DataFrame(model.ranking.table)
 
     def _coded_labels(self) -> Any:
         return queries.predict(self.model_, open_engine(self, self._rows, reset=False))
-
-    def _check_parameters(self) -> None:
-        parameters.check_parameters(
-            self,
-            n_clusters=NONE | integer(1),
-            merge=BOOLEAN,
-            column_kinds=tables.COLUMN_KINDS,
-            covariance_type=COVARIANCE_TYPE | AUTO,
-        )

@@ -1,33 +1,25 @@
 """The maximum-likelihood mixture."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from gaussmix.engines import queries
-from gaussmix.engines.base import Engine
-from gaussmix.estimators.adapter import warn_if_unconverged
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.scikit_learn import PEERS
-from gaussmix.estimators.validation import parameters
-from gaussmix.estimators.validation.checks import unchanged_on_failure, warn_about_data
-from gaussmix.estimators.validation.host import naming_cells
-from gaussmix.estimators.validation.inputs import open_engine, start_labels
-from gaussmix.fitting.fit import Fitter
-from gaussmix.fitting.models import as_fit, as_model
-from gaussmix.fitting.progress import watching_runs
-from gaussmix.fitting.starts.given import Given
+from gaussmix.estimators.validation.checks import unchanged_on_failure
+from gaussmix.estimators.validation.inputs import open_engine
+from gaussmix.fitting.checks import naming_cells
+from gaussmix.fitting.specs import parameters
+from gaussmix.fitting.specs.mixture import MixtureSpec
 from gaussmix.fitting.streaming import streamed
 from gaussmix.model.arguments import FAMILY, check, float_array, proportions
 from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.fitted import FittedMixture
-from gaussmix.model.fixed import FIXABLE
-from gaussmix.model.statistics import Array
-
-_STARTS = "weights_init", "means_init", "precisions_init"  # of what is `FIXABLE`
 
 
 class ConditionableMixture(BaseMixture):
@@ -57,7 +49,7 @@ class ConditionableMixture(BaseMixture):
 
 @PEERS[0].register
 @dataclass(eq=False, repr=False)
-class GaussianMixture(ConditionableMixture):
+class GaussianMixture(ConditionableMixture, MixtureSpec):
     """A Gaussian mixture fitted by EM. It stands in for scikit-learn's class of the same name.
 
     NaN and masked cells are blanks, which every method handles exactly.
@@ -142,30 +134,6 @@ class GaussianMixture(ConditionableMixture):
         Only if X had column names.
     """
 
-    n_components: int = 1
-    _: KW_ONLY
-    covariance_type: str = "full"
-    rank: int | Literal["auto"] = "auto"
-    tol: float | None = None
-    reg_covar: float | Literal["auto"] = "auto"
-    max_iter: int = 1000
-    n_init: int = 1
-    init_params: str = "auto"
-    weights_init: Any = None
-    means_init: Any = None
-    precisions_init: Any = None
-    random_state: Any = None
-    warm_start: bool = False
-    verbose: int = 0
-    verbose_interval: int = 10
-    accelerate: bool = True
-    noise: bool | Literal["auto"] = "auto"
-    weight_prior: float = 0.0
-    fixed: str | Collection[str] | Mapping[str, Any] | None = None
-    weights_are: Literal["auto", "counts", "relative"] = "auto"
-    n_jobs: int | None = None
-    device: str | None = None
-
     @classmethod
     def from_parameters(
         cls,
@@ -202,23 +170,13 @@ class GaussianMixture(ConditionableMixture):
         init_labels : array of shape (n,), optional
             Start from this partition into K groups, numbered in sorted order. -1 leaves a row out.
         """
-        parameters.check_parameters(self)
-        settings = parameters.settings_of(self, self.n_components, self.covariance_type)
+        self.check_parameters()
         resuming = self.warm_start and self.__sklearn_is_fitted__() and init_labels is None
         with unchanged_on_failure(self):
-            profile, rng = self._profile(X, sample_weight, reset=not resuming)
-            given = self._given(profile.engine, init_labels)
-            if settings.fixed is not None and not resuming:
-                _check_has_values(settings.fixed, given)
-            with watching_runs(self.verbose, self.verbose_interval) as watch:
-                fitter = Fitter(profile, settings, rng, watch)
-                fit = fitter.resume(as_fit(self._resumable())) if resuming else fitter.fit(given)
-            self._adopt(model := as_model(fitter.em, fit, self.covariance_type, profile))
-        if self.reg_covar == "auto":
-            warn_about_data(
-                self, profile, self.n_components, not model.component_kind.has_correlations
-            )
-        warn_if_unconverged(model)
+            rows = self._open(X, sample_weight, init_labels, reset=not resuming)
+            found = self.fit_engine(*rows, earlier=self._resumable() if resuming else None)
+            self._adopt(found.model)
+        found.warn(ConvergenceWarning)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
@@ -226,13 +184,13 @@ class GaussianMixture(ConditionableMixture):
 
         The first batch is fitted in full. Shuffled rows give the best fit.
         """
-        parameters.check_parameters(self)
+        self.check_parameters()
         first = not self.__sklearn_is_fitted__()
         if first:
             self.fit(X, sample_weight=sample_weight)
         model = self._resumable()
         settings = parameters.settings_of(self, self.n_components, self.covariance_type)
-        with naming_cells(self):
+        with naming_cells(model.columns):
             batch = open_engine(self, X, sample_weight, reset=False)
             self._adopt(streamed(model, batch, settings, learn=not first))
         return self
@@ -256,27 +214,3 @@ class GaussianMixture(ConditionableMixture):
     def _n_parameters(self) -> int:
         """Private in scikit-learn, but its users call it for want of `n_parameters_`."""
         return self.n_parameters_
-
-    def _given(self, engine: Engine, init_labels: Any) -> Given:
-        count, d = self.n_components, engine.n_columns
-        given = Given(labels=start_labels(init_labels, engine, count))
-        if self.weights_init is not None:
-            given = given._replace(weights=proportions(self.weights_init, count))
-        if self.means_init is not None:
-            given = given._replace(means=float_array(self.means_init, (count, d), "means"))
-        if self.precisions_init is not None:
-            check("a fit from precisions_init", "covariance_type", self.covariance_type, FAMILY)
-            precisions = layouts.definite_matrices(
-                self.precisions_init, self.covariance_type, count, d, "precision"
-            )
-            given = given._replace(covariances=layouts.inverses(precisions))
-        return given
-
-
-def _check_has_values(fixed: Array, given: Given) -> None:
-    """A start that we chose from the data is nothing to hold."""
-    for name, start, held, values in zip(FIXABLE, _STARTS, fixed.T, given, strict=False):
-        if held.any() and values is None and given.labels is None:
-            raise ValueError(
-                f"fixed holds the {name} at their starting values, so give {start} or init_labels."
-            )

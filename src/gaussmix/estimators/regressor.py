@@ -1,28 +1,24 @@
 """Regression by conditioning one joint mixture of the inputs and the targets."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
 
 from gaussmix.engines import queries
 from gaussmix.engines.base import Engine
 from gaussmix.engines.cpu.mapped import host_engine, side_by_side
 from gaussmix.engines.dask import is_lazy
-from gaussmix.estimators.adapter import Adapter, warn_if_unconverged
+from gaussmix.estimators.adapter import Adapter
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.validation import parameters
-from gaussmix.estimators.validation.checks import (
-    SearchLimitWarning,
-    check_fittable,
-    check_target_given,
-    unchanged_on_failure,
-)
-from gaussmix.estimators.validation.columns import target_names
-from gaussmix.estimators.validation.host import float_targets, host_array, host_values, naming_cells
+from gaussmix.estimators.validation.checks import check_target_given, unchanged_on_failure
+from gaussmix.estimators.validation.columns import names_of, target_names
+from gaussmix.estimators.validation.host import float_targets, host_array, host_values
 from gaussmix.estimators.validation.inputs import engine_for_host, lazy, open_engine
+from gaussmix.fitting.checks import Estimate, SearchLimitWarning, check_fittable, naming_cells
+from gaussmix.fitting.specs import parameters
 from gaussmix.fitting.tasks.regression import fit_joint
 from gaussmix.model.arguments import AUTO, FAMILY, integer, listed, one_or_several
 from gaussmix.model.fitted import FittedRegressor
@@ -77,15 +73,14 @@ class GaussianMixtureRegressor(MultiOutputMixin, RegressorMixin, Adapter):
         sizes = None if AUTO.accepts(self.n_components) else listed(self.n_components)
         with unchanged_on_failure(self):
             engine = self._open_joint(X, targets, sample_weight)
-            check_fittable(self, engine, min(sizes or [1]))
+            d, kind, columns = self.n_features_in_, self.covariance_type, names_of(self)
+            check_fittable(engine, columns or range(d), min(sizes or [1]))
             rng, settings = parameters.generator(self.random_state), parameters.settings_of(self)
-            d, kind = self.n_features_in_, self.covariance_type
             joint, is_at_limit = fit_joint(engine, d, sizes, kind, settings, rng, self.verbose)
-            names = target_names(y, engine.n_columns - d, self._columns or joint.names[:d])
+            names = target_names(y, engine.n_columns - d, columns or joint.names[:d])
             self._adopt(FittedRegressor(joint, names, targets.ndim == 1))
-        if is_at_limit:
-            warnings.warn(limit_note(joint.n_components), SearchLimitWarning, stacklevel=2)
-        warn_if_unconverged(joint)
+        remarks = [SearchLimitWarning(limit_note(joint.n_components))] * is_at_limit
+        Estimate(joint, remarks).warn(ConvergenceWarning)
         return self
 
     @property
@@ -102,7 +97,7 @@ class GaussianMixtureRegressor(MultiOutputMixin, RegressorMixin, Adapter):
             engine = open_engine(self, X, reset=False)
         else:
             engine = host_engine(host_values(self, X, reset=False), None, self.n_jobs)
-        with naming_cells(self):
+        with naming_cells(model.columns):
             results = queries.regress(model, engine, return_std)
         shaped = results[..., 0] if model.flat else results
         return (shaped[:, 0], shaped[:, 1]) if return_std else shaped[:, 0]
@@ -114,8 +109,9 @@ class GaussianMixtureRegressor(MultiOutputMixin, RegressorMixin, Adapter):
         return super().score(X, host_array(y), host_array(sample_weight))
 
     def _adopt(self, model: FittedRegressor) -> None:
-        joint = replace(model.joint, columns=self._columns and (*self._columns, *model.targets))
-        self.mixture_ = GaussianMixture.from_model(joint, **self._inherited())
+        columns = names_of(self)
+        joint = replace(model.joint, columns=columns and (*columns, *model.targets))
+        self.mixture_ = GaussianMixture.from_model(joint, **parameters.inherited(self))
         self.target_names_, self.n_outputs_ = list(model.targets), len(model.targets)
         self._flat = model.flat
 

@@ -1,32 +1,23 @@
 """The search over numbers of components and covariance families."""
 
 import functools
-import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal, Self
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import pandas as pd
 from sklearn.base import DensityMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from gaussmix.estimators.adapter import Clusterer, warn_if_unconverged
+from gaussmix.estimators.adapter import Clusterer
 from gaussmix.estimators.gaussian import GaussianMixture
-from gaussmix.estimators.validation import parameters
-from gaussmix.estimators.validation.checks import (
-    SearchLimitWarning,
-    check_fittable,
-    unchanged_on_failure,
-    warn_about_data,
-)
+from gaussmix.estimators.validation.checks import unchanged_on_failure
+from gaussmix.estimators.validation.columns import names_of
 from gaussmix.estimators.validation.inputs import open_engine
-from gaussmix.fitting.profile import DataProfile
-from gaussmix.fitting.selection.choice import largest_shape, search
-from gaussmix.model.arguments import AUTO, COVARIANCE_TYPE, integer, listed, one_of, one_or_several
-from gaussmix.model.components.kinds import LOW_RANK, types_to_search
-from gaussmix.model.criteria import CRITERIA
+from gaussmix.fitting.specs import parameters
+from gaussmix.fitting.specs.search import SearchSpec
 from gaussmix.model.fitted import FittedSearch, Ranking
-from gaussmix.model.summary import limit_note
 
 
 def _of_the_best(name: str) -> Callable[..., Any]:
@@ -38,7 +29,7 @@ def _of_the_best(name: str) -> Callable[..., Any]:
 
 
 @dataclass(eq=False, repr=False)
-class GaussianMixtureSearch(DensityMixin, Clusterer):
+class GaussianMixtureSearch(DensityMixin, Clusterer, SearchSpec):
     """Fit a grid of sizes and covariance families, and then act as the best model.
 
     Parameters
@@ -66,51 +57,14 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
         Both as one plain value.
     """
 
-    n_components: int | Iterable[int] | Literal["auto"] = "auto"
-    covariance_types: str | Iterable[str] = "all"
-    criterion: str = "bic"
-    _: KW_ONLY
-    rank: int | Literal["auto"] = "auto"
-    tol: float | None = None
-    reg_covar: float | Literal["auto"] = "auto"
-    max_iter: int = 1000
-    noise: bool | Literal["auto"] = "auto"
-    random_state: Any = None
-    verbose: int = 0
-    weights_are: Literal["auto", "counts", "relative"] = "auto"
-    n_jobs: int | None = None
-    device: str | None = None
-
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Search on the rows of X, of shape (n, d). y is ignored."""
-        parameters.check_parameters(
-            self,
-            n_components=one_or_several(integer(1)) | AUTO,
-            covariance_types=one_of("all") | one_or_several(COVARIANCE_TYPE),
-            criterion=one_of(*CRITERIA),
-            max_iter=integer(1),
-        )
-        is_open, types = AUTO.accepts(self.n_components), listed(self.covariance_types)
-        sizes = None if is_open else sorted(set(map(int, listed(self.n_components))))
+        self.check_parameters()
         with unchanged_on_failure(self):
             engine = open_engine(self, X, sample_weight, reset=True, min_rows=2)
-            types = types_to_search(engine.n_columns) if types == ["all"] else types
-            types = list(dict.fromkeys(map(str, types)))
-            check_fittable(
-                self, engine, sizes[0] if sizes else 1, LOW_RANK if LOW_RANK in types else "diag"
-            )
-            rng, settings = parameters.generator(self.random_state), parameters.settings_of(self)
-            profile = DataProfile(engine, largest_shape(engine, sizes, types), rng)
-            job = profile, sizes, types, self.criterion, settings, rng, self.verbose
-            # Named sizes of one family are a table of fits, whose losers will be read too.
-            is_table = not is_open and len(types) == 1
-            model = search(*job, reported=True, thorough=is_table and not profile.is_sampled)
-            self._adopt(model)
-        if self.reg_covar == "auto":
-            warn_about_data(self, profile, 1, not model.best.component_kind.has_correlations)
-        if model.is_at_limit:
-            warnings.warn(limit_note(model.best.n_components), SearchLimitWarning, stacklevel=2)
-        warn_if_unconverged(model.best)
+            found = self.fit_engine(engine, names_of(self))
+            self._adopt(found.model)
+        found.warn(ConvergenceWarning)
         return self
 
     @property
@@ -143,6 +97,6 @@ class GaussianMixtureSearch(DensityMixin, Clusterer):
         return getattr(best, name)
 
     def _adopt(self, model: FittedSearch) -> None:
-        best = replace(model.best, columns=self._columns)
-        self.best_estimator_ = GaussianMixture.from_model(best, **self._inherited())
+        best = replace(model.best, columns=names_of(self))
+        self.best_estimator_ = GaussianMixture.from_model(best, **parameters.inherited(self))
         self.results_ = pd.DataFrame(model.ranking.table)

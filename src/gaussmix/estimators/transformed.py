@@ -12,7 +12,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gaussmix.engines import queries
-from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.engines.dask import is_lazy
 from gaussmix.estimators.adapter import Adapter, Clusterer, Scorer
 from gaussmix.estimators.bayesian import BayesianGaussianMixture
@@ -20,11 +19,10 @@ from gaussmix.estimators.classifier import GaussianMixtureClassifier, accuracy
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.search import GaussianMixtureSearch
 from gaussmix.estimators.uncertainty import Bootstrap, Parameters
-from gaussmix.estimators.validation import parameters
-from gaussmix.estimators.validation.checks import check_fittable, unchanged_on_failure
-from gaussmix.estimators.validation.columns import named_like
-from gaussmix.estimators.validation.host import naming_cells
+from gaussmix.estimators.validation.checks import unchanged_on_failure
+from gaussmix.estimators.validation.columns import named_like, names_of
 from gaussmix.estimators.validation.inputs import open_engine
+from gaussmix.fitting.specs import parameters
 from gaussmix.fitting.tasks.projection import fit_projection
 from gaussmix.model.arguments import NONE, Allowed, check, integer, one_of
 from gaussmix.model.components.gaussian import layouts
@@ -94,12 +92,10 @@ class TransformedMixture(Clusterer, Scorer):
         check(type(self).__name__, "estimator", inner, _INNER)
         with unchanged_on_failure(self):
             engine: Any = open_engine(self, X, sample_weight, reset=True, min_rows=2)
-            check_fittable(self, engine)
-            with naming_cells(self):
-                self._projection, self._shift = fit_projection(engine, self.scale, self.pca)
+            found = fit_projection(engine, names_of(self), self.scale, self.pca)
+            self._projection, self._shift, names = found
             rows = engine.converted(self._projection.forward)
-            if type(engine) is CpuEngine and not self.pca:
-                rows = named_like(self, rows)  # so that messages can use the names
+            rows = named_like(self, rows) if names else rows
             self.estimator_ = clone(inner).fit(rows, y, sample_weight=sample_weight)
         return self
 

@@ -12,15 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 from gaussmix.estimators.adapter import Adapter
 from gaussmix.estimators.gaussian import GaussianMixture
 from gaussmix.estimators.search import GaussianMixtureSearch
-from gaussmix.estimators.validation import parameters
-from gaussmix.estimators.validation.checks import check_fittable
 from gaussmix.estimators.validation.host import row_weights
 from gaussmix.estimators.validation.inputs import open_engine
+from gaussmix.fitting.checks import check_fittable
 from gaussmix.fitting.inference.bootstrap import Resampler, Reweighter
 from gaussmix.fitting.inference.size_test import MOST_SIMULATED_CELLS, SizeTest
 from gaussmix.fitting.models import SINGULAR_FIT, em_of
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.progress import progress_bar
+from gaussmix.fitting.specs import parameters
 from gaussmix.model.arguments import FAMILY, FRACTION, check, integer
 from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.fitted import FittedMixture, FittedTransform
@@ -235,7 +235,7 @@ def _prepare(
     fitted, engine = model.model_, open_engine(model, X, sample_weight, reset=False)
     check("a model to resample", "covariance_type", fitted.covariance_type, FAMILY)
     count = fitted.n_components
-    check_fittable(model, engine, count, fitted.covariance_type)
+    check_fittable(engine, fitted.columns, count, fitted.covariance_type)
     rng = parameters.generator(model.random_state if random_state is None else random_state)
     profile = DataProfile(engine, fitted.component_kind.shape(count + 1, engine.n_columns), rng)
     settings = parameters.settings_of(model, count, fitted.covariance_type)

@@ -2,13 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gaussmix.model.encoding import IGNORED, Encoding
 from gaussmix.model.fitted import FittedClassifier, FittedMixture, Model, Words
 from gaussmix.model.statistics import Array
+
+
+class Variables(NamedTuple):
+    """What the columns hold, for a model that takes more than plain numbers."""
+
+    kinds: Mapping[int, str]  # those that were asked for
+    words: Words
+    left_out: Mapping[str, str]
+
+    @property
+    def n_words(self) -> dict[int, int]:
+        return {j: len(words) for j, words in self.words.items()}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,6 +8,11 @@ import pandas as pd
 from gaussmix.model.statistics import Array
 
 
+def names_of(estimator: Any) -> tuple[str, ...] | None:
+    names = vars(estimator).get("feature_names_in_")
+    return None if names is None else tuple(names)
+
+
 def target_names(y: Any, count: int, taken: Sequence[str]) -> list[str]:
     """Those of a Series or a DataFrame, if they are text; else y, or y0, y1, ... None is taken."""
     names = list(getattr(y, "columns", [getattr(y, "name", None)]))
@@ -30,12 +35,3 @@ def named_like(estimator: Any, rows: Array) -> Any:
     """An array under the column names that the estimator expects, if it has any."""
     names = getattr(estimator, "feature_names_in_", None)
     return rows if names is None else pd.DataFrame(rows, columns=names, copy=False)
-
-
-def columns_in_words(estimator: Any, columns: Any) -> str:
-    """Such as "column 3" or "columns 'a', 'b'". A regressor's targets follow its inputs."""
-    names, d = getattr(estimator, "feature_names_in_", None), estimator.n_features_in_
-    listed = [
-        f"{j - d} of y" if j >= d else str(j) if names is None else repr(names[j]) for j in columns
-    ]
-    return f"column{'s' * (len(listed) > 1)} {', '.join(listed)}"

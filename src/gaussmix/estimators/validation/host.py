@@ -1,19 +1,15 @@
 """Checks of data in host memory, be it the whole input or one partition of it."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array, validate_data
 
-from gaussmix.engines.base import UnusableCell
 from gaussmix.engines.cpu.mapped import View
 from gaussmix.engines.cuda import on_host
-from gaussmix.engines.queries import explained
-from gaussmix.estimators.validation.columns import columns_in_words
 from gaussmix.model.arguments import frequencies
 from gaussmix.model.statistics import Array
 
@@ -41,15 +37,6 @@ def is_labelled(labels: Array, marker: Any) -> Array:
         return np.ones(len(labels), bool)
     marked = pd.Series(labels).isin([marker, str(marker)]).to_numpy()  # NumPy makes "-1" of -1.
     return ~(marked | (pd.isna(labels) & pd.isna(marker)))
-
-
-@contextmanager
-def naming_cells(estimator: Any) -> Iterator[None]:
-    """Turn an engine's complaint about a cell into the user's terms."""
-    try:
-        yield
-    except UnusableCell as cell:
-        raise explained(cell, columns_in_words(estimator, [cell.column])) from None
 
 
 def host_values(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gaussmix.engines.base import Engine
-from gaussmix.engines.cpu.mapped import host_engine
+from gaussmix.engines.choice import engine_on
 from gaussmix.engines.cuda import cuda_engine, is_on_gpu
 from gaussmix.engines.dask import is_lazy
 from gaussmix.engines.weights import counted
@@ -33,9 +33,8 @@ def open_engine(
 
 
 def engine_for_host(estimator: Any, values: Array, sample_weight: Any) -> Engine:
-    engine = cuda_engine if estimator.device == "cuda" else host_engine
-    rows = engine(values, row_weights(sample_weight, len(values)), estimator.n_jobs)
-    return counted(rows, sample_weight, estimator.weights_are)
+    weights = row_weights(sample_weight, len(values))
+    return engine_on(estimator.device, values, weights, estimator.weights_are, estimator.n_jobs)
 
 
 def lazy() -> ModuleType:

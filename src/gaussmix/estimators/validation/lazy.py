@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import dask
@@ -12,12 +11,14 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from gaussmix.engines.choice import engine_on
 from gaussmix.engines.dask import is_lazy, partitions
 from gaussmix.engines.dask.assignable import Assignable
 from gaussmix.engines.dask.engine import DaskEngine
 from gaussmix.estimators.validation import host
-from gaussmix.estimators.validation.columns import share_columns
+from gaussmix.estimators.validation.columns import names_of
 from gaussmix.estimators.validation.host import Labels, host_values
+from gaussmix.fitting.checks import naming_cells
 from gaussmix.model.arguments import check_some_weight, heaviest_weight
 from gaussmix.model.statistics import Array
 
@@ -26,8 +27,6 @@ def open_lazy(
     estimator: Any, X: Any, sample_weight: Any, *, reset: bool, min_rows: int
 ) -> DaskEngine:
     """`open_engine` for a Dask array or DataFrame. It computes nothing for a prediction."""
-    if estimator.device == "cuda":
-        raise ValueError("Dask partitions are processed on the CPU: leave device at None.")
     if X.ndim != 2:
         raise ValueError(f"Expected 2D array, got {X.ndim}D array instead: X needs rows × columns.")
     if isinstance(X, da.Array):
@@ -35,10 +34,8 @@ def open_lazy(
     plain = type(X._meta) is np.ndarray and X.dtype.kind in "biuf"
     values = X if plain else _converted(X, _numeric)
     validate_data(estimator, _without_rows(X), reset=reset, skip_check_array=True)
-    columns = SimpleNamespace()
-    share_columns(estimator, columns)
-    explaining = functools.partial(host.naming_cells, columns)
-    engine = DaskEngine(values, None, estimator.n_jobs, explaining)
+    engine: Any = engine_on(estimator.device, values, None, "auto", estimator.n_jobs)
+    engine.explaining = functools.partial(naming_cells, names_of(estimator))
     if reset or min_rows > 1 or values.shape[0] == 0:
         # A stand-in that takes no memory gets the same complaint about too few rows.
         stand_in = np.broadcast_to(0.0, (engine.n_rows, engine.n_columns))

@@ -12,20 +12,12 @@ from gaussmix.engines.dask import is_lazy
 from gaussmix.estimators.validation.host import host_array
 from gaussmix.io import Table
 from gaussmix.io._variables import coded, distinct_words, find_variables
-from gaussmix.model.arguments import NONE, Allowed, find_columns, one_of
-from gaussmix.model.encoding import CATEGORY, IGNORED, KINDS
+from gaussmix.model.arguments import find_columns
+from gaussmix.model.encoding import CATEGORY, IGNORED
 from gaussmix.model.fitted import Words
 from gaussmix.model.statistics import Array
+from gaussmix.model.tables import Variables
 
-_KIND = one_of(*KINDS)
-COLUMN_KINDS = (
-    NONE
-    | _KIND
-    | Allowed(
-        "a dict of those",
-        lambda kinds: isinstance(kinds, Mapping) and all(map(_KIND.accepts, kinds.values())),
-    )
-)
 _HEAD = 10_000  # rows of a lazy table, which settle what its columns hold
 
 
@@ -33,13 +25,7 @@ class Coded(NamedTuple):
     """Rows that `open_engine` takes, and what their columns hold."""
 
     X: Any
-    kinds: Mapping[int, str]  # those that were asked for
-    words: Words | None  # None for plain numbers, which get no column models
-    left_out: Mapping[str, str]
-
-    @property
-    def n_words(self) -> dict[int, int]:
-        return {j: len(words) for j, words in (self.words or {}).items()}
+    variables: Variables | None  # None for plain numbers, which get no column models
 
 
 def has_text(X: Any) -> bool:
@@ -56,7 +42,9 @@ def code_training(X: Any, column_kinds: Any) -> Coded:
     if (frame := _frame(X)) is None:
         d = np.shape(host_array(X))[-1] if column_kinds else 0
         kinds = dict(zip(find_columns(list(given), (), d), given.values(), strict=True))
-        return Coded(X, kinds if given else dict.fromkeys(range(d), column_kinds), {}, {})
+        return Coded(
+            X, Variables(kinds if given else dict.fromkeys(range(d), column_kinds), {}, {})
+        )
     names = _names(frame)
     places = find_columns(list(given), list(frame.columns), len(names))
     asked = {names[j]: kind for j, kind in zip(places, given.values(), strict=True)}
@@ -74,7 +62,7 @@ def code_training(X: Any, column_kinds: Any) -> Coded:
     by_name |= dict.fromkeys(typed, CATEGORY) | asked
     kinds = {j: by_name[name] for j, name in enumerate(kept) if name in by_name}
     left_out |= dict.fromkeys(ignored, "as asked")
-    return Coded(_floats(frame, kept, used, words)[0], kinds, words, left_out)
+    return Coded(_floats(frame, kept, used, words)[0], Variables(kinds, words, left_out))
 
 
 def code_like(X: Any, model: Any) -> Any:
