@@ -288,9 +288,26 @@ def test_clusters_without_rows_are_reported():
         MixtureClustering(9, random_state=0).fit(pd.DataFrame({"level": list("abc") * 60}))
 
 
-@pytest.mark.parametrize("second", [-998, 999])
-def test_a_second_code_for_missing_is_reported(second):
-    X = np.random.default_rng(0).normal(size=(200, 2))
-    X[:8, 0] = [-999, second] * 4
-    with pytest.warns(UserWarning, match=f"may hide the groups: -999, {second}"):
-        MixtureClustering(random_state=0).fit(X)
+@pytest.mark.parametrize("codes", [[-99, 9999], [998, 999], [997, 998, 999]])
+@pytest.mark.parametrize("law", ["amounts", "zeros", "ratings"])
+def test_several_codes_for_missing_do_not_hide_the_groups(codes, law, tmp_path):
+    rng = np.random.default_rng(0)
+    group, X = np.arange(200) % 2, rng.normal(size=(200, 2))
+    X[:, int(law != "amounts")] += 8 * group
+    if law != "amounts":
+        X[:, 0] = rng.integers(7, size=200) if law == "ratings" else X[:, 0].clip(0)
+    X[:18, 0] = np.resize(codes, 18)
+    model = MixtureClustering(random_state=0).fit(X)
+    assert (model.n_clusters_, ari(group[18:], model.labels_[18:])) == (2, 1)
+    drawn = model.sample(4000)[0][:, 0]
+    assert np.isin(drawn, codes).mean() == pytest.approx(0.09, abs=0.02)
+    assert set(codes) < set(drawn)
+    model.save(tmp_path / "model.json")
+    assert gaussmix.load(tmp_path / "model.json").summary() == model.summary()
+
+
+def test_a_far_group_of_few_values_is_no_code():
+    rng = np.random.default_rng(0)
+    group = np.arange(300) < 50
+    counts = np.where(group, rng.integers(3, size=300), rng.normal(100, 8, 300).round())
+    assert ari(group, MixtureClustering(random_state=0).fit_predict(counts[:, None])) == 1

@@ -91,7 +91,7 @@ class FittedClustering(TableModel):
         return replace(self, n_clusters=int(count)).with_options(n_clusters=int(count))
 
     def chances_in(self, column: int) -> Array:
-        """(K, levels) of a category; of an inflated column, off and then on its spike."""
+        """(K, levels) of a category; of an inflated column, off and then on each spike."""
         return self.chances[:, self.density.spans[list(self.encoding.n_levels).index(column)]]
 
     def numbers_in(self, column: int) -> tuple[Array, Array, Array]:

@@ -56,35 +56,33 @@ AS_IT_IS = Power()  # for the columns of a wide table that share a unit
 
 
 class Column(NamedTuple):
-    """An inflated column is a yes/no category, and a number that is blank at the spike."""
+    """An inflated column is a category, off or on each spike, and a number that is blank on one."""
 
     power: Power | None = None  # None unless it has a number
-    spike: float | None = None  # a value with a probability of its own
+    spikes: tuple[float, ...] = ()  # values with a probability of their own, in order
     levels: tuple[float, ...] = ()  # in order
 
     @property
     def kind(self) -> str:
         if self.power is None:
             return CATEGORY if self.levels else IGNORED
-        return INFLATED if self.spike is not None else NUMBER if self.power[2] == 1 else SKEWED
+        return INFLATED if self.spikes else NUMBER if self.power[2] == 1 else SKEWED
 
     @property
     def n_levels(self) -> int:
-        return len(self.levels) if self.spike is None else 2
+        return 1 + len(self.spikes) if self.spikes else len(self.levels)
 
     def amounts(self, cells: Array) -> Array:
-        return cells if self.spike is None else np.where(self._at_spike(cells), np.nan, cells)
+        return np.where(self.codes(cells) > 0, np.nan, cells) if self.spikes else cells
 
     def codes(self, cells: Array) -> Array:
         """A value that is no level is a blank."""
-        if self.spike is not None:
-            return np.where(np.isnan(cells), np.nan, self._at_spike(cells))
-        levels = np.array(self.levels)
-        nearest = np.searchsorted((levels[1:] + levels[:-1]) / 2, cells)
-        return np.where(_is_same(cells, levels[nearest]), nearest, np.nan)
-
-    def _at_spike(self, cells: Array) -> Array:
-        return _is_same(cells, self.spike)
+        known = np.array(self.spikes or self.levels)
+        nearest = np.searchsorted((known[1:] + known[:-1]) / 2, cells)
+        is_known = _is_same(cells, known[nearest])
+        if self.spikes:
+            return np.where(np.isnan(cells), np.nan, is_known * (1 + nearest))
+        return np.where(is_known, nearest, np.nan)
 
 
 class Encoding:
@@ -111,10 +109,9 @@ class Encoding:
         for i, (j, power) in enumerate(self.powers.items()):
             rows[:, j] = power.back(encoded[:, i])
         for i, j in enumerate(self.n_levels, len(self.powers)):
-            (_, spike, levels), codes = self.columns[j], encoded[:, i].astype(np.intp)
-            rows[:, j] = (
-                np.take(levels, codes) if levels else np.where(codes, spike or 0.0, rows[:, j])
-            )
+            column, codes = self.columns[j], encoded[:, i].astype(np.intp)
+            values = np.take(column.levels or (np.nan, *column.spikes), codes)
+            rows[:, j] = np.where(np.isnan(values), rows[:, j], values)
         return rows
 
     def with_indicators(self, rows: Array) -> Array:
@@ -142,6 +139,6 @@ class Encoding:
         return total
 
 
-def _is_same(cells: Array, values: Array | float | None) -> Array:
+def _is_same(cells: Array, values: Array) -> Array:
     """A value that has been through float32 is still itself."""
     return (cells == values) | (cells == np.float32(values)) | (np.float32(cells) == values)

@@ -54,11 +54,11 @@ class Margin(NamedTuple):
 
     @classmethod
     def _of_clusters(cls, model: FittedClustering, column: int) -> Self:
-        power, spike = model.encoding.powers[column], model.encoding.columns[column].spike
+        power, spikes = model.encoding.powers[column], model.encoding.columns[column].spikes
         weights, means, sds = model.numbers_in(column)
         parts = np.array([weights, means, sds, model.cluster_of])
-        if spike is not None:  # It stands in as Gaussians of next to no width.
-            on_it = model.numbers.components.weights * model.chances_in(column)[:, 1]
+        for level, spike in enumerate(spikes, 1):  # It stands in as Gaussians of next to no width.
+            on_it = model.numbers.components.weights * model.chances_in(column)[:, level]
             point = np.full(len(means), power.forward(np.array(spike)))
             parts = np.hstack([parts, [on_it, point, 1e-6 * sds, model.cluster_of]])
         return cls(parts[0], parts[1], parts[2], parts[3].astype(int), power.back)

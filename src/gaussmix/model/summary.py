@@ -269,10 +269,10 @@ def column_models(model: TableModel) -> str:
 
 
 def _details(column: Column) -> str:
-    power, spike, levels = column
+    power, spikes, levels = column.power, column.spikes, column.levels
     if power is None:
         return f" ({len(levels)} levels)" if levels else " (does not vary)"
-    details = [] if spike is None else [f"at {spike:.6g}"]
+    details = ["at " + " and ".join(map("{:.6g}".format, spikes))] * bool(spikes)
     if power.exponent != 1:
         shape = f"power {power.exponent:g}" if power.exponent else "log"
         details.append("reflected " * (power.unit < 0) + shape)
@@ -280,7 +280,7 @@ def _details(column: Column) -> str:
 
 
 def _profile(model: FittedClustering, j: int) -> Iterator[list[str]]:
-    name, (power, spike, _) = model.names[j], model.encoding.columns[j]
+    name, (power, spikes, *_) = model.names[j], model.encoding.columns[j]
     if power is None:
         levels = model.level_names(j)
         yield [name, *(f"{levels[own.argmax()]} {own.max():.0%}" for own in model.shares(j))]
@@ -290,10 +290,11 @@ def _profile(model: FittedClustering, j: int) -> Iterator[list[str]]:
         "{1} ({0} to {2})".format(*(number(q, decimals_for(own[2] - own[0], 2)) for q in own))
         for own in quartiles
     ]
-    if spike is not None:
-        on_it = model.shares(j)[:, 1]
-        yield [f"{name} = {spike:.6g}", *map("{:.0%}".format, on_it)]
-        name, cells = "  otherwise", [c * bool(p < 0.99) for c, p in zip(cells, on_it, strict=True)]
+    if spikes:
+        off, *shares = model.shares(j).T
+        for spike, on_it in zip(spikes, shares, strict=True):
+            yield [f"{name} = {spike:.6g}", *map("{:.0%}".format, on_it)]
+        name, cells = "  otherwise", [c * bool(p > 0.01) for c, p in zip(cells, off, strict=True)]
     yield [name, *cells]
 
 
@@ -301,9 +302,9 @@ def _defining_spikes(model: FittedClustering) -> list[str]:
     """The least step off such a value may take a row to another cluster."""
     found: dict[int, list[str]] = {}
     for j, column in enumerate(model.encoding.columns):
-        if column.spike is not None and model.n_clusters > 1:
-            for cluster in np.flatnonzero(model.shares(j)[:, 1] > _NEARLY_ALL).tolist():
-                found.setdefault(cluster, []).append(f"{model.names[j]} = {column.spike:.6g}")
+        if column.spikes and model.n_clusters > 1:
+            for k, i in np.argwhere(model.shares(j)[:, 1:] > _NEARLY_ALL).tolist():
+                found.setdefault(k, []).append(f"{model.names[j]} = {column.spikes[i]:.6g}")
     return [f"Cluster {k} is defined by {', '.join(found[k])}." for k in sorted(found)]
 
 
@@ -330,13 +331,13 @@ def _setting_apart(model: Model) -> Iterator[str]:
 
 def _level_traits(model: FittedClustering, j: int, amounts: list[Trait]) -> Iterator[Trait]:
     """The level that each cluster favours most; or a spike, if most of its rows are on it."""
-    name, spike, shares = model.names[j], model.encoding.columns[j].spike, model.shares(j)
+    name, spikes, shares = model.names[j], model.encoding.columns[j].spikes, model.shares(j)
     excesses = (shares - model.weights @ shares) / (1 - model.weights[:, None])
     for k, level in enumerate(excesses.argmax(axis=1)):
-        if spike is None:
+        if not spikes:
             yield Trait(excesses[k, level], f"{name}: {model.level_names(j)[level]}", False)
         elif level and shares[k, level] > 0.5:
-            yield Trait(amounts[k].contrast, f"{name} = {spike:.6g}", False)
+            yield Trait(amounts[k].contrast, f"{name} = {spikes[level - 1]:.6g}", False)
         else:
             yield amounts[k]
 

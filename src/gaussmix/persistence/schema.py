@@ -213,19 +213,29 @@ class Calibration(Record):
 class Column(Record):
     holds = encoding.Column
     power: tuple[float, float, Annotated[float, Meta(ge=0, le=1)]] | None  # edge, unit, exponent
-    spike: float | None
+    spike: float | tuple[float, ...] | None
     levels: tuple[float, ...]
     words: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         _require(self.power[1] if self.power else self.spike is None, "power", "of no unit")
+        _require((np.diff(self.spikes) > 0).all(), "spike", "not in order")
         is_category = self.power is None and (np.diff(self.levels) > 0).all()
         _require(is_category or not self.levels, "levels", "not those of a category, in order")
         is_listed = not self.words or set(self.levels) <= set(range(len(self.words)))
         _require(is_listed, "words", "not one for each level")
 
+    @property
+    def spikes(self) -> tuple[float, ...]:
+        return (self.spike,) if isinstance(self.spike, float) else self.spike or ()
+
+    @classmethod
+    def of(cls, value: encoding.Column, **given: Any) -> Self:
+        spike = value.spikes[0] if len(value.spikes) == 1 else value.spikes or None
+        return super().of(value, power=value.power, spike=spike, **given)
+
     def value(self, **_: Any) -> encoding.Column:
-        return super().value(power=self.power and encoding.Power(*self.power))
+        return super().value(power=self.power and encoding.Power(*self.power), spikes=self.spikes)
 
 
 class TableColumns(Record):
@@ -546,7 +556,7 @@ def record_of(value: Any) -> Any:
 
 def _column_fields(value: tables.TableModel) -> dict[str, Any]:
     columns = enumerate(value.encoding.columns)
-    models = [Column.of(c, power=c.power, words=value.words.get(j)) for j, c in columns]
+    models = [Column.of(c, words=value.words.get(j)) for j, c in columns]
     return {"column_models": models, "left_out": dict(value.left_out)}
 
 

@@ -17,4 +17,4 @@ def encoding_for(
     """Those of a clustering, without spikes: a class's floors allow for a repeated value."""
     _, values, weights = engine.sample(_SAMPLED, rng)
     columns = first_encoding(values, weights, kinds, n_words).columns
-    return Encoding([column._replace(spike=None) for column in columns])
+    return Encoding([column._replace(spikes=()) for column in columns])

@@ -1,5 +1,6 @@
 """Choosing each column's model from a sample. docs/clusters.md gives the measurements."""
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -24,7 +25,7 @@ _SPIKE_SHARE, _STANDS_OUT = 0.05, 8
 _EXPONENTS = 0.75, 0.5, 0.25, 0.0
 _UNSETTLED = Power(exponent=0.0)
 _SKEWED = 0.05  # nats a row that a power gains on the whole column, as at a skewness of 0.7
-_MOST_CODES, _FAR_OUT = 3, 10  # at each end of a column; ranges of the values between
+_MOST_CODES, _FEWEST_OTHERS = 5, 5  # codes for "missing" at each end of a column; values between
 _UNIT_SHARE = 0.1  # of the rows lie within one unit of the edge
 
 
@@ -66,18 +67,6 @@ def with_powers(
     return Encoding(columns)
 
 
-def stray_codes(encoding: Encoding, values: Array) -> list[float]:
-    """Repeated values far beyond the rest of their column, other than its one spike."""
-    found = set[float]()
-    for j in encoding.powers:
-        cells = encoding.columns[j].amounts(values[:, j])
-        levels, copies = np.unique(cells[~np.isnan(cells)], return_counts=True)
-        if len(inner := levels[_MOST_CODES:-_MOST_CODES]) > FEW_VALUES:
-            is_far = np.abs(levels - levels.clip(inner[0], inner[-1])) > _FAR_OUT * np.ptp(inner)
-            found.update(levels[is_far & (copies > copies.min())].tolist())
-    return sorted(found)
-
-
 def _on_one_scale(values: Array, numeric: list[int]) -> set[int]:
     """Pixels or an embedding. Scaling would amplify the quiet columns, which are noise."""
     ranges = np.nan_to_num(np.fmax.reduce(values) - np.fmin.reduce(values))
@@ -93,24 +82,42 @@ def _column(cells: Array, weights: Array, kind: str | None) -> Column:
     if kind == IGNORED or len(levels) < 2:
         return Column()
     copies = np.bincount(codes, weights[there])
-    is_few = len(levels) <= min(FEW_VALUES, copies.sum() / SMALLEST_CLUSTER)
+    is_code = _missing_codes(levels, copies, np.bincount(codes))
+    is_few = np.sum(~is_code) <= min(FEW_VALUES, copies.sum() / SMALLEST_CLUSTER)
     if kind == CATEGORY or (kind is None and is_few) or (kind == INFLATED and len(levels) < 3):
         return Column(levels=tuple(levels.tolist()))
+    if kind in (NUMBER, SKEWED):
+        return Column(_UNSETTLED)
+    spikes, levels, copies = levels[is_code].tolist(), levels[~is_code], copies[~is_code]
     most = int(copies.argmax())
     beside = np.delete(copies, [0, most, -1]).max(initial=1)  # Both ends may be limits.
     least = max(_SPIKE_SHARE * copies.sum(), _STANDS_OUT * beside)
-    if kind == INFLATED or (kind is None and copies[most] >= least and len(levels) > 2):
-        return Column(_UNSETTLED, float(levels[most]))
-    return Column(_UNSETTLED, None if kind else _missing_code(levels, copies))
+    if (kind == INFLATED and not spikes) or (copies[most] >= least and len(levels) > 2):
+        spikes.append(float(levels[most]))
+    return Column(_UNSETTLED, tuple(sorted(spikes)))
 
 
-def _missing_code(levels: Array, copies: Array) -> float | None:
-    """Such as -999: a repeated value, further from all the others than their whole range."""
-    for end, others in (0, levels[1:]), (-1, levels[:-1]):
-        is_remote = np.abs(others - levels[end]).min() > np.ptp(others)
-        if is_remote and copies[end] > copies.min() and len(others) > FEW_VALUES:
-            return float(levels[end])
-    return None
+def _missing_codes(levels: Array, copies: Array, n_rows: Array) -> Array:
+    """A mask of values such as -99, 998 and 999: further from the others than their whole range.
+
+    One must repeat, or they are just a long tail. Several at one end could be a tight group, so
+    the more rows they hold, the further out they must lie.
+    """
+    count, repeats = len(levels), (n_rows > 1) | (copies > copies.min())
+
+    def is_remote(end: slice, nearest: int, span: float) -> bool:
+        gaps, share = np.abs(levels[end] - levels[nearest]), copies[end].sum() / copies.sum()
+        return bool((gaps > span * max(1, share / _SPIKE_SHARE if len(gaps) > 1 else 1)).all())
+
+    is_code = np.zeros(count, bool)
+    for low, n_high in itertools.product(range(_MOST_CODES + 1), repeat=2):
+        if (high := count - n_high) - low < _FEWEST_OTHERS or low + n_high <= is_code.sum():
+            continue
+        span, outer = levels[high - 1] - levels[low], np.r_[:low, high:count]
+        is_apart = is_remote(slice(low), low, span) and is_remote(slice(high, None), high - 1, span)
+        if is_apart and repeats[outer].any():
+            is_code = np.isin(np.arange(count), outer)
+    return is_code
 
 
 def _best_power(cells: Array, weights: Array, labels: Array, price: float) -> Power:

@@ -49,9 +49,6 @@ class Clusterer:
         if distinct and len(distinct[0]) >= (self.n_clusters or 1):
             sample = sample.holding(*distinct)
         encoding = self._encoding(sample)
-        if codes := ", ".join(map("{:.15g}".format, columns.stray_codes(encoding, sample.values))):
-            message = f"Far values may hide the groups: {codes}. Blank any codes for missing."
-            warnings.warn(message, stacklevel=4)
         if (
             self.merge
             and (rows := unbinned(encoding, sample.values, sample.weights, self.rng)) is not None

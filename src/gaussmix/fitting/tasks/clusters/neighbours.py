@@ -29,7 +29,7 @@ class Neighbours:
         self.rows = _copies(weights)  # the row that each point stands for
         values = values[self.rows]
         numbers = [
-            _standardised(_off_the_spike(encoding.columns[j], values[:, j], rng), power, rng)[
+            _standardised(_off_the_spikes(encoding.columns[j], values[:, j], rng), power, rng)[
                 :, None
             ]
             for j, power in encoding.powers.items()
@@ -117,12 +117,13 @@ def _copies(weights: Array) -> Array:
     return np.searchsorted(weights.cumsum(), (np.arange(size) + 0.5) * weights.sum() / size)
 
 
-def _off_the_spike(column: Column, cells: Array, rng: np.random.Generator) -> Array:
-    """Its rows borrow the nearest amounts, or they would look like a tight group of their own."""
-    if column.spike is None or not len(amounts := cells[~np.isnan(column.amounts(cells))]):
-        return cells
-    nearest = amounts[np.argsort(np.abs(amounts - column.spike))[: 1 + len(amounts) // 4]]
-    return np.where(cells == column.spike, rng.choice(nearest, len(cells)), cells)
+def _off_the_spikes(column: Column, cells: Array, rng: np.random.Generator) -> Array:
+    """Their rows borrow the nearest amounts, or they would look like tight groups of their own."""
+    amounts = cells[~np.isnan(column.amounts(cells))]
+    for spike in column.spikes if len(amounts) else ():
+        nearest = amounts[np.argsort(np.abs(amounts - spike))[: 1 + len(amounts) // 4]]
+        cells = np.where(cells == spike, rng.choice(nearest, len(cells)), cells)
+    return cells
 
 
 def _standardised(cells: Array, power: Power, rng: np.random.Generator) -> Array:
