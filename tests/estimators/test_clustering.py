@@ -306,6 +306,35 @@ def test_several_codes_for_missing_do_not_hide_the_groups(codes, law, tmp_path):
     assert gaussmix.load(tmp_path / "model.json").summary() == model.summary()
 
 
+@pytest.mark.parametrize("typos", [0, 0.03])
+def test_columns_that_repeat_a_category_do_not_split_the_groups(typos, tmp_path):
+    rng = np.random.default_rng(0)
+    group, city = rng.integers(2, size=400), rng.integers(12, size=400)
+    region = np.where(rng.random(400) < typos, rng.integers(3, size=400), city // 4)
+    table = pd.DataFrame(rng.normal(size=(400, 2)) + 6 * group[:, None], columns=["x", "y"])
+    table = table.assign(region=np.take([*"NSW"], region), code=100.0 + city)
+    table["city"] = np.take([*"abcdefghijkl"], city)
+    MixtureClustering(random_state=0).fit(table).save(tmp_path / "model.json")
+    model = gaussmix.load(tmp_path / "model.json")
+    assert (model.n_clusters_, ari(group, model.predict(table))) == (2, 1)
+    assert "region (follows city), code (follows city)" in model.summary()
+    drawn = model.sample(500)[0]
+    assert len(drawn[["region", "code", "city"]].dropna().drop_duplicates()) == 12
+    clean = table[region == city // 4]
+    for name in "region", "code", "city":
+        assert list(model.impute(clean.assign(**{name: np.nan}))[name]) == list(clean[name])
+    filled = model.impute(clean.assign(city=None, code=np.nan))
+    assert list(np.take([*"NSW"], (filled.code.astype(int) - 100) // 4)) == list(clean.region)
+
+
+@pytest.mark.parametrize("flips", [0, 0.01])
+def test_categories_that_agree_on_a_group_still_show_it(flips):
+    rng = np.random.default_rng(0)
+    group = rng.random(400) < 0.5
+    answers = group[:, None] ^ (rng.random((400, 4)) < flips)
+    assert ari(group, MixtureClustering(random_state=0).fit_predict(answers * 1.0)) > 0.97
+
+
 def test_a_far_group_of_few_values_is_no_code():
     rng = np.random.default_rng(0)
     group = np.arange(300) < 50

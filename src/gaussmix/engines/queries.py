@@ -340,8 +340,10 @@ def _filled(model: FittedClustering, values: Array) -> Array:
     completed = rows.evaluate(density, Output.COMPLETED)
     if model.encoding.n_levels:
         chances = rows.evaluate(density, Output.RESPONSIBILITIES) @ model.chances
-        for j, span in enumerate(density.spans, model.numbers.n_columns):
-            completed[:, j] = chances[:, span].argmax(axis=1)
+        spans = zip(model.encoding.n_levels, density.spans, strict=True)
+        for i, (j, span) in enumerate(spans, model.numbers.n_columns):
+            likeliest = (chances[:, span] + model.encoding.possible(j, values)).argmax(axis=1)
+            completed[:, i] = np.where(np.isnan(known := rows.values[:, i]), likeliest, known)
     return np.where(np.isnan(values), model.encoding.back(completed), values)
 
 

@@ -92,6 +92,8 @@ class FittedClustering(TableModel):
 
     def chances_in(self, column: int) -> Array:
         """(K, levels) of a category; of an inflated column, off and then on each spike."""
+        if (own := self.encoding.columns[column]).leader is not None:
+            return self.chances_in(own.leader) @ np.eye(own.n_levels)[list(own.lookup)]
         return self.chances[:, self.density.spans[list(self.encoding.n_levels).index(column)]]
 
     def numbers_in(self, column: int) -> tuple[Array, Array, Array]:

@@ -61,6 +61,8 @@ class Column(NamedTuple):
     power: Power | None = None  # None unless it has a number
     spikes: tuple[float, ...] = ()  # values with a probability of their own, in order
     levels: tuple[float, ...] = ()  # in order
+    leader: int | None = None  # a category that this one repeats, so that it is not encoded
+    lookup: tuple[int, ...] = ()  # its own level at each of the leader's
 
     @property
     def kind(self) -> str:
@@ -89,7 +91,10 @@ class Encoding:
     def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = tuple(columns)
         self.powers = {j: c.power for j, c in enumerate(columns) if c.power is not None}
-        self.n_levels = {j: c.n_levels for j, c in enumerate(columns) if c.n_levels}
+        self.leaders = {j: c.leader for j, c in enumerate(columns) if c.leader is not None}
+        self.n_levels = {
+            j: c.n_levels for j, c in enumerate(columns) if c.n_levels and c.leader is None
+        }
 
     @property
     def n_parameters(self) -> int:
@@ -101,7 +106,20 @@ class Encoding:
             encoded[i] = power.forward(self.columns[j].amounts(rows[:, j]))
         for i, j in enumerate(self.n_levels, len(self.powers)):
             encoded[i] = self.columns[j].codes(rows[:, j])
+            if j in self.leaders.values():
+                blanks = np.flatnonzero(np.isnan(encoded[i]))
+                left = self.possible(j, rows[blanks])
+                encoded[i, blanks] = np.where(left.sum(axis=1) == 1, left.argmax(axis=1), np.nan)
         return encoded.T
+
+    def possible(self, j: int, rows: Array) -> Array:
+        """(rows, levels): those of a category that agree with the columns that follow it."""
+        agrees = np.ones((len(rows), self.n_levels[j]), bool)
+        for follower, column in enumerate(self.columns):
+            if column.leader == j:
+                codes = column.codes(rows[:, [follower]])
+                agrees &= np.isnan(codes) | (codes == column.lookup)
+        return agrees
 
     def back(self, encoded: Array) -> Array:
         """From complete rows. An ignored column is blank."""
@@ -112,6 +130,9 @@ class Encoding:
             column, codes = self.columns[j], encoded[:, i].astype(np.intp)
             values = np.take(column.levels or (np.nan, *column.spikes), codes)
             rows[:, j] = np.where(np.isnan(values), rows[:, j], values)
+        for j, leader in self.leaders.items():
+            codes = self.columns[leader].codes(rows[:, leader]).astype(np.intp)
+            rows[:, j] = np.take(self.columns[j].levels, self.columns[j].lookup)[codes]
         return rows
 
     def with_indicators(self, rows: Array) -> Array:

@@ -255,7 +255,7 @@ def column_models(model: TableModel) -> str:
     found: dict[str, list[str]] = {kind: [] for kind in KINDS}
     for name, column in zip(model.names, model.encoding.columns, strict=True):
         if name not in model.left_out:
-            found[column.kind].append(name + _details(column))
+            found[column.kind].append(name + _details(column, model.names))
     found[IGNORED] += [f"{name} ({reason})" for name, reason in model.left_out.items()]
     lines = ["Column models"]
     for kind, names in found.items():
@@ -268,8 +268,10 @@ def column_models(model: TableModel) -> str:
     return "\n".join(lines)
 
 
-def _details(column: Column) -> str:
-    power, spikes, levels = column.power, column.spikes, column.levels
+def _details(column: Column, names: Sequence[str]) -> str:
+    power, spikes, levels, leader, _ = column
+    if leader is not None:
+        return f" (follows {names[leader]})"
     if power is None:
         return f" ({len(levels)} levels)" if levels else " (does not vary)"
     details = ["at " + " and ".join(map("{:.6g}".format, spikes))] * bool(spikes)

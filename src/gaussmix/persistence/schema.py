@@ -216,6 +216,8 @@ class Column(Record):
     spike: float | tuple[float, ...] | None
     levels: tuple[float, ...]
     words: tuple[str, ...] | None = None
+    leader: Count | None = None
+    lookup: tuple[Count, ...] = ()
 
     def __post_init__(self) -> None:
         _require(self.power[1] if self.power else self.spike is None, "power", "of no unit")
@@ -562,7 +564,12 @@ def _column_fields(value: tables.TableModel) -> dict[str, Any]:
 
 def _column_values(models: list[Column]) -> dict[str, Any]:
     words = {j: column.words for j, column in enumerate(models) if column.words is not None}
-    return {"encoding": encoding.Encoding([column.value() for column in models]), "words": words}
+    found = encoding.Encoding([column.value() for column in models])
+    for j, leader in found.leaders.items():
+        lookup, is_category = models[j].lookup, leader in found.n_levels.keys() - found.powers
+        is_whole = is_category and len(lookup) == found.n_levels[leader]
+        _require(is_whole and max(lookup) < len(models[j].levels), "lookup", "not of the levels")
+    return {"encoding": found, "words": words}
 
 
 def _value_of(item: Any) -> Any:

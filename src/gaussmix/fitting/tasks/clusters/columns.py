@@ -105,18 +105,21 @@ def _missing_codes(levels: Array, copies: Array, n_rows: Array) -> Array:
     """
     count, repeats = len(levels), (n_rows > 1) | (copies > copies.min())
 
-    def is_remote(end: slice, nearest: int, span: float) -> bool:
-        gaps, share = np.abs(levels[end] - levels[nearest]), copies[end].sum() / copies.sum()
-        return bool((gaps > span * max(1, share / _SPIKE_SHARE if len(gaps) > 1 else 1)).all())
+    def remote(gaps: Array, shares: Array) -> list[tuple[int, float]]:
+        """For so many values at one end, the widest range of the others that makes them codes."""
+        needed = np.maximum(shares.cumsum() / _SPIKE_SHARE * (np.arange(len(gaps)) > 0), 1)
+        return list(enumerate([np.inf, *(np.abs(gaps) / needed).tolist()]))
 
+    ends = (
+        remote(np.diff(levels[end]), copies[end][:-1] / copies.sum())
+        for end in (slice(_MOST_CODES + 1), slice(None, -_MOST_CODES - 2, -1))
+    )
     is_code = np.zeros(count, bool)
-    for low, n_high in itertools.product(range(_MOST_CODES + 1), repeat=2):
-        if (high := count - n_high) - low < _FEWEST_OTHERS or low + n_high <= is_code.sum():
-            continue
-        span, outer = levels[high - 1] - levels[low], np.r_[:low, high:count]
-        is_apart = is_remote(slice(low), low, span) and is_remote(slice(high, None), high - 1, span)
-        if is_apart and repeats[outer].any():
-            is_code = np.isin(np.arange(count), outer)
+    for (low, below), (n_high, above) in itertools.product(*ends):
+        high = count - n_high
+        if high - low >= _FEWEST_OTHERS and levels[high - 1] - levels[low] < min(below, above):
+            is_outer = (levels < levels[low]) | (levels > levels[high - 1])
+            is_code |= is_outer & repeats[is_outer].any()
     return is_code
 
 

@@ -10,7 +10,7 @@ from gaussmix.engines.base import Engine, Output
 from gaussmix.engines.cpu.engine import CpuEngine
 from gaussmix.fitting.em.step import Status, Stop
 from gaussmix.fitting.progress import Report
-from gaussmix.fitting.tasks.clusters import choice, columns
+from gaussmix.fitting.tasks.clusters import choice, columns, followers
 from gaussmix.fitting.tasks.clusters.candidates import Candidate, Table, by_bic
 from gaussmix.fitting.tasks.clusters.neighbours import Neighbours, unbinned, without_copies
 from gaussmix.fitting.tasks.clusters.valleys import numbers_of
@@ -80,6 +80,9 @@ class Clusterer:
         """Skew may be that of a group, or come of mixing groups. A first mixture tells which."""
         rows = sample.values, sample.weights
         encoding = columns.first_encoding(*rows, self.kinds, self.n_words)
+        # Tests that seldom disagree are just what latent class analysis is for.
+        stray = followers.STRAY if self.merge else 0.0
+        encoding = followers.with_followers(encoding, *rows, self.kinds, stray)
         if not encoding.n_parameters:
             return encoding
         table = self._table(encoding, sample)
