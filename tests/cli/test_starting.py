@@ -71,6 +71,40 @@ assert not {{"numba", "pandas", "sklearn"}} & sys.modules.keys()"""
         pd.testing.assert_frame_equal(cold, warm, rtol=1e-12)
 
 
+FITS = {
+    "fit -k 3 --label y --holdout 0.2 --json": None,
+    "fit -k 2 --columns x0 --weights y": None,
+    "fit -k 3 --exclude y --covariance tied": gaussmix.GaussianMixture(3, covariance_type="tied"),
+    "fit --exclude y": gaussmix.GaussianMixtureSearch(),
+    "fit --exclude y --method dp": gaussmix.BayesianGaussianMixture(10),
+    "fit --exclude y -k 2-4 --scale standard": gaussmix.TransformedMixture(
+        gaussmix.GaussianMixtureSearch([2, 3, 4]), scale="standard"
+    ),
+    "fit --exclude y -k 3 --pca 2": gaussmix.TransformedMixture(gaussmix.GaussianMixture(3), pca=2),
+    "cluster --label y": gaussmix.MixtureClustering(),
+    "classify --label y": gaussmix.GaussianMixtureClassifier(),
+}
+
+
+def test_fits_need_neither_scikit_learn_nor_pandas_and_save_what_the_estimators_do(folder):
+    TABLE.assign(y=y).to_csv(folder / "labelled.csv", index=False)
+    lines = [
+        f"{line} labelled.csv --model fit-{i}.json --assign fit.csv".split()
+        for i, line in enumerate(FITS)
+    ]
+    script = f"""import sys
+from gaussmix.cli import app
+for line in {lines}:
+    assert not app(line, standalone_mode=False)
+    assert not {{"pandas", "sklearn"}} & sys.modules.keys(), line"""
+    run(script, folder)
+    for i, model in enumerate(FITS.values()):
+        if model is not None:
+            getattr(model, "estimator", model).set_params(random_state=0)
+            model.fit(TABLE, y.astype(str).astype(object)).save(folder / "own.json")
+            assert (folder / f"fit-{i}.json").read_text() == (folder / "own.json").read_text()
+
+
 def test_a_fit_and_a_later_prediction_write_the_same_digits(folder):
     TABLE.to_csv(folder / "table.csv", index=False)
     fit = "fit table.csv -k 3 --model m.json --assign -"

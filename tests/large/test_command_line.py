@@ -266,7 +266,7 @@ def test_a_holdout_is_exact_and_the_same_however_the_table_is_cut(monkeypatch, s
 
     def sides(name):
         rows = dataset.read_training(open_source(name, Reading(), None), Selection(), "kind")
-        return [side.store.X["a"].tolist() for side in rows.split(share, seed, by_class)]
+        return [side.store.X[:, 0].tolist() for side in rows.split(share, seed, by_class)]
 
     train, test = sides("one.csv")
     assert sides("cut") == [train, test]

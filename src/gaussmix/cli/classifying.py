@@ -35,7 +35,7 @@ def classify(
     if (is_mapped := modelling.scale or modelling.pca) and any(kinds):
         raise ValueError("--scale and --pca take plain numbers, without models for the columns")
     outputs.check(wanted.paths | {"out": out}, [data, validate, predict])
-    estimator = models.classifier(modelling, NO_LABEL if use_unlabelled else None)
+    spec = models.classifier(modelling, NO_LABEL if use_unlabelled else None)
     with connected(modelling.scheduler, [data, validate, predict]) as client:
         lacks = dataset.UNINFORMATIVE + dataset.UNLABELLED * (not use_unlabelled)
         source = open_source(data, reading, client)
@@ -46,8 +46,7 @@ def classify(
         train, held_out = train.split(selection.holdout, modelling.seed, by_class=True)
         test = _validation(open_source(validate, reading, client), train) if validate else held_out
         new = predict and dataset.read_like(open_source(predict, reading, client), train, None)
-        labels = train.store.labels()
-        model = models.fitted(estimator, modelling, train, selection.holdout, labels).model_
+        model = models.fitted(spec, modelling, train, selection.holdout)
 
         scores = [results.agreement("Train", train, Confusion.of(model, train)).under("train")]
         if test:

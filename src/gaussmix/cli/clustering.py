@@ -8,7 +8,6 @@ import gaussmix
 from gaussmix.cli import models, outputs, results
 from gaussmix.cli.analysis import Findings
 from gaussmix.cli.dataset import Dataset, read_training
-from gaussmix.cli.groups import fit_groups
 from gaussmix.cli.options import (
     STANDARD,
     Analysis,
@@ -25,7 +24,6 @@ from gaussmix.cli.stores import Block
 from gaussmix.cli.terminal import verbosity
 from gaussmix.cli.workers import connected
 from gaussmix.engines import queries
-from gaussmix.estimators.uncertainty import TooFewRows
 from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.components.kinds import LOW_RANK, layouts_of
@@ -50,10 +48,12 @@ def cluster(
     merge: bool,
 ) -> None:
     outputs.check(wanted.paths | analysis.paths, [data])
-    estimator = models.clustering(modelling, merge)
+    spec = models.clustering(modelling, merge)
     if grouping.is_wanted:
+        from gaussmix.cli.groups import fit_groups
+
         others = wanted._asdict() | analysis._asdict() | {"label": label, "bootstrap": n_replicates}
-        fit_groups(estimator, data, reading, selection, kinds, modelling, grouping, others)
+        fit_groups(spec, data, reading, selection, kinds, modelling, grouping, others)
         return
     with connected(modelling.scheduler, [data]) as client:
         train = read_training(
@@ -64,13 +64,13 @@ def cluster(
         if label is not None:
             train.check_labels()
         train, test = train.split(selection.holdout, modelling.seed)
-        model = models.fitted(estimator, modelling, train, selection.holdout).model_
+        model = models.fitted(spec, modelling, train, selection.holdout)
 
         sections = [results.data_used(train, test), _clusters(model)]
-        sections += [*_scores(estimator, train, test), results.outliers(model, train, test)]
+        sections += [*_scores(model, train, test), results.outliers(model, train, test)]
         if label is not None:
             sections += _against_labels(model, train, test)
-        found = Findings(estimator, train, analysis, n_replicates, modelling.seed)
+        found = Findings(model, train, analysis, n_replicates, modelling.seed)
         results.emit(sections + found.sections(), wanted.json, err=wanted.assign == STANDARD)
         found.write()
         outputs.write_all(wanted, model, train, test, modelling.seed, **found.tables)
@@ -93,28 +93,29 @@ def fit(
         option = "--bootstrap" if n_replicates else "--fit-table"
         raise ValueError(f"{option} works with --method em only")
     outputs.check(wanted.paths | analysis.paths, [data])
-    estimator = models.clusterer(modelling, method, criterion)
+    spec = models.clusterer(modelling, method, criterion)
     if grouping.is_wanted:
+        from gaussmix.cli.groups import fit_groups
+
         others = wanted._asdict() | analysis._asdict() | {"label": label, "bootstrap": n_replicates}
-        fit_groups(estimator, data, reading, selection, None, modelling, grouping, others)
+        fit_groups(spec, data, reading, selection, None, modelling, grouping, others)
         return
     with connected(modelling.scheduler, [data]) as client:
         train = read_training(open_source(data, reading, client), selection, label)
         if label is not None:
             train.check_labels()
         train, test = train.split(selection.holdout, modelling.seed)
-        estimator = models.fitted(estimator, modelling, train, selection.holdout)
-        model = estimator.model_
+        model = models.fitted(spec, modelling, train, selection.holdout)
 
         sections = [results.data_used(train, test), _components(model, train, wanted.json)]
-        sections += [*_scores(estimator, train, test), results.outliers(model, train, test)]
+        sections += [*_scores(model, train, test), results.outliers(model, train, test)]
         if label is not None:
             sections += _against_labels(model, train, test)
-        if uncertainty := _resample(estimator, train, n_replicates) if n_replicates else {}:
+        if uncertainty := _resample(model, train, n_replicates) if n_replicates else {}:
             sections.append(_uncertainty(**uncertainty))
         if model.ranking and model.n_groups > 1:
             sections.append(Section(_POINTER, {}))
-        found = Findings(estimator, train, analysis, n_replicates, modelling.seed)
+        found = Findings(model, train, analysis, n_replicates, modelling.seed)
         results.emit(sections + found.sections(), wanted.json, err=wanted.assign == STANDARD)
         found.write()
         outputs.write_all(wanted, model, train, test, modelling.seed, **uncertainty, **found.tables)
@@ -158,9 +159,9 @@ def _clusters_in_use(model: Model, block: Block) -> list[int]:
     return np.flatnonzero(np.bincount(queries.ask(queries.predict, model, block.X))).tolist()
 
 
-def _scores(estimator: Any, train: Dataset, test: Dataset | None) -> list[Section]:
-    (mixture,) = (model := estimator.model_).mixtures
-    seen = models.score(estimator, train)
+def _scores(model: Model, train: Dataset, test: Dataset | None) -> list[Section]:
+    (mixture,) = model.mixtures
+    seen = models.score(model, train)
     log_likelihood = seen * mixture.n_rows
     text = f"Log-likelihood {log_likelihood:,.2f}"
     fields = {"log_likelihood": log_likelihood, "aic": None, "bic": None}
@@ -170,7 +171,7 @@ def _scores(estimator: Any, train: Dataset, test: Dataset | None) -> list[Sectio
         text += f"   AIC {criteria.aic:,.2f}   BIC {criteria.bic:,.2f}"
     if test is None:
         return [Section(text, fields)]
-    unseen = models.score(estimator, test)
+    unseen = models.score(model, test)
     held_out = Section(
         f"Log-density per row: train {seen:,.3f}, test {unseen:,.3f}",
         {"n_rows": test.n_rows, "train_log_density": seen, "test_log_density": unseen},
@@ -192,11 +193,14 @@ def _against_labels(model: Model, train: Dataset, test: Dataset | None) -> list[
     ]
 
 
-def _resample(model: Any, rows: Dataset, n_replicates: int) -> dict[str, Any]:
-    if model.model_.mixtures[0].covariance_type == LOW_RANK:
+def _resample(value: Model, rows: Dataset, n_replicates: int) -> dict[str, Any]:
+    from gaussmix.estimators.uncertainty import TooFewRows
+
+    if value.mixtures[0].covariance_type == LOW_RANK:
         raise ValueError("--bootstrap does not work with lowrank; choose another --covariance")
-    mapped = isinstance(model, gaussmix.TransformedMixture)
-    inner, X = (model.estimator_, model.project(rows.store.X)) if mapped else (model, rows.store.X)
+    model, X = models.estimator_of(value), rows.store.frame(rows.columns)
+    mapped = value.unmapped is not value
+    inner, X = (model.estimator_, model.project(X)) if mapped else (model, X)
     arguments = inner, X, n_replicates
     keywords: dict[str, Any] = {"sample_weight": rows.store.weights, "verbose": verbosity()}
     intervals = gaussmix.bootstrap(*arguments, **keywords)

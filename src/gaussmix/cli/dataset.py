@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+import polars as pl
 
 from gaussmix.cli import columns
 from gaussmix.cli.options import Kinds, Selection
@@ -21,13 +22,14 @@ from gaussmix.io._parts import Part
 from gaussmix.io._table import folded
 from gaussmix.io._variables import distinct_words, find_variables, variable
 from gaussmix.model.encoding import CATEGORY, INFLATED, NUMBER, SKEWED
+from gaussmix.model.statistics import Array
 from gaussmix.model.tables import Variables
 
 NO_LABEL = ""
 _LACKS: dict[str, Callable[[Block], Any]] = {  # why a row may be left out
-    "no values": lambda block: columns.is_empty(block.X.to_numpy()),
+    "no values": lambda block: columns.is_empty(block.X),
     "a weight of 0": lambda block: block.weights is not None and block.weights == 0,
-    "no label": lambda block: block.labels == NO_LABEL,
+    "no label": lambda block: block.has_label(NO_LABEL),
 }
 UNINFORMATIVE, UNLABELLED = ("no values", "a weight of 0"), ("no label",)
 _KINDS = CATEGORY, NUMBER, SKEWED, INFLATED  # as in `Kinds`
@@ -56,20 +58,28 @@ class Tally:
 class _Roles(NamedTuple):
     """How each part is read."""
 
-    features: Callable[[Table], pd.DataFrame]
+    columns: list[str]
+    features: Callable[[Table], Array]
     label: str | None
     weights: str | None
     lacks: Sequence[str]
 
 
 class Dataset:
-    """Rows in a store. An estimator takes them as one table; all else goes block by block."""
+    """Rows in a store. A fit takes them as one table; all else goes block by block."""
 
     variables: Variables | None = None
 
-    def __init__(self, source: Source, label: str | None, stage: Stage[Tally], *items: Any) -> None:
-        self.source, self.label, self.store, self.total = source, label, store_for(source), Tally()
-        self._strata = []
+    def __init__(
+        self,
+        source: Source,
+        columns: list[str],
+        label: str | None,
+        stage: Stage[Tally],
+        *items: Any,
+    ) -> None:
+        self.source, self.columns, self.label = source, columns, label
+        self.store, self.total, self._strata = store_for(source), Tally(), []
         for tally in self.store.fill(stage, *items):
             self.total.absorb(tally)
             self._strata += [tally.strata] * bool(tally.strata)
@@ -77,10 +87,6 @@ class Dataset:
                 raise self.too_many_labels()
         self.n_rows = self.total.strata.total()
         self.classes = {name: n for name, n in self.total.strata.most_common() if name != NO_LABEL}
-
-    @property
-    def columns(self) -> list[str]:
-        return list(self.store.X.columns)
 
     def each(self, work: Callable[..., Result], *first: Any) -> Iterator[Result]:
         """`work(*first, block)` for every block."""
@@ -102,26 +108,32 @@ class Dataset:
             raise ValueError(f"--holdout {share:g} of {rows} leaves none to test")
         return train, test
 
-    def drawable(self, seed: int, others: bool = False, everything: bool = False) -> Block:
-        """All the rows if they are in memory, or few; else a random draw. Labels are a Series.
+    def drawable(
+        self, seed: int, others: bool = False, everything: bool = False
+    ) -> tuple[Any, Any, Array | None]:
+        """X, labels and weights for pandas: all, if they are in memory or few; else a random draw.
 
-        With `others`, X also has the table's columns that were not fitted.
+        The index holds their lines. With `others`, X also has the columns that were not fitted.
         """
+        import pandas as pd
+
         rows, size = self, min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(self.columns))
         if self.n_rows > size and not (self.source.is_whole or everything):
             drawn = f"{size:,} of {self.n_rows:,} rows, drawn at random"
             self.source.remark(f"profiles and figures use {drawn}")
             rows = self._drawn(size / self.n_rows, seed, False, True)
-        _, frames, labels, weights = zip(*rows.each(_same), strict=True)
-        X, y = pd.concat(frames).astype(np.float64), None
+        _, values, lines, labels, weights = zip(*rows.each(_same), strict=True)
+        index, y = np.concatenate(lines, dtype=np.int64), None
+        X = pd.DataFrame(np.concatenate(values, dtype=np.float64), index, self.columns, copy=False)
         if others:
-            found = rows.each(_other_columns, self.source.parts, self.label, self.source.weights)
-            X = pd.concat([X, pd.concat(found)], axis=1)
+            left = {*self.columns, self.source.weights}
+            found = rows.each(_other_columns, self.source.parts, self.label, left)
+            X = pd.concat([X, pd.concat(map(pd.DataFrame, found, lines)).set_axis(index)], axis=1)
         if self.label is not None:
             name = self.label if self.source.first.has_header else None
-            y = pd.Series(np.concatenate(labels), X.index, object, name)
+            y = pd.Series(np.concatenate([each.to_numpy() for each in labels]), index, object, name)
             y = y.mask(y == NO_LABEL)
-        return Block(0, X, y, None if weights[0] is None else np.concatenate(weights))
+        return X, y, None if weights[0] is None else np.concatenate(weights)
 
     def too_many_labels(self) -> ValueError:
         count, rows = len(self.total.strata), self.total.strata.total()
@@ -136,7 +148,7 @@ class Dataset:
         spellings: dict[str, str] = {}
         for label in self.classes:  # The rarer spelling is the likelier slip.
             if (usual := spellings.setdefault(folded(label).rstrip("."), label)) != label:
-                part, line = self.find(_has_label, label).first[0]
+                part, line = self.find(methodcaller("has_label", label)).first[0]
                 place = f"{self.source.parts[part].name}, {self.source.unit} {line}"
                 slip = f"{label!r} counts as a class apart from {usual!r}"
                 warnings.warn(f"{place}, column {self.label!r}: {slip}", stacklevel=1)
@@ -153,7 +165,7 @@ class Dataset:
             plans.append({name: _Draw(streams[name], totals[name], before[name]) for name in drawn})
             before.update(strata)
         stage = partial(_take_drawn, share, side)
-        rows = Dataset(self.source, self.label, stage, self.store.blocks(), plans)
+        rows = Dataset(self.source, self.columns, self.label, stage, self.store.blocks(), plans)
         rows.variables = self.variables
         return rows
 
@@ -183,10 +195,10 @@ def read_training(
         source.remark(f"left out {listed([f'{name} ({why})' for name, why in left_out.items()])}")
     is_float32 = all(part.float32_columns.issuperset(names) for part in source.parts)
     words = variables and variables.words
-    features = partial(_features, names, names, words, np.float32 if is_float32 else np.float64)
-    if source.is_whole and kinds is None:  # It has been parsed already.
-        features = partial(_frame, values, names)
-    rows = _read(source, _Roles(features, label, selection.weights, lacks))
+    dtype = np.float32 if is_float32 else np.float64
+    is_parsed = source.is_whole and kinds is None
+    features = (lambda _: values) if is_parsed else partial(_features, names, words, dtype)
+    rows = _read(source, _Roles(names, features, label, selection.weights, lacks))
     rows.variables = variables
     return rows
 
@@ -197,8 +209,8 @@ def read_like(source: Source, train: Dataset, label: str | None) -> Dataset:
     found = columns.matching(
         source.first, train.columns, len(train.columns), None, words is not None
     )
-    features = partial(_features, found, train.columns, words, np.float64)
-    return _read(source, _Roles(features, label, None, ()))
+    features = partial(_features, found, words, np.float64)
+    return _read(source, _Roles(train.columns, features, label, None, ()))
 
 
 def _variables(
@@ -233,7 +245,9 @@ def _read(source: Source, roles: _Roles) -> Dataset:
     numbers = range(len(source.parts))
     if roles.label is not None:
         roles = roles._replace(label=source.first.find(roles.label))
-    rows = Dataset(source, roles.label, partial(_parse, roles), numbers, source.parts)
+    rows = Dataset(
+        source, roles.columns, roles.label, partial(_parse, roles), numbers, source.parts
+    )
     source.pass_on(rows.total.remarks)
     if not rows.n_rows:
         raise TableError(f"{source.name}: every row has {' or '.join(rows.total.left_out)}")
@@ -243,18 +257,15 @@ def _read(source: Source, roles: _Roles) -> Dataset:
     return rows
 
 
-def _features(
-    found: list[str], names: list[str], words: Any, dtype: type, table: Table
-) -> pd.DataFrame:
-    return _frame(columns.cells_for(table, found, words)[0].astype(dtype, copy=False), names, table)
+def _features(found: list[str], words: Any, dtype: type, table: Table) -> Array:
+    return columns.cells_for(table, found, words)[0].astype(dtype, copy=False)
 
 
-def _frame(values: Any, names: list[str], table: Table) -> pd.DataFrame:
-    """With each row's line in the file as the index."""
-    lines = pd.RangeIndex(table.line(0), table.line(len(values) - 1) + 1)  # which takes no room
-    if table.lines is not None and len(lines) > len(values):
-        lines = table.lines[: len(values)].to_numpy()
-    return pd.DataFrame(values, lines, names, copy=False)
+def _lines(table: Table) -> Array:
+    if table.lines is not None:
+        return table.lines[: len(table)].to_numpy()
+    end = table.line(len(table))
+    return np.arange(table.line(0), end, dtype=np.min_scalar_type(end))
 
 
 def _parse(roles: _Roles, number: int, part: Part) -> tuple[Block | None, Tally]:
@@ -265,7 +276,8 @@ def _parse(roles: _Roles, number: int, part: Part) -> tuple[Block | None, Tally]
     block = Block(
         number,
         roles.features(table),
-        None if roles.label is None else pd.Categorical(table.spelled(roles.label)),
+        _lines(table),
+        None if roles.label is None else table.text(roles.label).cast(pl.Categorical),
         None if roles.weights is None else columns.weights(table, roles.weights),
     )
     for lack in roles.lacks:
@@ -276,9 +288,12 @@ def _parse(roles: _Roles, number: int, part: Part) -> tuple[Block | None, Tally]
 
 
 def _tallied(block: Block, tally: Tally) -> tuple[Block | None, Tally]:
-    counts = {NO_LABEL: len(block.X)} if block.labels is None else block.labels.value_counts()
-    tally.strata = +Counter({name: int(count) for name, count in counts.items()})
-    tally.blanks = int(np.count_nonzero(np.isnan(block.X.to_numpy())))
+    labels = block.labels
+    counts = (
+        [(NO_LABEL, len(block.X))] if labels is None else labels.alias("").value_counts().rows()
+    )
+    tally.strata = +Counter(dict(sorted(counts)))
+    tally.blanks = int(np.count_nonzero(np.isnan(block.X)))
     return block if len(block.X) else None, tally
 
 
@@ -306,31 +321,27 @@ def _take_drawn(
 ) -> tuple[Block | None, Tally]:
     drawn = np.zeros(len(block.X), bool)
     for name, draw in plan.items():
-        members = slice(None) if name is None else block.labels == name
+        members = slice(None) if name is None else block.has_label(name)
         drawn[members] = draw.mask(share, len(drawn[members]))
     return _tallied(block.take(drawn == side), Tally())
 
 
 def _other_columns(
-    parts: list[Part], label: str | None, weights: str | None, block: Block
-) -> pd.DataFrame:
-    table, lines = parts[block.part].read(), block.X.index.to_numpy()
+    parts: list[Part], label: str | None, left: set[str | None], block: Block
+) -> dict[str, Any]:
+    table, lines = parts[block.part].read(), block.lines
     rows = lines - table.line(0) if table.lines is None else table.lines.search_sorted(lines)
     found = {}
-    for name in (name for name in table.columns if name not in block.X and name != weights):
+    for name in (name for name in table.columns if name not in left):
         if name == label:
-            found[name] = pd.Series(table.spelled(name)).replace(NO_LABEL, None).to_numpy()[rows]
+            found[name] = table.text(name).replace(NO_LABEL, None).to_numpy()[rows]
         elif (cells := variable(table, name)) is not None:
             found[name] = cells[rows]
-    return pd.DataFrame(found, block.X.index)
+    return found
 
 
 def _found(test: Callable[[Block], Any], block: Block) -> Places:
     return block.places(test(block))
-
-
-def _has_label(label: str, block: Block) -> Any:
-    return block.labels == label
 
 
 def _same(block: Block) -> Block:

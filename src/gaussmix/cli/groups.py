@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gaussmix.cli import models, outputs
+from gaussmix import (
+    BayesianGaussianMixture,
+    GaussianMixture,
+    GaussianMixtureSearch,
+    MixtureClustering,
+    TransformedMixture,
+)
+from gaussmix.cli import outputs
 from gaussmix.cli.dataset import UNINFORMATIVE, UNLABELLED, read_training
 from gaussmix.cli.options import STANDARD, Grouping, Kinds, Modelling, Reading, Selection
 from gaussmix.cli.source import open_source
@@ -26,7 +33,7 @@ from gaussmix.model.statistics import Array
 
 
 def fit_groups(
-    estimator: Any,
+    spec: Any,
     data: str,
     reading: Reading,
     selection: Selection,
@@ -44,11 +51,11 @@ def fit_groups(
     with connected(modelling.scheduler, [data]) as client:
         source = open_source(data, reading, client)
         rows = read_training(source, selection, grouping.by, UNINFORMATIVE + UNLABELLED, kinds)
-        _, X, labels, weights = rows.drawable(modelling.seed, everything=True)
+        X, labels, weights = rows.drawable(modelling.seed, everything=True)
     places = labels.groupby(labels.to_numpy(), sort=False).indices
     jobs = [(X.iloc[own], None if weights is None else weights[own]) for own in places.values()]
     tables = [(Coded(X, rows.variables) if rows.variables else X, w) for X, w in jobs]
-    found = bulk.outcomes(models.transformed(estimator.set_params(verbose=0), modelling), tables)
+    found = bulk.outcomes(_estimator(spec, modelling), tables)
     remarks = bulk.remarks(places, found, "group")
     if not any(outcome.fitted for outcome in found):
         raise ValueError(f"no group of {source.name} can be fitted; {remarks[0][1]}")
@@ -70,6 +77,13 @@ def fit_groups(
     if out:
         write_pieces(out, [with_added(out, columns, None)[0]], source.first.decimal == ",")
         outputs.wrote(out, counted(len(records), "group"))
+
+
+def _estimator(spec: Any, modelling: Modelling) -> Any:
+    kinds = GaussianMixture, BayesianGaussianMixture, GaussianMixtureSearch, MixtureClustering
+    (kind,) = (kind for kind in kinds if issubclass(kind, type(spec)))
+    inner, scale, pca = kind(**vars(spec) | {"verbose": 0}), modelling.scale, modelling.pca
+    return TransformedMixture(inner, scale=scale, pca=pca) if scale or pca else inner
 
 
 def _record(outcome: bulk.Outcome, X: pd.DataFrame, weights: Array | None) -> dict[str, Any]:

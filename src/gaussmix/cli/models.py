@@ -1,26 +1,43 @@
-"""From options to a fitted estimator."""
+"""From options to a specification, and from that and rows to a fitted value."""
 
+from dataclasses import replace
 from typing import Any
 
-import gaussmix
+import numpy as np
+
 from gaussmix.cli.dataset import Dataset
 from gaussmix.cli.options import Modelling
 from gaussmix.cli.terminal import counted, verbosity
 from gaussmix.engines import queries
-from gaussmix.estimators.validation.inputs import open_engine
-from gaussmix.estimators.validation.tables import Coded
+from gaussmix.engines.base import Engine
+from gaussmix.engines.choice import engine_on
+from gaussmix.fitting.specs.classifier import ClassifierSpec
+from gaussmix.fitting.specs.clustering import ClusteringSpec
+from gaussmix.fitting.specs.mixture import MixtureSpec
+from gaussmix.fitting.specs.parameters import inherited
+from gaussmix.fitting.specs.search import SearchSpec
+from gaussmix.fitting.specs.variational import VariationalSpec
+from gaussmix.fitting.tasks.projection import fit_projection
 from gaussmix.model.components.gaussian.families import ALIASES, NAMES
-from gaussmix.model.components.kinds import LOW_RANK
+from gaussmix.model.components.kinds import LOW_RANK, layouts_of
+from gaussmix.model.fitted import (
+    FittedClassifier,
+    FittedMixture,
+    FittedSearch,
+    FittedTransform,
+    Model,
+)
+from gaussmix.model.tables import FittedTableClassifier, indicator_names
 
 ALL = ["all"]
 _MOST_DP_CLUSTERS = 10
 
 
-def clustering(options: Modelling, merge: bool) -> Any:
+def clustering(options: Modelling, merge: bool) -> ClusteringSpec:
     kind, *others = _covariance_types(options) if options.covariance else ALL
     if others:
         raise ValueError("cluster takes one --covariance")
-    return gaussmix.MixtureClustering(
+    return ClusteringSpec(
         next(iter(options.sizes), None),
         merge=merge,
         covariance_type="auto" if [kind] == ALL else kind,
@@ -38,20 +55,18 @@ def clusterer(options: Modelling, method: str, criterion: str) -> Any:
                 "--method dp takes one -k, the most clusters to allow, and one --covariance of "
                 + ", ".join(ALIASES)
             )
-        return gaussmix.BayesianGaussianMixture(size, covariance_type=kind, **shared)
+        return VariationalSpec(size, covariance_type=kind, **shared)
     shared |= {"noise": _noise(options), "rank": options.rank or "auto"}
     if len(sizes) == len(kinds) == 1 and kinds != ALL:
-        return gaussmix.GaussianMixture(sizes[0], covariance_type=kinds[0], **shared)
-    search = gaussmix.GaussianMixtureSearch(criterion=criterion, **shared)
-    search.set_params(covariance_types="all" if kinds == ALL else kinds)
-    return search.set_params(n_components=sizes) if sizes else search
+        return MixtureSpec(sizes[0], covariance_type=kinds[0], **shared)
+    return SearchSpec(sizes or "auto", "all" if kinds == ALL else kinds, criterion, **shared)
 
 
-def classifier(options: Modelling, unlabelled: str | None) -> Any:
+def classifier(options: Modelling, unlabelled: str | None) -> ClassifierSpec:
     sizes, kinds = options.sizes, _covariance_types(options)
     if len(kinds) > 1:
         raise ValueError("classify takes one --covariance, or all to search")
-    return gaussmix.GaussianMixtureClassifier(
+    return ClassifierSpec(
         sizes[0] if len(sizes) == 1 else sizes or "auto",
         covariance_type="auto" if kinds == ALL else kinds[0],
         rank=options.rank or "auto",
@@ -61,15 +76,7 @@ def classifier(options: Modelling, unlabelled: str | None) -> Any:
     )
 
 
-def transformed(estimator: Any, options: Modelling) -> Any:
-    if not (options.scale or options.pca):
-        return estimator
-    return gaussmix.TransformedMixture(estimator, scale=options.scale, pca=options.pca)
-
-
-def fitted(
-    estimator: Any, options: Modelling, rows: Dataset, holdout: float | None, labels: Any = None
-) -> Any:
+def fitted(spec: Any, options: Modelling, rows: Dataset, holdout: float | None) -> Any:
     name, needed = rows.source.name, max(2, min(options.sizes, default=2))
     after = f" after --holdout {holdout:g}" if holdout else ""
     if rows.n_rows < needed:
@@ -77,20 +84,64 @@ def fitted(
         raise ValueError(
             f"{name} has {counted(rows.n_rows, 'row')} to fit{after}; {asker} needs {needed}"
         )
-    estimator = transformed(estimator, options)
+    columns = tuple(rows.columns)
     try:
-        if rows.variables:
-            coded = Coded(rows.store.X, rows.variables)
-            return estimator.fit_coded(coded, labels, rows.store.weights)
-        return estimator.fit(rows.store.X, labels, sample_weight=rows.store.weights)
+        if not (options.scale or options.pca):
+            return _fit(spec, rows.store.X, columns, rows)
+        engine = _engine(rows, rows.store.X, None, options.weights_are)
+        projection, shift, names = fit_projection(engine, columns, options.scale, options.pca)
+        inner = _fit(spec, engine.converted(projection.forward), names, rows)
+        own = {"scale": options.scale, "pca": options.pca}
+        return FittedTransform(inner, projection, shift, columns=columns, options=own)
     except ValueError as error:
         raise ValueError(f"cannot fit {name}{after}: {error}") from error
 
 
-def score(estimator: Any, rows: Dataset) -> float:
-    """The store's text is coded already."""
-    engine = open_engine(estimator, rows.store.X, rows.store.weights, reset=False)
-    return queries.score(estimator.model_, engine)
+def score(model: Model, rows: Dataset) -> float:
+    device, weights_are = model.options.get("device"), model.unmapped.options["weights_are"]
+    return queries.score(model, _engine(rows, rows.store.X, device, weights_are))
+
+
+def estimator_of(model: Model) -> Any:
+    """For the options that need one, and so scikit-learn."""
+    from gaussmix.estimators import loading
+
+    return loading.estimator_of(model)
+
+
+def _engine(rows: Dataset, values: Any, device: str | None, weights_are: str) -> Engine:
+    return engine_on(device, values, rows.store.weights, weights_are)
+
+
+def _fit(spec: Any, values: Any, columns: tuple[str, ...] | None, rows: Dataset) -> Model:
+    more: list[Any] = [rows.variables] * isinstance(spec, ClusteringSpec | ClassifierSpec)
+    if isinstance(spec, ClassifierSpec):
+        classes = sorted(rows.classes)
+        more += np.array(classes, object), rows.store.codes(classes)
+    found = spec.fit_engine(_engine(rows, values, spec.device, spec.weights_are), columns, *more)
+    found.warn()
+    return _as_saved(found.model, spec, columns)
+
+
+def _as_saved(model: Any, spec: Any, columns: tuple[str, ...] | None) -> Any:
+    """As an estimator's `model_` would be, down to the last digit of a prediction."""
+
+    def part(mixture: FittedMixture) -> FittedMixture:
+        own: dict[str, Any] = inherited(spec) | {"covariance_type": mixture.covariance_type}
+        return _as_saved(mixture, MixtureSpec(mixture.n_components, **own), columns)
+
+    fields: dict[str, Any] = {}
+    match model:
+        case FittedMixture(covariance_type=name):
+            arrays = layouts_of(name).attributes(model.components, name)
+            fields["components"] = layouts_of(name).from_attributes(name, *arrays.values())
+        case FittedSearch():
+            fields["best"] = part(model.best)
+        case FittedClassifier():
+            fields["mixtures"] = list(map(part, model.mixtures))
+        case FittedTableClassifier():
+            fields["inner"] = _as_saved(model.inner, spec, indicator_names(model))
+    return replace(model, **fields, columns=columns, options=vars(spec))
 
 
 def _noise(options: Modelling) -> Any:

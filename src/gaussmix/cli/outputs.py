@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ import polars as pl
 from gaussmix import persistence
 from gaussmix._numba import jit
 from gaussmix.cli import columns, terminal
+from gaussmix.cli.dataset import Dataset
 from gaussmix.cli.options import STANDARD, Outputs
 from gaussmix.cli.source import Places, Source, remarks_on
 from gaussmix.cli.terminal import WARNINGS, counted, listed, note
@@ -23,9 +24,6 @@ from gaussmix.io._parts import Part, find_files, would_find
 from gaussmix.io._write import with_added, write_pieces
 from gaussmix.model.fitted import Model
 from gaussmix.model.margin import has_cutoffs
-
-if TYPE_CHECKING:  # It imports pandas, which `predict` does without.
-    from gaussmix.cli.dataset import Dataset
 
 _SUFFIXES = {"plot": (".png", ".svg", ".pdf"), "report": (".html", ".htm")}
 
@@ -64,8 +62,8 @@ def check(paths: Mapping[str, str | None], inputs: Sequence[str | None]) -> None
 def write_all(
     wanted: Outputs,
     model: Model,
-    train: "Dataset",
-    test: "Dataset | None",
+    train: Dataset,
+    test: Dataset | None,
     seed: int,
     **extras: Any,
 ) -> None:
@@ -81,8 +79,8 @@ def write_all(
     from gaussmix import plot  # Matplotlib is slow to import.
 
     shown = [rows.drawable(seed) for rows in (train, test) if rows]
-    _, X, y, weights = shown[0]
-    held_out = (shown[1].X, shown[1].labels) if test else None
+    X, y, weights = shown[0]
+    held_out = shown[1][:2] if test else None
     drawn = {"X": X, "y": y, "sample_weight": weights, "test": held_out}
     if wanted.plot:
         figure = plot.overview(model, **drawn)
@@ -92,14 +90,14 @@ def write_all(
     if wanted.report:
         kind = "Classes" if model.is_classifier else "Clusters"
         if not model.is_classifier:
-            drawn["X"] = train.drawable(seed, others=True).X
+            drawn["X"] = train.drawable(seed, others=True)[0]
         plot.report(
             model,
             path=wanted.report,
             title=f"{kind} in {Path(source.name).name}",
             notes=[*source.notes, f"Rows are numbered by their {source.unit} in the file."],
             warnings=WARNINGS,
-            row_labels=np.concatenate([block.X.index for block in shown]).tolist(),
+            row_labels=np.concatenate([frame.index for frame, *_ in shown]).tolist(),
             **drawn,
             **extras,
         )
@@ -130,7 +128,7 @@ def write_results(
     wrote(path, counted(n_rows, "row") + f" ({counted(flagged, 'outlier')})" * bool(flagged))
 
 
-def write_labels(path: str, model: Model, rows: "Dataset", title: str) -> None:
+def write_labels(path: str, model: Model, rows: Dataset, title: str) -> None:
     labels = partial(ask, queries.predict, model)
     runs = rows.each(lambda block: with_added(path, {title: labels(block.X)}, None)[0])
     write_pieces(path, runs, False, header=rows.source.first.has_header)

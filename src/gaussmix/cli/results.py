@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.optimize import linear_sum_assignment
+import polars as pl
+import scipy
 
 from gaussmix.cli import terminal
 from gaussmix.cli.dataset import NO_LABEL, Dataset
@@ -72,7 +72,9 @@ class Confusion(NamedTuple):
 
     def matching(self) -> dict[int, str]:
         """The class that each cluster stands for. A cluster without one is left out."""
-        pairs = zip(*linear_sum_assignment(self.counts.T, maximize=True), strict=True)
+        pairs = zip(
+            *scipy.optimize.linear_sum_assignment(self.counts.T, maximize=True), strict=True
+        )
         return {self.predicted[cluster]: self.labels[label] for cluster, label in pairs}
 
 
@@ -119,13 +121,13 @@ def _is_outlier(model: Model, block: Block) -> Any:
 
 
 def _count_pairs(model: Model, block: Block) -> dict[tuple[str, Any], int]:
-    pairs = pd.DataFrame(
-        {"label": block.labels, "found": queries.ask(queries.predict, model, block.X)}
-    )
-    return pairs[block.labels != NO_LABEL].groupby(list(pairs), observed=True).size().to_dict()
+    found = queries.ask(queries.predict, model, block.X)
+    pairs = pl.DataFrame({"label": block.labels, "found": found}).group_by("label", "found").len()
+    return {(label, group): n for label, group, n in pairs.rows() if label != NO_LABEL}
 
 
 def _in_order(values: Iterable[Any]) -> list[Any]:
     """With "2" before "10"."""
-    array = np.array(list(values), object)
-    return array[np.lexsort([array.astype(str), pd.to_numeric(array, errors="coerce")])].tolist()
+    texts = (array := np.array(list(values), object)).astype(str)
+    numbers = pl.Series(texts).cast(pl.Float64, strict=False).to_numpy()
+    return array[np.lexsort([texts, numbers])].tolist()

@@ -7,10 +7,15 @@ from gaussmix._files import StrPath
 from gaussmix.estimators.clustering import MixtureClustering
 from gaussmix.estimators.regressor import GaussianMixtureRegressor
 from gaussmix.estimators.transformed import INNER_KINDS, TransformedMixture
+from gaussmix.model.fitted import Model
 
 _KINDS: dict[str, Any] = INNER_KINDS | {
     cls.__name__: cls for cls in (GaussianMixtureRegressor, MixtureClustering, TransformedMixture)
 }
+
+
+def estimator_of(model: Model, **defaults: Any) -> Any:
+    return _KINDS[model.kind].from_model(model, **defaults)
 
 
 def load(path: StrPath, *, n_jobs: int | None = None, device: str | None = None) -> Any:
@@ -28,6 +33,6 @@ def load(path: StrPath, *, n_jobs: int | None = None, device: str | None = None)
     """
     model = persistence.read(path)
     try:
-        return _KINDS[model.kind].from_model(model, n_jobs=n_jobs, device=device)
+        return estimator_of(model, n_jobs=n_jobs, device=device)
     except (ValueError, TypeError) as error:  # a parameter that the estimator does not take
         raise persistence.damaged(path, error) from error

@@ -128,9 +128,13 @@ class Table:
 
     def spelled(self, column: str) -> NDArray[np.object_]:
         """A column's cells as strings, less outer spaces. Only an empty cell gives ``""``."""
+        return self.text(column).to_numpy()
+
+    def text(self, column: str) -> pl.Series:
+        """`spelled` as a polars Series."""
         cells = self._by_name[self.find(column)]
         cells = self.cells[cells.name] if cells.dtype.is_float() else cells
-        return as_text(cells).str.strip_chars().fill_null("").to_numpy()
+        return as_text(cells).str.strip_chars().fill_null("")
 
     def features(
         self, columns: Iterable[str] | None = None, exclude: Iterable[str] = ()
