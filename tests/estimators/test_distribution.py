@@ -87,6 +87,23 @@ def test_a_rare_yes_no_input_is_not_blurred(size):
     assert_allclose(model.predict([[0], [1]], return_std=True), [[0, 10], [1, 1]], atol=0.3)
 
 
+@pytest.mark.parametrize(("kind", "n_batches"), [("full", 0), ("tied", 0), ("full", 4)])
+def test_blanks_do_not_flatten_the_slope_on_a_rare_flag(kind, n_batches, tmp_path):
+    rng = np.random.default_rng(0)
+    flag, group = rng.random(3000) < 0.05, rng.integers(2, size=3000)
+    X = np.c_[flag, rng.normal(10 * flag), rng.normal(30 * group)]
+    X[blank := rng.random(3000) < np.where(flag, 0.7, 0.3), 1] = np.nan
+    model = GaussianMixture(2, covariance_type=kind, random_state=0)
+    for batch in np.split(X, n_batches) if n_batches else ():
+        model.partial_fit(batch)
+    (model if n_batches else model.fit(X)).save(tmp_path / "model.json")
+    model = load(tmp_path / "model.json")
+    for value, tolerance in (0, 0.1), (1, 0.5):
+        given = model.conditional({0: value})
+        filled = model.impute(X)[blank & (flag == value), 1].mean()
+        assert_allclose([given.weights_ @ given.means_[:, 0], filled], 10 * value, atol=tolerance)
+
+
 def test_the_default_regressor_takes_as_many_components_as_a_long_curve_needs():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 60, (3000, 1))

@@ -19,7 +19,7 @@ from gaussmix.model import distribution
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.gaussian.variational import Priors
 from gaussmix.model.components.kinds import layouts_of
-from gaussmix.model.fitted import FittedMixture, Posterior, Stream
+from gaussmix.model.fitted import FittedMixture, Posterior, Stream, Unfloored
 from gaussmix.model.statistics import Array, Moments
 
 _DENSE = "covariances_", "precisions_", "precisions_cholesky_"
@@ -41,7 +41,7 @@ class BaseMixture(DensityMixin, Clusterer, Scorer, StandIn):
     _stream: Stream | None = None
     _prior: Priors | None = None
     _moments: Moments | None = None
-    _unfloored: Array | None = None
+    _unfloored: Unfloored | None = None
     _floored: Array | None = None  # the `covariances_` that they go with
     _n_rows = np.inf
     _weights_are: str | None = None

@@ -5,10 +5,10 @@ from gaussmix.fitting.em.loop import RunResult
 from gaussmix.fitting.em.step import Status
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.settings import Settings
-from gaussmix.model.components.gaussian.mixture import LOG_2PI, Mixture
+from gaussmix.fitting.unfloored import unfloored
+from gaussmix.model.components.gaussian.mixture import LOG_2PI
 from gaussmix.model.fitted import FittedMixture, Posterior
 from gaussmix.model.regularisation import Regulariser
-from gaussmix.model.statistics import Array
 
 SINGULAR_FIT = (
     "Fitting the mixture model failed because some components have ill-defined empirical "
@@ -21,9 +21,10 @@ SINGULAR_FIT = (
 def as_model(
     em: EM, fit: Fit, covariance_type: str, profile: DataProfile, weight: float | None = None
 ) -> FittedMixture:
-    """`weight` is that of the rows behind the fit, if they are not all the profile's."""
+    """`weight` is that behind the trace, if the fit rests on other rows than the profile's."""
     if fit.is_singular:
         raise ValueError(SINGULAR_FIT)
+    own = unfloored(em, fit, profile, has_all_rows=weight is None)
     weight = profile.total if weight is None else weight
     return FittedMixture.of(
         fit.mixture,
@@ -33,19 +34,8 @@ def as_model(
         weights_are=profile.whole.engine.weights_are,
         converged=fit.status == Status.CONVERGED,
         lower_bounds=[objective / weight for objective in fit.trace],
-        unfloored=_unfloored(em, fit, profile),
+        unfloored=own,
     )
-
-
-def _unfloored(em: EM, fit: Fit, profile: DataProfile) -> Array | None:
-    regulariser, components = em.regulariser, fit.components
-    if not isinstance(components, Mixture):
-        return None
-    if em.fixed is not None or not fit.trace or not regulariser.may_bind(components):
-        return None
-    sharp = EM(em.kind, regulariser.sharpened(profile.dead_columns)).estimate(fit.moments)
-    floored, own = components.covariances, sharp.mixture.covariances
-    return None if sharp.is_singular or (abs(own - floored) <= 1e-5 * abs(floored)).all() else own
 
 
 def as_variational_model(

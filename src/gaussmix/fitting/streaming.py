@@ -14,6 +14,8 @@ from gaussmix.fitting.outliers import tails_of
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.settings import Settings
 from gaussmix.fitting.starts.initialiser import Initialiser
+from gaussmix.fitting.unfloored import SharedRows, is_blurred
+from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.weights import MEAN
 from gaussmix.model.fitted import FittedMixture, Stream
 from gaussmix.model.regularisation import FREE, PROXIMAL, Regulariser
@@ -43,14 +45,21 @@ def streamed(model: FittedMixture, batch: Engine, settings: Settings, learn: boo
     if has_moved and (moments := _with_newcomers(em, model, past, profile, weight)):
         fit = em.update(moments, mixture, FREE)
     else:
+        if model.unfloored and is_blurred(profile, mixture):
+            new = SharedRows(batch, mixture).e_step(_without_floors(model))
         moments = _blended(past, mixture.centred(new).scaled_to(weight))
         fit = em.update(moments, mixture, PROXIMAL)
     status = fit.status if fit.is_singular else Status.CONVERGED
     fit = fit._replace(status=status, trace=[log_likelihood])
     stream = stream._replace(moments=em.kind.adopted(moments).scaled_to(unit * (n_rows + weight)))
-    return replace(
-        as_model(em, fit, model.covariance_type, profile), stream=stream, n_rows=n_rows + weight
-    )
+    model = as_model(em, fit, model.covariance_type, profile, profile.total)
+    return replace(model, stream=stream, n_rows=n_rows + weight)
+
+
+def _without_floors(model: FittedMixture) -> Mixture:
+    """The density with the rows' own covariances, about the model's means."""
+    own = model.components if (sharp := model.sharp) is None else sharp
+    return replace(model, components=own._replace(means=model.components.means)).density
 
 
 def _blended(past: Moments, new: Moments) -> Moments:
@@ -90,20 +99,20 @@ def _resumed(model: FittedMixture, total: float, batch: DataProfile, settings: S
     stream, mixture, fixed = model.stream, model.density, settings.fixed
     learned = slice(model.n_components) if fixed is None else np.flatnonzero(~fixed[:, MEAN])
     if stream is None or not np.array_equal(stream.moments.means[learned], mixture.means[learned]):
-        own = replace(model, components=model.sharp or model.components)
-        return Stream(own.density.moments(total), _regulariser(batch, settings))
-    regulariser = stream.regulariser
-    if settings.reg_covar is not None or regulariser.is_textbook:
+        return Stream(_without_floors(model).moments(total), _regulariser(batch, settings))
+    old = stream.regulariser
+    if settings.reg_covar is not None or old.is_textbook:
         return stream._replace(regulariser=_regulariser(batch, settings))
-    if (regulariser.floors * mixture.sharpness()).max() > 0.01:  # See if these rows are finer.
-        finer = np.where(batch.dead_columns, np.inf, _regulariser(batch, settings).floors)
-        regulariser = regulariser._replace(floors=np.minimum(regulariser.floors, finer))
-    if regulariser.ridge.any():  # A column that was dead or dependent may have come to life.
-        kept = batch.dead_columns | _regulariser(batch, settings).ridge.any(axis=0)
-        if batch.total > 2 * len(kept) and not kept.all():
-            mask = kept if len(regulariser.ridge) == 1 else np.outer(kept, kept)
-            regulariser = regulariser._replace(ridge=regulariser.ridge * mask)
-    return stream._replace(regulariser=regulariser)
+    is_coarse = (old.floors * mixture.sharpness()).max() > 0.01
+    if not (is_coarse or old.ridge.any()):
+        return stream
+    new, floors, ridge = _regulariser(batch, settings), old.floors, old.ridge
+    if is_coarse:  # These rows may be finer.
+        floors = np.minimum(floors, np.where(batch.dead_columns, np.inf, new.floors))
+    if batch.total > 2 * len(floors):  # A column that was dead or dependent may have come to life.
+        kept = batch.dead_columns | new.ridge.any(axis=0)
+        ridge = ridge * (kept if len(ridge) == 1 else np.outer(kept, kept))
+    return stream._replace(regulariser=old._replace(floors=floors, ridge=ridge))
 
 
 def _regulariser(batch: DataProfile, settings: Settings) -> Regulariser:

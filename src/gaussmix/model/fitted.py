@@ -42,6 +42,13 @@ class Stream(NamedTuple):
     regulariser: Regulariser
 
 
+class Unfloored(NamedTuple):
+    """The rows' own estimates, whose slopes no floor has flattened."""
+
+    shifts: Array  # of the means: 0 unless there were blanks to complete
+    covariances: Array
+
+
 class Posterior(NamedTuple):
     """The parts of a variational posterior that the components do not hold."""
 
@@ -189,7 +196,8 @@ class Model:
     def spreads_of(self, mixture: "FittedMixture") -> Array:
         """(K, d): the standard deviations, without what floors have added to them."""
         variances = self.variances_of(mixture)
-        if (own := mixture.unfloored) is None and mixture.moments is not None:
+        own = mixture.unfloored.covariances if mixture.unfloored else None
+        if own is None and mixture.moments is not None:
             counts, _, scatters = mixture.moments  # A variational fit keeps the rows' own.
             own = scatters / np.maximum(counts, 1e-300)[:, None, None]
         if own is None:
@@ -230,8 +238,7 @@ class FittedMixture(Model):
     lower_bounds: Sequence[float] = ()  # the objective after each pass of the last run
     n_samplings: int = 0  # so that the next sample gives new rows
     stream: Stream | None = None
-    # Where floors have widened the covariances, the rows' own, whose slopes are not flattened.
-    unfloored: Array | None = None
+    unfloored: Unfloored | None = None  # if floors have widened the covariances
     # Of a variational fit. The moments are those of its last pass, from which it can resume.
     prior: Priors | None = None
     posterior: Posterior | None = None
@@ -328,14 +335,18 @@ class FittedMixture(Model):
     @property
     def sharp(self) -> Mixture | None:
         """The components without their floors, if those have widened them."""
-        return None if self.unfloored is None else Mixture.of(*self.components[:2], self.unfloored)
+        if self.unfloored is None:
+            return None
+        (weights, means, *_), (shifts, covariances) = self.components, self.unfloored
+        return Mixture.of(weights, means + shifts, covariances)
 
     def marginal(self, columns: Any) -> "FittedMixture":
         kept = self._positions(columns)
-        model, sharp = self._of_columns(self.density.marginal(kept), kept), self.sharp
-        return (
-            model if sharp is None else replace(model, unfloored=sharp.marginal(kept).covariances)
-        )
+        model = self._of_columns(self.density.marginal(kept), kept)
+        if self.unfloored is None or (sharp := self.sharp) is None:
+            return model
+        own = Unfloored(self.unfloored.shifts[:, kept], sharp.marginal(kept).covariances)
+        return replace(model, unfloored=own)
 
     def conditional(self, values: Mapping[Any, float], noise: bool = True) -> "FittedMixture":
         given = self._positions(list(values))

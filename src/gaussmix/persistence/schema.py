@@ -333,14 +333,16 @@ class AnyMixture(Estimator, kw_only=True):
             )
             | layouts_of(value.covariance_type).attributes(value.components, value.covariance_type),
             n_rows=value.n_rows if value.n_rows < math.inf else None,
+            **given,
         )
 
-    def value(self, **_: Any) -> fitted.FittedMixture:
+    def value(self, **given: Any) -> fitted.FittedMixture:
         kind = self.covariance_type
         return super().value(
             components=layouts_of(kind).from_attributes(kind, *self._arrays().values()),
             covariance_type=kind,
             n_rows=self.n_rows or math.inf,
+            **given,
         )
 
     def _arrays(self) -> dict[str, Any]:
@@ -350,13 +352,19 @@ class AnyMixture(Estimator, kw_only=True):
 class GaussianMixture(AnyMixture, kw_only=True):
     noise: Noise | None = None
     stream: Stream | None = None
-    unfloored: Array | None = field(default=None, name="unfloored_covariances")
+    unfloored_shifts: Annotated[Array | None, Shape("K d")] = None
+    unfloored_covariances: Annotated[Array | None, Shape("K matrix")] = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.unfloored is not None:
-            shape = (self.weights.size, *self.sizes()["matrix"])
-            float_array(self.unfloored, shape, "unfloored_covariances")
+    @classmethod
+    def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
+        shifts, covariances = value.unfloored or (None, None)
+        return super().of(value, unfloored_shifts=shifts, unfloored_covariances=covariances)
+
+    def value(self, **_: Any) -> fitted.FittedMixture:
+        if self.unfloored_covariances is None:
+            return super().value()
+        shifts = 0 * self.means if self.unfloored_shifts is None else self.unfloored_shifts
+        return super().value(unfloored=fitted.Unfloored(shifts, self.unfloored_covariances))
 
     def sizes(self) -> Sizes:
         return {**super().sizes(), "K+noise": (self.weights.size + (self.noise is not None),)}

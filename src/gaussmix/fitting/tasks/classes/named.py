@@ -80,7 +80,7 @@ def _pooled(
     settings = replace(settings, n_components=len(owners), kind=kind_named("tied"), noise=False)
     em, stop = settings.em(whole), settings.stop(whole)._replace(accelerate=False)
     fit = em.fit_of(loop.run([rows], [em.run_start(start, whole.total)], stop)[0])
-    joint = as_model(em, fit, "tied", whole)
+    joint = as_model(em, fit, "tied", whole, whole.total)
     totals = whole.total * np.bincount(owners, joint.components.weights)
     return [
         replace(
