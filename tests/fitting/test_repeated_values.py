@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 
-from gaussmix import GaussianMixture, GaussianMixtureSearch, load
+from gaussmix import DegenerateDataWarning, GaussianMixture, GaussianMixtureSearch, load
 from gaussmix.fitting.columns import summarise
 from tests.hard_inputs import agreement, groups, sds, three
 
@@ -156,6 +156,22 @@ def test_a_column_in_tiny_units_is_not_dead(unit, dtype):
     X, y = groups(0, [[0, 300], [8, 300]], 250)
     X = (X * [unit, 1]).astype(dtype)
     assert agreement(fitted(X, 2), X, y) > 0.98
+
+
+@pytest.mark.parametrize(("unit", "dtype"), [(1e-9, np.float32), (1e-21, float)])
+@pytest.mark.parametrize("sizes", [[250, 250], [450, 50]])
+def test_a_tiny_column_with_groups_of_its_own_is_no_dust(unit, dtype, sizes):
+    X, y = groups(0, [[0, 0, 0, 0], [0, 0, 0, 8]], sizes)
+    X = (X * [1, 1, 1, unit]).astype(dtype)
+    assert agreement(fitted(X, 2), X, y) > 0.98
+
+
+@pytest.mark.parametrize("dtype", [np.float32, float])
+def test_dust_that_echoes_the_groups_is_still_dust(dtype):
+    X = groups(0, [[0, 0, 0], [8, 8, 8]], 250)[0] / 10
+    echo = np.finfo(dtype).eps * (X[:, 0] + np.random.default_rng(0).normal(0, 0.02, 500))
+    with pytest.warns(DegenerateDataWarning, match="one value throughout column 3"):
+        GaussianMixture(2, random_state=0).fit(np.c_[X, echo].astype(dtype))
 
 
 def test_fits_of_any_size_give_a_dead_column_one_variance():

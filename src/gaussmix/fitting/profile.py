@@ -8,6 +8,7 @@ import numpy as np
 from gaussmix._numba import jit
 from gaussmix.engines.base import Engine
 from gaussmix.fitting.columns import Columns, summarise
+from gaussmix.fitting.dust import dead_columns
 from gaussmix.fitting.relations import Relations, find_relations, may_have_copies, pasted_rows
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.protocol import Kind
@@ -116,13 +117,10 @@ class DataProfile:
 
     @cached_property
     def dead_columns(self) -> Array:
-        """Those that vary by rounding alone: of their own values, or of the table's."""
-        lowest, highest = self.whole.extent[:2]
-        sizes, eps = np.maximum(-lowest, highest).clip(0), float(np.finfo(self.engine.dtype).eps)
-        # Unless several columns show the table's unit, a tiny column may just have its own.
-        has_a_unit = np.count_nonzero(sizes > sizes.max() / 10) >= 3
-        dust = min(1.0, sizes.max()) * (1.0 if has_a_unit else eps)
-        return highest - lowest <= 4 * eps * np.maximum(sizes, dust)
+        if self._whole is not None:
+            return self.whole.dead_columns
+        eps = float(np.finfo(self.engine.dtype).eps)
+        return dead_columns(self.extent, eps, lambda: self.rows[0])
 
     @cached_property
     def floors(self) -> Array:

@@ -1,0 +1,51 @@
+"""Columns that vary by rounding alone: of their own values, or of the table's."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gaussmix.engines.base import Extent
+from gaussmix.model.statistics import Array
+
+_FEWEST_VALUES = 16  # What is left of a difference has a few, in any proportions.
+_CHANCE = 4.0  # standard errors
+_BEYOND_A_BELL = 0.15  # how lopsided or flat dust may be, apart from chance
+_FAR_UNDER_CHANCE = 1e-3  # n R². Only a principal component is so uncorrelated with the others.
+
+
+def dead_columns(extent: Extent, eps: float, sample: Callable[[], Array]) -> Array:
+    """A mask. The sample is drawn only if some column is small enough to be dust."""
+    lowest, highest = extent.lowest, extent.highest
+    sizes, spans = np.maximum(-lowest, highest).clip(0), highest - lowest
+    # Unless several columns show the table's unit, a tiny column may just have its own.
+    has_a_unit = np.count_nonzero(sizes > sizes.max() / 10) >= 3
+    dust = min(1.0, sizes.max()) * (1.0 if has_a_unit else eps)
+    is_dead = spans <= 4 * eps * np.maximum(sizes, dust)
+    if is_dead.any():
+        is_live = ~is_dead
+        for j in np.flatnonzero(is_dead & (spans > 4 * eps * sizes)).tolist():
+            is_dead[j] = not _is_measured(sample(), j, is_live)
+    return is_dead
+
+
+def _is_measured(values: Array, j: int, is_live: Array) -> bool:
+    """Dust is a linear echo of the other columns, plus bell-shaped errors."""
+    cells = values[there := ~np.isnan(values[:, j]), j]
+    if len(np.unique(cells)) < max(_FEWEST_VALUES, is_live.sum()) or _is_a_bell(cells):
+        return False
+    others = values[there][:, is_live]
+    means = np.nansum(others, axis=0) / np.maximum((~np.isnan(others)).sum(axis=0), 1)
+    others, cells = np.nan_to_num(others - means), cells - cells.mean()
+    echo = others @ np.linalg.lstsq(others, cells)[0]
+    is_an_axis = len(cells) * (echo @ echo) < _FAR_UNDER_CHANCE * (cells @ cells)
+    return not (is_an_axis or _is_a_bell(cells - echo))
+
+
+def _is_a_bell(cells: Array) -> bool:
+    """With tails of any weight. Groups or skew make a column lopsided or flat."""
+    low, middle, high = np.quantile(cells, [0.03, 0.5, 0.97])
+    z = (cells - cells.mean()) / (cells.std() or 1.0)
+    slack = _BEYOND_A_BELL + _CHANCE / np.sqrt(len(cells))
+    # 3 for a Gaussian, 1.8 for a uniform, and 1 for two points (Pearson's inequality).
+    peakedness = np.mean(z**4) - np.mean(z**3) ** 2
+    return abs(high + low - 2 * middle) <= slack * (high - low) and peakedness > 3 * np.exp(-slack)
