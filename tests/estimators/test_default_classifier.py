@@ -147,6 +147,21 @@ def test_a_wide_table_gets_low_rank_components(n, d, apart):
     assert model.is_outlier(test[0] + np.random.default_rng(1).normal(0, 2, (n, d))).all()
 
 
+@pytest.mark.parametrize("loudness", [0.2, 5])
+def test_the_spread_of_irrelevant_columns_costs_a_wide_table_nothing(loudness):
+    rng = np.random.default_rng(0)
+    y, X = rng.integers(3, size=900), rng.normal(size=(900, 150))
+    X[:, :20] += rng.normal(size=(3, 20))[y]
+    X[:, 20:] *= loudness
+    assert fitted(X[:300], y[:300]).score(X[300:], y[300:]) > 0.95
+
+
+@pytest.mark.parametrize("kind", ["auto", "lowrank"])
+def test_a_rank_beyond_the_columns_is_refused(kind):
+    with pytest.raises(ValueError, match="rank=500 must be less than the number of columns"):
+        GaussianMixtureClassifier(covariance_type=kind, rank=500).fit(*groups(0, np.eye(3), 30))
+
+
 @pytest.mark.parametrize("d", [8, 110])
 def test_blanks_cost_little(d):
     X, y, *test = factors(600, d, n_factors=2)

@@ -44,6 +44,15 @@ class Estimate(NamedTuple):
             warnings.warn(_UNCONVERGED, unconverged, stacklevel=3)
 
 
+def check_rank(rank: Any, engine: Engine) -> int | None:
+    """None if it is to be chosen."""
+    if not isinstance(rank, Integral):
+        return None
+    if int(rank) >= (d := engine.n_columns):
+        raise ValueError(f"rank={rank} must be less than the number of columns, which is {d}.")
+    return int(rank)
+
+
 def check_fittable(
     engine: Engine,
     names: Names,
@@ -52,10 +61,8 @@ def check_fittable(
     rank: Any = None,
     may_be_blank: bool = False,
 ) -> None:
-    rank, d = int(rank) if isinstance(rank, Integral) else None, engine.n_columns
-    if covariance_type == LOW_RANK and rank and rank >= d:
-        raise ValueError(f"rank={rank} must be less than the number of columns, which is {d}.")
-    check_model_size(kind_named(covariance_type, rank).shape(n_components, d))
+    rank = check_rank(rank, engine) if covariance_type == LOW_RANK else None
+    check_model_size(kind_named(covariance_type, rank).shape(n_components, engine.n_columns))
     with naming_cells(names):
         extent = engine.extent
     if extent.n_rows < n_components:

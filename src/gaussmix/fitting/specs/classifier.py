@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gaussmix.engines.base import Engine
-from gaussmix.fitting.checks import Estimate, Names, check_fittable
+from gaussmix.fitting.checks import Estimate, Names, check_fittable, check_rank
 from gaussmix.fitting.specs import parameters
 from gaussmix.fitting.tasks.classes.columns import encoding_for
 from gaussmix.fitting.tasks.classes.fit import fit_classifier
@@ -23,6 +23,7 @@ from gaussmix.model.arguments import (
     one_or_several,
     proportions,
 )
+from gaussmix.model.components.kinds import LOW_RANK
 from gaussmix.model.fitted import FittedClassifier
 from gaussmix.model.statistics import Array
 from gaussmix.model.tables import FittedTableClassifier, TableModel, Variables, indicator_names
@@ -81,6 +82,8 @@ class ClassifierSpec:
         )
         sizes = [None if AUTO.accepts(k) else listed(k) for k in sizes]
         plans = list(map(ClassPlan, labels, parts, sizes, types))
+        if {LOW_RANK, "auto"} & set(types):
+            check_rank(self.rank, engine)
         for plan in plans:
             with naming_class(plan):
                 check_fittable(plan.rows, names)

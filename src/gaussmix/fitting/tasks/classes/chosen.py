@@ -81,12 +81,23 @@ def fit_for_prediction(
 
 
 def _folds(sample: Sample, like: Engine, n_classes: int, rng: np.random.Generator) -> list[Fold]:
-    """The first holds nothing out."""
-    rows = like.holding(sample.values.astype(like.dtype, copy=False), sample.weights)
-    space = Space.of(DataProfile(rows, None, rng), rng)
-    scaled, dealt = sample._replace(values=space.scaled(sample.values)), sample.folds
+    """In the space where one component a class predicts best. The first holds nothing out."""
+    rows, dealt = (
+        like.holding(sample.values.astype(like.dtype, copy=False), sample.weights),
+        sample.folds,
+    )
     held = [np.zeros(len(dealt), bool), *(dealt == fold for fold in np.unique(dealt[dealt >= 0]))]
-    return [Fold(scaled, space, mask, n_classes, like.n_jobs) for mask in held]
+
+    def folds_in(space: Space) -> list[Fold]:
+        scaled = sample._replace(values=space.scaled(sample.values))
+        return [Fold(scaled, space, mask, n_classes, like.n_jobs) for mask in held]
+
+    def loss(folds: list[Fold]) -> float:
+        trial = Trial([fold.fit(fold.k_means([1] * n_classes, rng)) for fold in folds])
+        return trial.loss(MILD)
+
+    spaces = Space.candidates(DataProfile(rows, None, rng), sample, rng)
+    return min(map(folds_in, spaces), key=loss) if len(spaces) > 1 else folds_in(spaces[0])
 
 
 def _best_size(

@@ -7,6 +7,7 @@ import scipy
 
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.starts.initialiser import Initialiser
+from gaussmix.fitting.tasks.classes.sample import Sample
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.low_rank.mixture import LowRankMixture
 from gaussmix.model.components.low_rank.sketch import probes
@@ -14,6 +15,7 @@ from gaussmix.model.statistics import Array, Moments, Statistics
 
 _MOST_COLUMNS, _MOST_AXES = 100, 48
 _FILLINGS = 10
+_WORTH_A_TRIAL = 1.05  # times the explained variance. A second space adds half to the time.
 _CELLS_EACH = 8  # of a row, for each axis that fills it. With fewer, no residual would be left.
 _SPARSE = 20  # sds that a column spans, like a pixel that is seldom lit
 
@@ -39,15 +41,19 @@ class Space(NamedTuple):
     residual: float = 0.0  # the variance in each of the other directions
 
     @classmethod
-    def of(cls, profile: DataProfile, rng: np.random.Generator) -> Self:
-        starts = Initialiser(profile, rng)
-        whitener, has_one_unit = starts.natural.whitener, starts.natural is starts.unscaled
+    def candidates(
+        cls, profile: DataProfile, sample: Sample, rng: np.random.Generator
+    ) -> list[Self]:
+        """A wide table's axes follow its loudest columns. If those say little, scaling may pay."""
+        starts, (centre, sds, *_) = Initialiser(profile, rng), profile.columns
+        own, has_one_unit = starts.standardised.whitener, starts.natural is starts.unscaled
         # A column that spans less than the others' sd has a unit of its own, unless it is sparse.
-        spans = profile.extent.highest - profile.extent.lowest
-        is_small = (spans * whitener < 1) & (spans < _SPARSE * profile.columns.scale)
-        whitener = np.where(is_small, starts.standardised.whitener, whitener)
-        scale = 1 / np.where(whitener > 0, whitener, whitener.max() or 1.0)
-        return cls(profile.columns.centre, scale, profile.floors / scale**2, has_one_unit)
+        spans, common = profile.extent.highest - profile.extent.lowest, starts.natural.whitener
+        whiteners = [np.where((spans * common < 1) & (spans < _SPARSE * sds), own, common)]
+        if has_one_unit and len(sds) > _MOST_COLUMNS and _quiet_say_more(sample, centre, sds):
+            whiteners.append(own)
+        scales = (1 / np.where(each > 0, each, each.max() or 1.0) for each in whiteners)
+        return [cls(centre, scale, profile.floors / scale**2, has_one_unit) for scale in scales]
 
     def scaled(self, values: Array) -> Array:
         """Axes need whole rows, so a wide table's blanks are filled from its principal ones."""
@@ -63,8 +69,9 @@ class Space(NamedTuple):
         """With axes, if it is wide. Rows without weight play no part."""
         if (d := len(self.scale)) <= _MOST_COLUMNS:
             return self
-        sums = scipy.sparse.csr_array((weights, (codes, np.arange(len(codes))))) @ scaled
-        between = np.linalg.svd(sums, full_matrices=False)[2][:_MOST_AXES]
+        between = np.linalg.svd(_class_sums(scaled, weights, codes), full_matrices=False)[2][
+            :_MOST_AXES
+        ]
         axes = np.linalg.qr(np.vstack([_principal_axes(scaled, weights), between]).T)[0].T
         residual = np.average(_project(scaled, axes)[1], weights=weights) / (d - len(axes))
         return self._replace(is_round=True, axes=axes, residual=residual)
@@ -114,6 +121,19 @@ class Space(NamedTuple):
             squares = np.linalg.solve(lifted.projections @ (axes * scale).T, squares[:, 1:] @ duals)
             sums, squares = sums @ duals, (squares + squares.mT) / 2
         return Statistics(counts, sums, squares, total).moments(origins)
+
+
+def _class_sums(points: Array, weights: Array, codes: Array) -> Array:
+    return scipy.sparse.csr_array((weights, (codes, np.arange(len(codes))))) @ points
+
+
+def _quiet_say_more(sample: Sample, centre: Array, sds: Array) -> bool:
+    """Whether the classes would explain more of the variance if the columns were standardised."""
+    values, weights, codes, _ = sample
+    sums = _class_sums(np.nan_to_num(values - centre, copy=False), weights, codes)
+    between = (sums**2 / np.bincount(codes, weights).clip(1e-300)[:, None]).sum(axis=0)
+    shares, variances = (between / sds**2)[between > 0], sds[between > 0] ** 2
+    return bool(shares.sum() * variances.sum() > _WORTH_A_TRIAL * len(shares) * shares @ variances)
 
 
 def _principal_axes(points: Array, weights: Array, most: int = _MOST_AXES) -> Array:

@@ -44,13 +44,15 @@ class Trial:
         """Mainly the log loss of the held-out rows, with their odds roughly calibrated."""
         if shrinkage not in self._costs:
             scores, own = self._scores(shrinkage), (self._codes, np.arange(len(self._codes)))
-            narrow = scores.astype(np.float32)
-            odds = (log_odds(np, narrow, slope, USUAL_POWER) for slope in _SLOPES)
-            loss = min(self._weights @ (np.log(np.exp(o).sum(axis=0)) - o[own]) for o in odds)
+            loss = self._loss(scores)
             density = self._weights @ scores[own] / self.whole.moments.means.shape[1]
             price = _PRICE * np.log2(len(self.whole.owners))
             self._costs[shrinkage] = loss - _DENSITY * density + price
         return self._costs[shrinkage]
+
+    def loss(self, shrinkage: Shrinkage) -> float:
+        """The log loss alone, which compares across spaces as densities do not."""
+        return self._loss(self._scores(shrinkage))
 
     def calibration(self, shrinkage: Shrinkage, observed: Array, d: int) -> Calibration | None:
         """`observed` has the number of cells in each row of the sample, of its d."""
@@ -61,6 +63,11 @@ class Trial:
         remoteness = distances / yardsticks(d)[observed[self._order]]
         odds = fit_odds(self._scores(shrinkage), self._codes, self._weights)
         return Calibration(*odds, halvings(remoteness, self._weights))
+
+    def _loss(self, scores: Array) -> float:
+        narrow, own = scores.astype(np.float32), (self._codes, np.arange(len(self._codes)))
+        odds = (log_odds(np, narrow, slope, USUAL_POWER) for slope in _SLOPES)
+        return min(self._weights @ (np.log(np.exp(o).sum(axis=0)) - o[own]) for o in odds)
 
     def _scores(self, shrinkage: Shrinkage) -> Array:
         none = np.empty((len(self.whole.fold.classes), 0))
