@@ -42,6 +42,18 @@ def test_one_component_is_factor_analysis():
     assert_allclose(model.covariances_[0], peer.get_covariance(), atol=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("is_round", [False, True])
+def test_few_columns_converge_and_never_lose(seed, is_round):
+    rng = np.random.default_rng(seed)
+    shapes = np.eye(3) + (not is_round) * rng.normal(size=(3, 3, 3))
+    X = np.vstack(rng.normal(size=(3, 300, 3)) @ shapes + 8 * np.eye(3)[:, None])
+    model = GaussianMixture(3, covariance_type="lowrank", random_state=0).fit(X)
+    assert model.converged_
+    assert model.n_iter_ < 500
+    assert np.diff(model.lower_bounds_).min() > -1e-9
+
+
 def test_pixels_get_one_residual_variance_as_in_probabilistic_pca():
     X = load_digits().data
     model = low_rank(1, rank=5, tol=1e-12, noise=False).fit(X)

@@ -6,6 +6,7 @@ from typing import Literal
 from gaussmix.fitting.em.em import EM
 from gaussmix.fitting.em.step import Stop
 from gaussmix.fitting.profile import DataProfile
+from gaussmix.model.components.low_rank.kind import LowRank
 from gaussmix.model.components.protocol import Kind
 from gaussmix.model.statistics import Array
 
@@ -50,8 +51,10 @@ class Settings:
             return Stop(self.max_iter, change=self.tol * profile.total, accelerate=self.accelerate)
         d = profile.engine.n_columns
         n_parameters = self.kind.n_parameters(self.n_components, d, False, self.fixed)
-        change = negligible_gain(n_parameters, comparing)
-        return Stop(self.max_iter, tolerable_gap(profile), change, self.accelerate)
+        gap, change = tolerable_gap(profile), negligible_gain(n_parameters, comparing)
+        if isinstance(self.kind, LowRank):  # Its spare directions drift along level ridges.
+            change = max(change, gap / 50)
+        return Stop(self.max_iter, gap, change, self.accelerate)
 
 
 def tolerable_gap(profile: DataProfile) -> float:

@@ -13,6 +13,7 @@ from gaussmix.model.statistics import Array
 # A direction that explains nothing yet keeps this share of the residual, so that passes turn it.
 _TRACE = 1e-8
 _LEAST_RESIDUAL = 1e-6  # of a column's variance; the distances are a difference of sums
+_SLOWEST = 1e-3  # Dividing by less would amplify rounding.
 _SETTLING_STEPS = 5
 # In nats, of a parameter. The longest direction in pure noise gains up to 1 for each of its own.
 _PRICE = 1.5
@@ -76,9 +77,13 @@ def m_step(settings: Settings, sketch: Sketch, mixture: LowRankMixture) -> float
     sketch = sketch.take(own)
     if (held := fixed[own, MEAN]).any():
         sketch = sketch.about(np.where(held[:, None], mixture.means[own], sketch.means))
-    loadings, residuals = estimate(sketch, mixture.rank, mixture.residuals[0])
+    loadings, left = estimate(sketch, mixture.rank, old := mixture.residuals[0])
+    # EM's own step shrinks with the residual, and so creeps towards a small one (a Heywood case).
+    # This multiplicative one never lowers the likelihood either (Févotte and Idier 2011).
+    pace = _pooled(_unexplained(sketch.counts, loadings, old), is_round).clip(_SLOWEST)
+    residuals = old + (_pooled(left + ridge, is_round) - _pooled(old, is_round)) / pace
     floors = np.maximum(floors, least * sketch.pooled_variances())
-    residuals = np.maximum(_pooled(residuals + ridge, is_round), _pooled(floors, is_round))
+    residuals = np.maximum(_pooled(residuals, is_round), _pooled(floors, is_round))
     if not residuals.min() > 0:
         return np.nan
     try:
@@ -123,6 +128,13 @@ def gains(sketch: Sketch, scale: Array) -> Array:
     counts = sketch.counts[:, None] + 1e-300
     spreads = np.maximum(principal(sketch.factors, scale)[0] / counts, 1.0)
     return counts * (spreads - 1 - np.log(spreads)) / 2
+
+
+def _unexplained(counts: Array, loadings: Array, residuals: Array) -> Array:
+    """Each residual over its column's variance given the others, for orthogonal loadings."""
+    squares = loadings**2 / residuals
+    shares = counts[:, None] / counts.sum() / (1 + squares.sum(axis=2))
+    return 1 - np.einsum("kq,kqd->d", shares, squares)
 
 
 def _best_rank(sketch: Sketch, residuals: Array) -> int:
