@@ -5,7 +5,13 @@ from matplotlib.figure import Figure
 from scipy.stats import chi2
 from sklearn.exceptions import NotFittedError
 
-from gaussmix import BayesianGaussianMixture, GaussianMixture, GaussianMixtureClassifier, plot
+from gaussmix import (
+    BayesianGaussianMixture,
+    GaussianMixture,
+    GaussianMixtureClassifier,
+    MixtureClustering,
+    plot,
+)
 from gaussmix.model.components.gaussian.families import ALIASES, NAMES
 from tests.generators import clusters
 from tests.plot.reading import dots, ellipses, inside, legend_colours, points, words
@@ -40,7 +46,13 @@ def test_each_row_is_drawn_in_its_clusters_colour(model, table):
     drawn = {line.get_color(): line.get_xydata() for line in dots(ax)}
     for k in range(3):
         expected = X[["c", "a"]][(model.predict(X) == k) & ~model.is_outlier(X)]
-        np.testing.assert_array_equal(drawn[legend_colours(ax)[f"cluster {k}"]], expected)
+        np.testing.assert_array_equal(drawn[legend_colours(ax)[f"component {k}"]], expected)
+
+
+def test_only_a_clustering_speaks_of_clusters(table):
+    model = MixtureClustering(2, random_state=0).fit(X := table[0])
+    for draw in plot.clusters, plot.profiles:
+        assert {"cluster 0", "cluster 1"} <= set(words(draw(model, X)))
 
 
 def test_a_label_keeps_its_colour_whichever_cluster_it_gets(model, table):

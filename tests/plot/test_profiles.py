@@ -11,7 +11,7 @@ def test_a_profile_is_each_clusters_standardised_means(model, table):
     ax = plot.profiles(model, X.assign(kind=table[1]))
     names = [label.get_text() for label in ax.get_yticklabels()]
     assert sorted(names) == ["a", "b", "c", "kind: x", "kind: y", "kind: z"]
-    assert words(ax) == ["cluster 0", "cluster 1", "cluster 2"]
+    assert words(ax) == ["component 0", "component 1", "component 2"]
     expected = ((X - X.mean()) / X.std()).groupby(model.predict(X)).mean()
     drawn = np.array([line.get_xdata() for line in ax.lines[1:]])
     np.testing.assert_allclose(drawn[:, [names.index(name) for name in X]], expected, atol=0.01)
@@ -20,7 +20,7 @@ def test_a_profile_is_each_clusters_standardised_means(model, table):
 def test_many_clusters_get_a_panel_each():
     X = clusters(0, 600, 3, 7, spread=30)[0]
     ax = plot.profiles(GaussianMixture(7, random_state=0).fit(X), X)
-    assert [panel.get_title() for panel in ax.child_axes] == [f"cluster {k}" for k in range(7)]
+    assert [panel.get_title() for panel in ax.child_axes] == [f"component {k}" for k in range(7)]
 
 
 @pytest.mark.parametrize("n_items", [1, 5])

@@ -40,7 +40,7 @@ class Page(HTMLParser):
             self.rows[self.heading][-1][-1] += data
 
 
-def profile(page, column, heading="Cluster profiles"):
+def profile(page, column, heading="Component profiles"):
     """Each group's mean and sd."""
     [row] = [row for row in page.rows[heading] if row[0] == column]
     return np.array([cell.split(") ")[1].split(" ± ") for cell in row[1:]], float)
@@ -60,7 +60,7 @@ def test_a_search_is_reported_in_full(report, table):
     X.loc[7, "b"], X.loc[20:24, "c"] = 500, np.nan
     search = gaussmix.GaussianMixtureSearch(range(1, 6), ["VVV", "VII"], random_state=0).fit(X)
     page = report(search, X, y=y, notes=["Left out: id"], row_labels=[f"id{i}" for i in X.index])
-    assert "3 clusters with VVV covariance, from 300 rows and 3 columns" in page.text
+    assert "3 components with VVV covariance, from 300 rows and 3 columns" in page.text
     assert "Left out: id" in page.text
     assert page.rows["Data used"][3][:2] == ["c", "5"]
     best = page.rows["Model ranking"][1]
@@ -111,7 +111,7 @@ def test_a_wide_tables_outliers_name_the_odd_cell(report):
 def test_the_page_says_whether_the_clusters_can_be_trusted(report, model, table):
     page = report(model, table[0].assign(kind=table[1]))
     assert "Every cluster came back" in page.text
-    assert all("kind: " in row[3] and row[4] == "stable" for row in page.rows["Clusters"][1:])
+    assert all("kind: " in row[3] and row[4] == "stable" for row in page.rows["Components"][1:])
     assert len(page.rows["Columns that were not fitted"]) == 4
     blob = np.random.default_rng(0).normal(size=(300, 3))
     cut = gaussmix.GaussianMixture(4, random_state=0).fit(blob)
@@ -122,8 +122,8 @@ def test_the_page_says_whether_the_clusters_can_be_trusted(report, model, table)
 def test_twelve_clusters_are_shown_four_to_a_table(report):
     X = clusters(0, 600, 2, 12, spread=30)[0]
     page = report(gaussmix.GaussianMixture(12, random_state=0).fit(X), X, stability=False)
-    headers = [row[1:] for row in page.rows["Cluster profiles"] if not row[0]]
-    assert headers == [[f"cluster {k}" for k in range(first, first + 4)] for first in (0, 4, 8)]
+    headers = [row[1:] for row in page.rows["Component profiles"] if not row[0]]
+    assert headers == [[f"component {k}" for k in range(first, first + 4)] for first in (0, 4, 8)]
 
 
 def test_a_searchs_limit_is_reported_once(report, table):
@@ -156,14 +156,14 @@ def test_other_estimators_are_reported(report, table, estimator):
     X = table[0]
     X, y = (X[["a", "b"]], X["c"]) if "Regressor" in estimator else (X, None)
     page = report(getattr(gaussmix, estimator)(3, random_state=0).fit(X, y), X, y=y)
-    assert sorted(row[0] for row in page.rows["Cluster profiles"][1:]) == ["a", "b", "c"]
+    assert sorted(row[0] for row in page.rows["Component profiles"][1:]) == ["a", "b", "c"]
 
 
 def test_a_scaled_model_is_reported_in_the_original_units(report, table):
     X = table[0] * 10 + 500
     inner = gaussmix.GaussianMixture(covariance_type="diag")
     page = report(gaussmix.TransformedMixture(inner, scale="standard").fit(X), X)
-    assert "1 cluster with diag covariance" in page.text
+    assert "1 component with diag covariance" in page.text
     assert profile(page, "a")[0, 0] == pytest.approx(X["a"].mean(), abs=0.05)
 
 

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from gaussmix.fitting.inference.assignment import Assignment
 from gaussmix.fitting.inference.profiles import Profiler, title
+from gaussmix.plot._scene import noun_of
 from gaussmix.plot._style import GREY, Entry, axes, colour, label_axes, legend, marker, tint
 from gaussmix.plot._text import literal
 
@@ -29,7 +30,7 @@ def profiles(model: Any, X: Any, *, sample_weight: Any = None, ax: Axes | None =
     """
     rows = Assignment(model, X, sample_weight)
     table = Profiler(rows.labels, rows.groups, rows.weights).table(rows.frame, rows.fitted)
-    noun = "" if rows.model.is_classifier else "cluster "
+    noun = "" if rows.model.is_classifier else f"{noun_of(rows.model)} "
     looks = {g: (f"{noun}{g}", colour(k), marker(k)) for k, g in enumerate(rows.groups.tolist())}
     scores = standardised(table)
     return draw_profiles(scores, looks, ax=axes(ax, size_for(scores)))

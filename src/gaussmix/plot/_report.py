@@ -92,7 +92,7 @@ def report(
         try:
             stability = brief_stability(rows)
         except TooFewRefits as reason:
-            warnings.append(f"The clusters' stability is unknown. {reason}")
+            warnings.append(f"The {scene.noun}s' stability is unknown. {reason}")
     if cutoffs is None and has_cutoffs(model):
         cutoffs = pd.DataFrame(Margin.with_cutoffs(model).cutoffs())
     if isinstance(search := model.unmapped, FittedSearch) and search.is_at_limit:
@@ -101,7 +101,7 @@ def report(
         title=title or "Gaussian mixture report",
         notes=[notes] if isinstance(notes, str) else notes,
         scene=scene,
-        noun="class" if model.is_classifier else "cluster",
+        noun=scene.noun,
         n_groups=len(model.classes) or len(scene.components.groups),
         mixture=None if model.is_classifier or scene.clustering else model.mixtures[0],
         ranking=None if scene.clustering else model.ranking,

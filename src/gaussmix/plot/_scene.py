@@ -70,6 +70,7 @@ class Scene:
     ) -> None:
         model, X, test = as_values(model, X, test)
         self.clustering = model if isinstance(model, FittedClustering) else None
+        self.noun = noun_of(model)
         self.names = column_names(model, X, names)
         given = [(X, y)] if test is None else [(X, y), test]
         tables = [_table(model, *pair) for pair in given]
@@ -93,12 +94,12 @@ class Scene:
         if group in self.rare:
             return f"{len(self.rare):,} rarer labels"
         if group not in self.labels:
-            return "no label" if group == NO_LABEL else f"cluster {group}"
+            return "no label" if group == NO_LABEL else f"{self.noun} {group}"
         name = str(label := self.labels[group])
         if isinstance(label, Number | np.bool_) or name.isdigit():
             name = f"{self.label_name or 'class'} {name}"
         matched = not self.model.is_classifier and group in self.components.groups
-        return f"{name} (cluster {group})" if matched else name
+        return f"{name} ({self.noun} {group})" if matched else name
 
     def colour(self, group: int) -> str:
         return style.colour(self._looks.get(group, NO_LABEL))
@@ -197,6 +198,13 @@ class Scene:
         for code, label in enumerate(labels):
             self.labels[int(partners[code] if code in partners else next(spare))] = label
         self._find_rare(np.bincount(codes), np.arange(self.model.n_groups))
+
+
+def noun_of(model: Model) -> str:
+    """For the groups that it sorts rows into."""
+    if model.is_classifier:
+        return "class"
+    return "cluster" if isinstance(model, FittedClustering) else "component"
 
 
 def as_values(model: Any, X: Any, test: Pair | None) -> tuple[Model, Any, Pair | None]:

@@ -163,7 +163,7 @@ def outliers(scene: Scene, rows: Rows, row_labels: Sequence[Any]) -> Table:
 
 
 def name_of(scene: Scene, group: int) -> str:
-    return scene.group_name(group) if scene.model.is_classifier else f"cluster {group}"
+    return scene.group_name(group) if scene.model.is_classifier else f"{scene.noun} {group}"
 
 
 def _group(scene: Scene, group: int) -> Cell:
