@@ -21,6 +21,7 @@ _NULL_VARIANCE = 1e-6
 # filled through the precision, which costs more digits.
 _RELATIVE_RIDGE, _RELATIVE_RIDGE_WITH_BLANKS = 1e-10, 1e-7
 _MOST_SORTED_CELLS = 2**22
+_BINS = 256  # of each sort. With half as many, real columns lose 0.004 nat a held-out row.
 
 
 def sample_size(n_rows: int, shape: tuple[int, ...]) -> int:
@@ -66,6 +67,19 @@ class DataProfile:
     def keeping(self, mask: Array) -> "DataProfile":
         """For some of the sampled rows."""
         return self.of_table(self.rows[0][mask], self.rows[1][mask])
+
+    def binned(self) -> "DataProfile":
+        """One long column as the means of narrow bins, which end at its widest gaps too."""
+        values, weights = self.rows
+        if values.shape[1] > 1 or np.count_nonzero(is_there := values == values) <= 4 * _BINS:
+            return self
+        order = values[:, 0].argsort()[: np.count_nonzero(is_there)]
+        column, weights = values[order, 0], weights[order]
+        is_first = np.arange(len(column)) % (len(column) // _BINS) == 0
+        is_first[1:][np.diff(column).argpartition(-_BINS)[-_BINS:]] = True
+        (firsts,) = is_first.nonzero()
+        sizes = np.add.reduceat(weights, firsts)
+        return self.of_table((np.add.reduceat(column * weights, firsts) / sizes)[:, None], sizes)
 
     def has_rows_for(self, n_components: int, kind: Kind, reg_covar: float | None) -> bool:
         """Whether such a model could rest on the rows, and not on its regulariser."""

@@ -1,5 +1,7 @@
 """The variational fit: default priors, and the moves that settle the number of clusters."""
 
+import functools
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -30,6 +32,7 @@ from gaussmix.model.regularisation import Regulariser
 from gaussmix.model.statistics import Array, Moments, diagonals
 
 _SHORT = Stop(SHORT_PASSES, gap=1.0)
+_objective = operator.attrgetter("objective")
 
 
 class ChosenPriors(NamedTuple):
@@ -45,27 +48,29 @@ class ChosenPriors(NamedTuple):
 
 @dataclass(frozen=True)
 class VariationalEM:
-    n_slots: int
     family: Family
     regulariser: Regulariser
     priors: Priors
 
-    def run_start(self, start: Moments) -> RunStart:
+    def run_start(self, start: Moments, n_slots: int) -> RunStart:
         """Slots that the start does not fill are empty components, last in the order of sticks."""
-        spare = Moments.zeros((self.n_slots - len(start.counts), *start.scatters.shape[1:]))
-        spare.means[:] = self.priors.mean
-        start = Moments.joined(start, spare)
-        outputs = np.empty((2, self.n_slots)), np.empty(self.n_slots), np.empty(self.n_slots)
+        if len(start.counts) < n_slots:
+            spare = Moments.zeros((n_slots - len(start.counts), *start.scatters.shape[1:]))
+            spare.means[:] = self.priors.mean
+            start = Moments.joined(start, spare)
+        outputs = np.empty((2, n_slots)), np.empty(n_slots), np.empty(n_slots)
         settings = PosteriorSettings(
             self.family, estimator_for(False), self.regulariser, self.priors, *outputs
         )
         return RunStart(update_posterior, settings, Mixture.zeros(start.scatters.shape), start)
 
-    def best_of(self, engine: Engine, options: Sequence[Moments], stop: Stop) -> RunResult:
-        """Stick-breaking favours falling weights, so each start is sorted that way."""
-        ordered = (start.take(np.argsort(-start.counts, kind="stable")) for start in options)
-        starts = [self.run_start(start.scaled_to(engine.extent.total_weight)) for start in ordered]
-        return max(loop.run([engine] * len(starts), starts, stop), key=lambda run: run.objective)
+    def fit_each(self, engine: Engine, options: Sequence[Moments], stop: Stop) -> list[Fit]:
+        """Rivals, without their empty slots. Those that none of them fills change no ranking."""
+        total, n_slots = engine.extent.total_weight, max(len(each.counts) for each in options)
+        # Stick-breaking favours falling weights.
+        ordered = (start.take((-start.counts).argsort(kind="stable")) for start in options)
+        starts = [self.run_start(start.scaled_to(total), n_slots) for start in ordered]
+        return list(map(_alive, loop.run([engine] * len(starts), starts, stop)))
 
 
 class VariationalFitter:
@@ -76,16 +81,18 @@ class VariationalFitter:
         rng: np.random.Generator,
         watch: Watch | None,
     ) -> None:
-        self.profile, self.settings, self.watch = profile, settings, watch
-        self.initialiser = Initialiser(profile, rng)
+        self.profile, self.settings, self.rng, self.watch = profile, settings, rng, watch
         self.regulariser = profile.regulariser(settings.reg_covar, settings.kind)
         # scikit-learn's variational class applies `tol` to the total, not to the mean.
         self.stop = settings.stop(profile)._replace(change=settings.tol or 0.0)
 
     def fit(self, chosen: ChosenPriors, labels: Array | None) -> RunResult:
         """The best of `n_init` attempts, all under the same priors."""
-        settings, initialiser = self.settings, self.initialiser
+        profile, settings = self.profile, self.settings
         moving = labels is None and not settings.is_stepping
+        self.initialiser = initialiser = Initialiser(
+            profile.binned() if moving else profile, self.rng
+        )
         plain = EM(settings.kind, self.profile.regulariser(None, settings.kind))
         em, runs = None, []
         for _ in range(settings.n_init if labels is None else 1):
@@ -102,12 +109,13 @@ class VariationalFitter:
         return max(runs, key=lambda run: run.objective)
 
     def resume(self, priors: Priors, moments: Moments, previous: float) -> RunResult:
-        run_start = self._em(priors).run_start(moments)._replace(previous=previous)
-        return loop.run([self.profile.engine], [run_start], self.stop, self.watch)[0]
+        run_start = self._em(priors).run_start(moments, self.settings.n_components)
+        starts = [run_start._replace(previous=previous)]
+        return loop.run([self.profile.engine], starts, self.stop, self.watch)[0]
 
     def _em(self, priors: Priors) -> VariationalEM:
         family = self.settings.kind.family  # type: ignore[attr-defined]
-        return VariationalEM(self.settings.n_components, family, self.regulariser, priors)
+        return VariationalEM(family, self.regulariser, priors)
 
     def _finish(self, em: VariationalEM, start: Moments) -> RunResult:
         return self.resume(em.priors, start.scaled_to(self.profile.extent.total_weight), -np.inf)
@@ -146,8 +154,8 @@ class VariationalFitter:
             return fit.moments
         options = [fit.moments]
         if enriched := outliers.enriched(profile, outliers.remote_rows(profile, kind, fit)):
-            other = Initialiser(enriched, initialiser.rng)
-            start = other.start(kind, em.n_slots)
+            other = Initialiser(enriched.binned(), initialiser.rng)
+            start = other.start(kind, self.settings.n_components)
             options.append(self._rearrange(em, other, other.sample, [start], _SHORT).moments)
         brief = Stop(8, gap=10 * max(_SHORT.gap, self.stop.gap))
         return self._rearrange(em, initialiser, profile.engine, options, brief).moments
@@ -161,42 +169,50 @@ class VariationalFitter:
         stop: Stop,
     ) -> Fit:
         """From the best of these starts, merge, delete and split while the bound rises."""
-        fit = self._alive(em.best_of(rows, options, stop))
-        for _ in range(0 if fit.is_singular else 4 * em.n_slots):
-            if not (moves := list(self._moves(fit, initialiser, cheap=rows is initialiser.sample))):
+        fit = max(em.fit_each(rows, options, stop), key=_objective)
+        splits = functools.partial(self._splits, initialiser, rows is initialiser.sample)
+        for _ in range(0 if fit.is_singular else 4 * self.settings.n_components):
+            for propose in (self._merges, splits):  # Splits are dearer to find, and seldom needed.
+                if not (moves := list(propose(fit))):
+                    continue
+                fit, *rivals = em.fit_each(rows, [fit.moments, *moves], stop)
+                rival = max(rivals, key=_objective)
+                margin = stop.gap if rival.n_components == fit.n_components else 0.0
+                if rival.objective > fit.objective + margin:
+                    fit = rival
+                    break
+            else:
                 break
-            if fit.status != Status.CONVERGED:  # Rivals get more passes, so it does too.
-                moves.append(fit.moments)
-            rival = self._alive(em.best_of(rows, moves, stop))
-            margin = stop.gap if rival.n_components == fit.n_components else 0.0
-            if rival.objective <= fit.objective + margin:
-                break
-            fit = rival
         return fit
 
-    def _alive(self, run: RunResult) -> Fit:
-        counts = run.moments.counts
-        alive = counts >= min(0.5, counts.max())
-        mixture, moments = run.mixture.take(alive), run.moments.take(alive)
-        return Fit(mixture, moments, run.objective, run.status, [])
-
-    def _moves(self, fit: Fit, initialiser: Initialiser, cheap: bool) -> Iterator[Moments]:
-        moments, count, kind = fit.moments, fit.n_components, self.settings.kind
+    def _merges(self, fit: Fit) -> Iterator[Moments]:
+        moments, count = fit.moments, fit.n_components
         # About what the prior charges for a component; no dearer merge can raise the bound.
         price = moments.chance_gain * np.log(2 + moments.counts.sum())
         for fewer in sorted({count - 1, count - 2, (count + 1) // 2} - {count, 0, -1}):
-            start, loss = kind.merged(moments, fewer, self.profile.floors)
+            start, loss = self.settings.kind.merged(moments, fewer, self.profile.floors)
             if loss < 2 * price * (count - fewer):
                 yield start
         if count > 1 and moments.counts.min() < 10 * price:
             yield moments.take(np.arange(count) != moments.counts.argmin())
-        if count == self.settings.n_components:
+
+    def _splits(self, initialiser: Initialiser, cheap: bool, fit: Fit) -> Iterator[Moments]:
+        kind = self.settings.kind
+        if fit.n_components == self.settings.n_components:
             yield from initialiser.moves(kind, fit) if cheap else ()
             return
-        on_sample = moments.scaled_to(initialiser.sample.extent.total_weight)
+        on_sample = fit.moments.scaled_to(initialiser.sample.extent.total_weight)
         for split in initialiser.splitter.splits(kind, fit)[: 2 if cheap else 1]:
             if split.gain > CHANCE_GAIN:
                 yield with_splits(on_sample, [split])[0]
+
+
+def _alive(run: RunResult) -> Fit:
+    mixture, moments, counts = run.mixture, run.moments, run.moments.counts
+    if counts.min() < 0.5:
+        alive = counts >= min(0.5, counts.max())
+        mixture, moments = mixture.take(alive), moments.take(alive)
+    return Fit(mixture, moments, run.objective, run.status, [])
 
 
 def _typical_covariance(mixture: Mixture) -> Array:
