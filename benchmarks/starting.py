@@ -7,9 +7,14 @@ import tempfile
 import time
 from pathlib import Path
 
+import pandas as pd
 import sklearn.mixture
+from joblib.externals.loky import get_reusable_executor
+from numpy.random import default_rng
+from threadpoolctl import threadpool_limits
 
 import gaussmix
+from benchmarks.real import REAL
 from benchmarks.timing import heading, row, seconds, times
 from gaussmix.io import write_table
 from tests.generators import clusters
@@ -45,22 +50,31 @@ def first_runs():
 
 
 def many_fits():
-    columns = "a loop", "`fit_each`, first call", "later calls", "scikit-learn's loop", "ratio"
-    heading("Many small fits, seconds; the peer's from a tenth of the tables", "job", *columns)
+    columns = "a loop", "`fit_each`, first call", "later calls", "scikit-learn", "ratio"
+    title = "Many small fits, seconds; the peer's from a tenth of the tables"
+    heading(title, "job", *columns, "on one thread", "ratio")
     for name, k, count, n, d in MANY:
         tables = [clusters(seed, n, d, min(k, 3))[0] for seed in range(count)]
-        classes = getattr(gaussmix, name), getattr(sklearn.mixture, name)
-        ours, peer = (cls(n_components=k, random_state=0) for cls in classes)
-        loop = seconds(lambda ours=ours, tables=tables: list(map(ours.fit, tables)), most=2)
-        first, later = (
-            seconds(lambda ours=ours, tables=tables: gaussmix.fit_each(ours, tables), most=most)
-            for most in (1, 3)
-        )
-        theirs = 10 * seconds(
-            lambda peer=peer, some=tables[::10]: list(map(peer.fit, some)), most=1
-        )
-        figures = (f"{each:.2f}" for each in (loop, first, later, theirs))
-        row(f"{count:,} of {n:,} × {d}, `{name}({k})`", *figures, times(theirs / later))
+        compare(f"{count:,} of {n:,} × {d}, `{name}({k})`", name, k, tables)
+        if (REAL / "cards.csv.gz").exists():
+            cards, rng = pd.read_csv(REAL / "cards.csv.gz").select_dtypes("number"), default_rng(0)
+            real = [column.dropna().to_numpy(float) for _, column in cards.items()]
+            tables = [rng.permutation(real[i % len(real)])[:n, None] for i in range(count)]
+            compare("as many from the columns of `cards`", name, k, tables)
+
+
+def compare(job, name, k, tables):
+    classes = getattr(gaussmix, name), getattr(sklearn.mixture, name)
+    ours, peer = (cls(n_components=k, random_state=0) for cls in classes)
+    loop = seconds(lambda: list(map(ours.fit, tables)), most=2)
+    get_reusable_executor().shutdown()  # A first call has to start the other processes.
+    first, later = (seconds(lambda: gaussmix.fit_each(ours, tables), most=most) for most in (1, 3))
+    figures = [f"{each:.2f}" for each in (loop, first, later)]
+    for limit in (None, 1):
+        with threadpool_limits(limit):
+            theirs = 10 * seconds(lambda: list(map(peer.fit, tables[: len(tables) // 10])), most=1)
+        figures += [f"{theirs:.2f}", times(theirs / later)]
+    row(job, *figures)
 
 
 def main():

@@ -2,6 +2,7 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 from gaussmix._numba.member import member
@@ -21,8 +22,11 @@ class Outer(NamedTuple):
 TREES = [Outer(i, Inner(i, np.full((2, 3), 10.0 * i))) for i in range(4)]
 
 
-def test_members_undo_stacking():
-    for found, tree in zip(members(stacked(TREES)), TREES, strict=True):
+@pytest.mark.parametrize(
+    "trees", [TREES, TREES[::-1] * 3 + TREES[:1]], ids=["distinct", "repeated"]
+)
+def test_members_undo_stacking(trees):
+    for found, tree in zip(members(stacked(trees)), trees, strict=True):
         assert (found.count, found.inner.rate) == (tree.count, tree.inner.rate)
         assert_array_equal(found.inner.cells, tree.inner.cells)
 

@@ -108,3 +108,15 @@ def test_it_counts_clusters_in_many_columns(n, d):
 def test_tight_clusters_beside_a_broad_one_keep_their_widths():
     X, _ = groups(0, [[0, 0], [0.1, 0], [900, 900]], 300, [[0.01], [0.01], [1]])
     assert_allclose(np.sort(sds(fit(X, 3)), axis=0) / [[0.01], [0.01], [1]], 1, atol=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_column_keeps_its_rare_and_its_narrow_clusters(seed):
+    rng = np.random.default_rng(seed)
+    shapes = [(0, 1, 4500), (0.5, 0.01, 300), (7, 0.1, 20), (1e5, 1, 200)]
+    parts = [rng.normal(*shape) for shape in shapes]
+    X = np.concatenate([*parts, [np.nan] * 50])[:, None]
+    model = BayesianGaussianMixture(10, random_state=seed)
+    model.fit(X, sample_weight=rng.integers(1, 3, len(X)))
+    found = np.sort(model.means_[model.weights_ > 1e-3, 0])
+    assert_allclose(found, [part.mean() for part in parts], atol=0.1)

@@ -16,10 +16,14 @@ Tree = TypeVar("Tree")
 def stacked(trees: Sequence[Tree]) -> Tree:
     """A copy, in which numbers become vectors. The first tree's functions stand for them all."""
     kind: Any = type(trees[0])
-    if len(trees) > 4 and len(set(map(id, trees))) == 1:
-        return _repeated(stacked(trees[:1]), len(trees))
+    if len(trees) > 8:  # Rivals share their settings, and families their starts.
+        distinct = dict(zip(map(id, trees), trees, strict=True))
+        if 2 * len(distinct) <= len(trees):
+            places = dict(zip(distinct, itertools.count()))
+            positions = np.array([places[id(tree)] for tree in trees])
+            return _taken(stacked(list(distinct.values())), positions)
     fields = []
-    for values, dtype in zip(zip(*trees, strict=True), _dtypes(kind), strict=False):
+    for values, dtype in zip(zip(*trees), _dtypes(kind)):  # noqa: B905 (A keyword slows it.)
         if isinstance(first := values[0], tuple):
             fields.append(stacked(values))
         else:
@@ -27,10 +31,10 @@ def stacked(trees: Sequence[Tree]) -> Tree:
     return tuple.__new__(kind, fields)
 
 
-def _repeated(stack: Any, count: int) -> Any:
+def _taken(stack: Any, positions: Any) -> Any:
     if isinstance(stack, tuple):
-        return tuple.__new__(type(stack), [_repeated(field, count) for field in stack])
-    return stack if callable(stack) else stack.repeat(count, axis=0)
+        return tuple.__new__(type(stack), [_taken(field, positions) for field in stack])
+    return stack if callable(stack) else stack.take(positions, 0)
 
 
 @functools.cache

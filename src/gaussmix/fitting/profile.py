@@ -21,7 +21,7 @@ _NULL_VARIANCE = 1e-6
 # filled through the precision, which costs more digits.
 _RELATIVE_RIDGE, _RELATIVE_RIDGE_WITH_BLANKS = 1e-10, 1e-7
 _MOST_SORTED_CELLS = 2**22
-_BINS = 256  # of each sort. With half as many, real columns lose 0.004 nat a held-out row.
+_BINS = 256  # With half as many, real columns lose 0.004 nat a held-out row.
 
 
 def sample_size(n_rows: int, shape: tuple[int, ...]) -> int:
@@ -68,15 +68,15 @@ class DataProfile:
         """For some of the sampled rows."""
         return self.of_table(self.rows[0][mask], self.rows[1][mask])
 
-    def binned(self) -> "DataProfile":
-        """One long column as the means of narrow bins, which end at its widest gaps too."""
-        values, weights = self.rows
-        if values.shape[1] > 1 or np.count_nonzero(is_there := values == values) <= 4 * _BINS:
+    def binned(self, n_components: int) -> "DataProfile":
+        """One long column as the means of bins: of equal rows, and cut again at its widest gaps."""
+        (values, weights), count = self.rows, max(_BINS, 16 * n_components)
+        if values.shape[1] > 1 or (n := np.count_nonzero(values == values)) <= 4 * count:
             return self
-        order = values[:, 0].argsort()[: np.count_nonzero(is_there)]
+        order = values[:, 0].argsort()[:n]
         column, weights = values[order, 0], weights[order]
-        is_first = np.arange(len(column)) % (len(column) // _BINS) == 0
-        is_first[1:][np.diff(column).argpartition(-_BINS)[-_BINS:]] = True
+        is_first = np.arange(n) % (n // count) == 0
+        is_first[1:][np.diff(column).argpartition(-count)[-count:]] = True
         (firsts,) = is_first.nonzero()
         sizes = np.add.reduceat(weights, firsts)
         return self.of_table((np.add.reduceat(column * weights, firsts) / sizes)[:, None], sizes)

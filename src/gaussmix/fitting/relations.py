@@ -54,10 +54,15 @@ def pasted_rows(values: Array, weights: Array, scale: Array) -> Array:
     _, first, groups = np.unique(keys, return_index=True, return_inverse=True, equal_nan=False)
     copies, found = np.bincount(groups, weights), np.empty(0, int)
     if copies.max() >= SMALLEST_CLUSTER:
-        often = copies >= SMALLEST_CLUSTER * max(1, np.median(copies))
+        often = copies >= SMALLEST_CLUSTER * max(1, _median(copies))
         (found,) = np.nonzero(often & (copies <= few_share(copies.sum()) * copies.sum()))
         found = found[np.argsort(-copies[found], kind="stable")[:_MOST_PASTED_ROWS]]
     return np.column_stack([values[first[found]], copies[found] / copies.sum()])
+
+
+def _median(values: Array) -> float:
+    """The upper one. NumPy's own takes a twentieth of a small fit."""
+    return np.partition(values, len(values) // 2)[len(values) // 2]
 
 
 def _principal_axes(points: Array) -> tuple[Array, Array]:
@@ -80,7 +85,7 @@ def _flat_core(points: Array, least: float) -> Array | None:
     """Most of the rows, if they are wholly flat. The first axis has the `least` variance."""
     rank, errors = int(_MOST_ROWS * len(points)), points[:, 0]
     while True:
-        core = np.argpartition(np.abs(errors - np.median(errors)), rank)[:rank]
+        core = np.argpartition(np.abs(errors - _median(errors)), rank)[:rank]
         variances, axes = _principal_axes(points[core])
         if variances[0] < 1e-13:
             return core

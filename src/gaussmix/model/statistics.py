@@ -67,7 +67,7 @@ class Moments(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, components: Any) -> "Moments":
-        return Moments._make([np.ascontiguousarray(field[components]) for field in self])
+        return taken(self, components)
 
     @method
     def assign(self, other: "Moments") -> None:
@@ -109,6 +109,15 @@ class Moments(NamedTuple):
 
     def dense(self) -> "Moments":
         return self._replace(scatters=dense(self.scatters))
+
+
+def taken(fields: Any, components: Any) -> Any:
+    """A copy of some components of a named tuple of arrays: by a slice, positions or a mask."""
+    if isinstance(components, slice):
+        return fields._make([field[components].copy() for field in fields])
+    positions = np.asarray(components)
+    positions = positions.nonzero()[0] if positions.dtype == bool else positions
+    return fields._make([field.take(positions, 0) for field in fields])
 
 
 def standard(array: Any) -> Array:

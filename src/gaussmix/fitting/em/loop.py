@@ -153,6 +153,8 @@ def _stackable(engines: Sequence[EStep], starts: Sequence[RunStart]) -> list[lis
         key = is_compiled(m_step) and engines[i].stack_key(mixture, len(starts) == 1)
         if not key:
             return []
+        if len(starts) == 1:
+            return [[0]]
         groups.setdefault((key, m_step, *filter(callable, settings)), []).append(i)
     return [
         group[first : first + most]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaussmix.fitting.em.em import EM, Fit, Start, fit_together
-from gaussmix.fitting.em.step import Status, Stop
+from gaussmix.fitting.em.step import Stop
 from gaussmix.fitting.settings import SHORT_PASSES, negligible_gain
 from gaussmix.fitting.soundness import is_degenerate
 from gaussmix.fitting.starts.initialiser import TURNS, UNJOINED, WHITENED, Initialiser
@@ -62,9 +62,6 @@ class Grid:
         common += [self._resized(cell, size, freest) for cell in self._below(size)[: 1 + thorough]]
         self._try([(cell, start) for cell in lively for start in common if start])
         if thorough:
-            self._try(
-                [(c, self.fits[c]) for c in lively if self.fits[c].status != Status.CONVERGED]
-            )
             self._borrow(lively, lively, most=3)
         self._borrow([cell for cell in cells if cell not in lively], lively, 1, SHORT_PASSES // 4)
 
@@ -145,9 +142,8 @@ class Grid:
             self.sample, runs, Stop(passes, 1.0, negligible_gain(fewest, comparing=True))
         )
         rivals: dict[Cell, list[Fit]] = {}
-        for (cell, start), fit in zip(tasks, found, strict=True):
-            held = self.fits.get(cell)
-            rivals.setdefault(cell, [] if held is None or held is start else [held]).append(fit)
+        for (cell, _), fit in zip(tasks, found, strict=True):
+            rivals.setdefault(cell, [self.fits[cell]] if cell in self.fits else []).append(fit)
         for cell, fits in rivals.items():
             self._keep(cell, self.initialiser.winner(self.ems[cell.kind], fits))
 

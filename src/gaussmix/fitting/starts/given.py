@@ -142,7 +142,7 @@ def in_canonical_order(fit: Fit) -> Fit:
     order = sorted(range(len(firsts)), key=firsts.__getitem__)
     least = 2e-3 * (sds[0] + 1e-9 * (max(firsts) - min(firsts)))
     if all(firsts[b] - firsts[a] > least for a, b in itertools.pairwise(order)):
-        return fit.reordered(np.array(order))
+        return fit if order == sorted(order) else fit.reordered(np.array(order))
     gaps = means - means.min(axis=0)
     keys = np.rint(1000 * gaps / (sds + 1e-9 * gaps.max(axis=0) + 1e-300)).tolist()
     return fit.reordered(np.array(sorted(range(len(keys)), key=keys.__getitem__)))

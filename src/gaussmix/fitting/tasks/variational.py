@@ -13,7 +13,7 @@ from gaussmix.fitting import outliers
 from gaussmix.fitting.em import loop
 from gaussmix.fitting.em.em import EM, Fit
 from gaussmix.fitting.em.loop import RunResult, RunStart, Watch
-from gaussmix.fitting.em.step import Status, Stop
+from gaussmix.fitting.em.step import Stop
 from gaussmix.fitting.profile import DataProfile
 from gaussmix.fitting.settings import SHORT_PASSES, Settings
 from gaussmix.fitting.starts.given import Given, begin
@@ -65,7 +65,7 @@ class VariationalEM:
         return RunStart(update_posterior, settings, Mixture.zeros(start.scatters.shape), start)
 
     def fit_each(self, engine: Engine, options: Sequence[Moments], stop: Stop) -> list[Fit]:
-        """Rivals, without their empty slots. Those that none of them fills change no ranking."""
+        """Rivals, whose bounds compare only with each other: slots that none fills are left out."""
         total, n_slots = engine.extent.total_weight, max(len(each.counts) for each in options)
         # Stick-breaking favours falling weights.
         ordered = (start.take((-start.counts).argsort(kind="stable")) for start in options)
@@ -90,23 +90,21 @@ class VariationalFitter:
         """The best of `n_init` attempts, all under the same priors."""
         profile, settings = self.profile, self.settings
         moving = labels is None and not settings.is_stepping
-        self.initialiser = initialiser = Initialiser(
-            profile.binned() if moving else profile, self.rng
-        )
-        plain = EM(settings.kind, self.profile.regulariser(None, settings.kind))
+        rows = profile.binned(settings.n_components) if moving else profile
+        initialiser = Initialiser(rows, self.rng)
+        plain = EM(settings.kind, profile.regulariser(None, settings.kind))
+        complete = functools.partial(self._complete, chosen, plain, rows.sample)
         em, runs = None, []
         for _ in range(settings.n_init if labels is None else 1):
             start = begin(initialiser, plain, replace(settings, max_iter=0), Given(labels=labels))
             assert isinstance(start, Moments)
             if em is None:
-                em = self._em(self._complete(chosen, plain, start))
+                em = self._em(complete(start))
                 if moving:  # What a typical cluster is like is clearer once they have been found.
-                    start = self._rearrange(
-                        em, initialiser, initialiser.sample, [start], _SHORT
-                    ).moments
-                    em = self._em(self._complete(chosen, plain, start))
-            runs.append(self._finish(em, self._settle(em, start) if moving else start))
-        return max(runs, key=lambda run: run.objective)
+                    start = self._rearrange(em, initialiser, rows.sample, [start], _SHORT).moments
+                    em = self._em(complete(start))
+            runs.append(self._finish(em, self._settle(em, initialiser, start) if moving else start))
+        return max(runs, key=_objective)
 
     def resume(self, priors: Priors, moments: Moments, previous: float) -> RunResult:
         run_start = self._em(priors).run_start(moments, self.settings.n_components)
@@ -120,7 +118,7 @@ class VariationalFitter:
     def _finish(self, em: VariationalEM, start: Moments) -> RunResult:
         return self.resume(em.priors, start.scaled_to(self.profile.extent.total_weight), -np.inf)
 
-    def _complete(self, chosen: ChosenPriors, plain: EM, start: Moments) -> Priors:
+    def _complete(self, chosen: ChosenPriors, plain: EM, sample: Engine, start: Moments) -> Priors:
         """Default priors describe a typical cluster, not the whole table, which is far wider."""
         profile, d, count = self.profile, self.profile.engine.n_columns, self.settings.n_components
         centre, scale, *_ = profile.columns
@@ -128,9 +126,7 @@ class VariationalFitter:
         freedom = chosen.degrees_of_freedom or (d if count == 1 else 2 * (d + 1))
         scatter, mean_precision = chosen.scatter, chosen.mean_precision
         if scatter is None or mean_precision is None:
-            typical = _typical_covariance(
-                plain.fit(self.initialiser.sample, start, Stop(3)).mixture
-            )
+            typical = _typical_covariance(plain.fit(sample, start, Stop(3)).mixture)
             rows = profile.total
             if scatter is None:
                 scatter = typical * (rows / max(rows - 1, 1) if count == 1 else freedom)
@@ -146,16 +142,16 @@ class VariationalFitter:
             np.array(scatter, order="C"),
         )
 
-    def _settle(self, em: VariationalEM, start: Moments) -> Moments:
+    def _settle(self, em: VariationalEM, initialiser: Initialiser, start: Moments) -> Moments:
         """On the sample; then, if there are more rows, on one that shows rare clusters, and all."""
-        profile, initialiser, kind = self.profile, self.initialiser, self.settings.kind
+        profile, kind, count = self.profile, self.settings.kind, self.settings.n_components
         fit = self._rearrange(em, initialiser, initialiser.sample, [start], _SHORT)
         if not profile.is_sampled or fit.is_singular:
             return fit.moments
         options = [fit.moments]
         if enriched := outliers.enriched(profile, outliers.remote_rows(profile, kind, fit)):
-            other = Initialiser(enriched.binned(), initialiser.rng)
-            start = other.start(kind, self.settings.n_components)
+            other = Initialiser(enriched.binned(count), self.rng)
+            start = other.start(kind, count)
             options.append(self._rearrange(em, other, other.sample, [start], _SHORT).moments)
         brief = Stop(8, gap=10 * max(_SHORT.gap, self.stop.gap))
         return self._rearrange(em, initialiser, profile.engine, options, brief).moments

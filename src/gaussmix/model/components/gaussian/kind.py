@@ -152,7 +152,7 @@ class GaussianMStep:
             fixed[: count - noisy] = held
         fixed[-1, MEAN] |= noisy
         fixed[-1, COVARIANCE] |= noisy
-        axes = np.broadcast_to(np.eye(d), (count, d, d)) if turns else np.empty((0, d, d))
+        axes = np.eye(d)[None].repeat(count, axis=0) if turns else np.empty((0, d, d))
         each, overall = family.rows_needed(d), family.total_rows_needed(d)
         least = regulariser.top_up * each, regulariser.top_up * overall
         shrinkage = Shrinkage(*least, FREE, np.zeros(count), np.zeros(d))

@@ -9,7 +9,16 @@ from gaussmix._numba.jit import compiled, method, unless_brief
 from gaussmix.model.components.gaussian.arrays import Gaussians
 from gaussmix.model.components.gaussian.chart import Chart
 from gaussmix.model.linalg import assign, cholesky, invert_lower, same, serial_lapack
-from gaussmix.model.statistics import Array, Moments, Statistics, centre, dense, diagonals, standard
+from gaussmix.model.statistics import (
+    Array,
+    Moments,
+    Statistics,
+    centre,
+    dense,
+    diagonals,
+    standard,
+    taken,
+)
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -68,7 +77,7 @@ class Mixture(NamedTuple):
 
     def take(self, components: Any) -> "Mixture":
         """A copy of some components, with their weights as they are."""
-        return Mixture._make([np.array(field[components], order="C") for field in self])
+        return taken(self, components)
 
     def copy(self) -> "Mixture":
         return Mixture(*(field.copy() for field in self))

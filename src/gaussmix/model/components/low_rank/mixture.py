@@ -12,7 +12,7 @@ import numpy as np
 
 from gaussmix.model.components.gaussian.mixture import LOG_2PI, Mixture
 from gaussmix.model.components.low_rank.sketch import Sketch, padded
-from gaussmix.model.statistics import Array, Statistics, diagonals
+from gaussmix.model.statistics import Array, Statistics, diagonals, taken
 
 
 class LowRankMixture(NamedTuple):
@@ -65,7 +65,7 @@ class LowRankMixture(NamedTuple):
         return self.loadings.mT @ self.loadings + self.residuals[:, None] * np.eye(self.shape[2])
 
     def take(self, components: Any) -> "LowRankMixture":
-        return LowRankMixture(*(np.array(field[components], order="C") for field in self))
+        return taken(self, components)
 
     def copy(self) -> "LowRankMixture":
         return self.take(slice(None))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gaussmix.model.statistics import Array, Moments, Statistics, diagonals
+from gaussmix.model.statistics import Array, Moments, Statistics, diagonals, taken
 
 
 class Sketch(NamedTuple):
@@ -74,7 +74,7 @@ class Sketch(NamedTuple):
         return self.squares[:, None]
 
     def take(self, components: Any) -> "Sketch":
-        return Sketch(*(np.ascontiguousarray(field[components]) for field in self))
+        return taken(self, components)
 
     def assign(self, other: "Sketch") -> None:
         for mine, theirs in zip(self, other, strict=True):
