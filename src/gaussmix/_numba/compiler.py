@@ -34,7 +34,7 @@ def outer(function: Callable[..., Any], options: dict[str, Any]) -> Any:
 
 
 def teach_method(method: Any) -> None:
-    function, options = method.py_func, _OPTIONS | _INNER | {"_nrt": False}
+    function, options = method.py_func, _OPTIONS | _INNER | {"_nrt": False, "pipeline_class": Inner}
 
     @overload_method(numba.types.BaseNamedTuple, function.__name__, jit_options=options)
     @functools.wraps(function)

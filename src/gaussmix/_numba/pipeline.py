@@ -11,7 +11,7 @@ from typing import Any
 
 from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler import CompilerBase, DefaultPassBuilder, Flags
 
 from gaussmix._numba import before_compiling
 
@@ -28,6 +28,15 @@ _UNUSED_PASSES = (
     typed_passes.InlineOverloads,
     typed_passes.NopythonRewrites,
 )
+_DEFAULT_FLAGS = Flags().values()
+_OF_WRAPPERS = dict.fromkeys(["no_cpython_wrapper", "no_cfunc_wrapper", "release_gil"])
+
+
+class _Flags(Flags):
+    """Numba compares them at every call that it types, to reuse what it has compiled for it."""
+
+    def values(self) -> dict[str, Any]:
+        return _DEFAULT_FLAGS | self._values | _OF_WRAPPERS
 
 
 class _Whole(JITCodeLibrary):
@@ -63,6 +72,10 @@ class Inner(CompilerBase):
     """For a function that only compiled code calls."""
 
     library: Any = _Part
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.flags = _Flags(self.state.flags)
 
     def define_pipelines(self) -> Any:
         state = self.state

@@ -1,6 +1,7 @@
 """Filling the cache of machine code: ahead of a first fit, or for `gaussmix compile`."""
 
 import atexit
+import gc
 import subprocess
 import sys
 import warnings
@@ -12,17 +13,21 @@ import numpy as np
 import gaussmix
 from gaussmix._numba import jit
 from gaussmix.cli.terminal import note
-from gaussmix.engines import cpu, threads
+from gaussmix.engines import threads
 from gaussmix.engines.base import Output
 from gaussmix.engines.cpu.engine import CpuEngine
+from gaussmix.model.components.gaussian.m_step import estimator_for
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.kinds import kind_named
 from gaussmix.model.components.protocol import Constraints
 from gaussmix.model.regularisation import FREE, Regulariser
 
+_OBJECTS_PER_COLLECTION = 200_000  # The compiler makes millions, and keeps many.
+
 
 def start_helper() -> None:
     """Numba compiles on one core, so a second process does what a fit needs last."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     if threads.thread_count(None) > 1:
         command = sys.executable, "-P", "-c", f"import {__name__} as own; own.later_half()"
         nowhere = subprocess.DEVNULL
@@ -30,13 +35,15 @@ def start_helper() -> None:
 
 
 def later_half() -> None:
+    """In the order in which a search comes to them."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    estimator_for(turns_axes=False)
     rows, kind = CpuEngine(np.eye(2)), kind_named("VEV")
     mixture = Mixture.of_whiteners(np.ones(2) / 2, np.eye(2), *[np.stack([np.eye(2)] * 2)] * 2)
     moments = mixture.centred(rows.e_step(mixture))
     kind.merged(moments, 1, np.ones(2))
     rows.evaluate(mixture, Output.LABELS)
     kind.m_step(Constraints(Regulariser.textbook((2, 2), 0.0))).from_mixture(mixture, 2.0, FREE)
-    cpu.kernels.range_kernel()
 
 
 def compile_all() -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial import ConvexHull
+import scipy
 
 from gaussmix.fitting.tasks.clusters.candidates import Candidate, by_bic
 from gaussmix.fitting.tasks.clusters.valleys import DEEPEST, numbers_of
@@ -57,7 +57,7 @@ def _is_flat(best: Candidate) -> bool:
     uniform = -(weights @ ~np.isnan(values)) @ np.log(sides)
     is_solid = not (numbers.extent.any_blank or len(numbers.relations.exact))
     if is_solid and len(sides) in (2, 3) and len(values) > _FEWEST_FOR_A_HULL:
-        hull = ConvexHull((values - lowest) / sides, qhull_options="QJ")
+        hull = scipy.spatial.ConvexHull((values - lowest) / sides, qhull_options="QJ")
         # A new row falls outside as often as an old one is a vertex (Efron 1965).
         volume = hull.volume / max(1 - len(hull.vertices) / len(values), 1e-9)
         uniform -= weights.sum() * np.log(min(volume, 1.0))
