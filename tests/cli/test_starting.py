@@ -146,15 +146,51 @@ for n in 10, 2_000_000:
     assert run(script, folder).stdout.split() == ["False", "True"]
 
 
-def test_the_helper_of_a_first_fit_compiles_only_what_a_fit_uses(tmp_path):
-    script = """import gc, numpy as np, gaussmix
+# Of the functions that the process has compiled or read from the cache.
+SIGNATURES = """import gc
 from gaussmix._numba.jit import Deferred
 def signatures():
-    every = (vars(f) for f in gc.get_objects() if type(f) is Deferred)
-    return sum(len(own["dispatcher"].signatures) for own in every if "dispatcher" in own)
+    used = (f for f in gc.get_objects() if type(f) is Deferred and "dispatcher" in vars(f))
+    return {(f.__qualname__, types) for f in used for types in f.dispatcher.signatures}
+"""
+
+
+def test_the_helper_of_a_first_fit_compiles_only_what_a_fit_uses(tmp_path):
+    script = """import numpy as np, gaussmix
 gaussmix.GaussianMixtureSearch([1, 2]).fit(np.random.default_rng(0).normal(size=(200, 2)))
 before = signatures()
 from gaussmix.cli.compiling import later_half
 later_half()
-print(signatures() - before)"""
-    assert int(run(script, tmp_path).stdout) <= 1  # the range of a table, which was uncompiled
+print(*(name for name, _ in signatures() - before))"""
+    assert set(run(SIGNATURES + script, tmp_path).stdout.split()) <= {"widen_range"}
+
+
+def test_after_compile_no_command_needs_another_kernel(tmp_path, monkeypatch):
+    table = TABLE.assign(y=y, word=np.array([*"abc"])[y], weight=1 + y % 2)
+    table.to_csv(tmp_path / "whole.csv", index=False)
+    table.assign(x0=table["x0"].mask(table.index % 9 == 0)).to_csv(
+        tmp_path / "holes.csv", index=False
+    )
+    jobs = [
+        "fit --exclude y,weight",
+        "fit --exclude y -k 3 --weights weight --covariance VEV --bootstrap 5",
+        "fit --exclude y,weight --method dp",
+        "fit --exclude y,weight -k 2 --rank 1 --scale standard",
+        "fit --columns x0 -k 2 --stability 2",
+        "cluster --exclude y,weight",
+        "classify --label y --exclude weight",
+    ]
+    lines = [
+        line.split()
+        for name in ("whole.csv", "holes.csv")
+        for job in jobs
+        for line in (f"{job} {name} --model m.json --assign out.csv", "sample m.json")
+    ]
+    script = f"""from gaussmix.cli import app
+assert not app(["compile"], standalone_mode=False)
+compiled = signatures()
+for line in {lines}:
+    assert not app(line, standalone_mode=False)
+    assert not (new := signatures() - compiled), (line, [name for name, _ in new])"""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # so that one process does it all
+    assert "Everything for the CPU is compiled" in run(SIGNATURES + script, tmp_path).stderr
