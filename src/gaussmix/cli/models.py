@@ -20,13 +20,8 @@ from gaussmix.fitting.specs.variational import VariationalSpec
 from gaussmix.fitting.tasks.projection import fit_projection
 from gaussmix.model.components.gaussian.families import ALIASES, NAMES
 from gaussmix.model.components.kinds import LOW_RANK, layouts_of
-from gaussmix.model.fitted import (
-    FittedClassifier,
-    FittedMixture,
-    FittedSearch,
-    FittedTransform,
-    Model,
-)
+from gaussmix.model.composite import FittedClassifier, FittedSearch, FittedTransform
+from gaussmix.model.fitted import FittedMixture, Model
 from gaussmix.model.tables import FittedTableClassifier, indicator_names
 
 ALL = ["all"]

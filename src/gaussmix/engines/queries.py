@@ -18,21 +18,14 @@ from gaussmix.model.arguments import FRACTION, check
 from gaussmix.model.calibration import log_odds
 from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.gaussian.mixture import Mixture
+from gaussmix.model.composite import FittedClassifier, FittedRegressor, FittedTransform, Mapped
 from gaussmix.model.criteria import Criteria
 from gaussmix.model.distribution import IMPOSSIBLE
-from gaussmix.model.fitted import (
-    FittedClassifier,
-    FittedMixture,
-    FittedRegressor,
-    FittedTransform,
-    Model,
-)
+from gaussmix.model.fitted import FittedMixture, Model
 from gaussmix.model.margin import Margin
 from gaussmix.model.statistics import Array
 from gaussmix.model.tables import FittedTableClassifier, TableModel
 from gaussmix.model.tails import THICKEST_HAZE, solid_clusters
-
-Mapped = FittedTransform | FittedTableClassifier
 
 _CELLS_AT_ONCE = 2**20
 
@@ -281,7 +274,7 @@ def _after_map(query: Callable[[Model, Engine], Any], model: Mapped, rows: Engin
     return rows.by_blocks(lambda block: query(model.inner, _mapped(model, block.usable_rows())))
 
 
-def _mapped(model: Mapped, values: Array) -> Engine:
+def _mapped(model: Any, values: Array) -> Engine:
     if isinstance(model, FittedTableClassifier):
         return engine_for(model.inner, model.encoding.with_indicators(values))
     return engine_for(model.inner, model.projection.forward(values))

@@ -25,7 +25,7 @@ from gaussmix.estimators.validation.host import host_array, is_labelled, row_wei
 from gaussmix.estimators.validation.inputs import lazy, open_engine, row_labels
 from gaussmix.fitting.specs import parameters
 from gaussmix.fitting.specs.classifier import ClassifierSpec
-from gaussmix.model.fitted import FittedClassifier
+from gaussmix.model.composite import FittedClassifier
 from gaussmix.model.statistics import Array
 from gaussmix.model.tables import FittedTableClassifier, indicator_names
 

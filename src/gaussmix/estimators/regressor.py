@@ -21,7 +21,7 @@ from gaussmix.fitting.checks import Estimate, SearchLimitWarning, check_fittable
 from gaussmix.fitting.specs import parameters
 from gaussmix.fitting.tasks.regression import fit_joint
 from gaussmix.model.arguments import AUTO, FAMILY, integer, listed, one_or_several
-from gaussmix.model.fitted import FittedRegressor
+from gaussmix.model.composite import FittedRegressor
 from gaussmix.model.summary import limit_note
 
 

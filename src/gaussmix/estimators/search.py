@@ -17,7 +17,8 @@ from gaussmix.estimators.validation.columns import names_of
 from gaussmix.estimators.validation.inputs import open_engine
 from gaussmix.fitting.specs import parameters
 from gaussmix.fitting.specs.search import SearchSpec
-from gaussmix.model.fitted import FittedSearch, Ranking
+from gaussmix.model.composite import FittedSearch
+from gaussmix.model.ranking import Ranking
 
 
 def _of_the_best(name: str) -> Callable[..., Any]:

@@ -26,7 +26,7 @@ from gaussmix.fitting.specs import parameters
 from gaussmix.fitting.tasks.projection import fit_projection
 from gaussmix.model.arguments import NONE, Allowed, check, integer, one_of
 from gaussmix.model.components.gaussian import layouts
-from gaussmix.model.fitted import FittedTransform
+from gaussmix.model.composite import FittedTransform
 from gaussmix.model.projection import SCALINGS
 from gaussmix.model.statistics import Array, dense
 

@@ -23,7 +23,8 @@ from gaussmix.fitting.progress import progress_bar
 from gaussmix.fitting.specs import parameters
 from gaussmix.model.arguments import FAMILY, FRACTION, check, integer
 from gaussmix.model.components.gaussian import layouts
-from gaussmix.model.fitted import FittedMixture, FittedTransform
+from gaussmix.model.composite import FittedTransform
+from gaussmix.model.fitted import FittedMixture
 from gaussmix.model.statistics import Array, diagonals
 from gaussmix.model.summary import Summary, aligned, decimals_for, number
 

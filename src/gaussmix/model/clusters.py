@@ -10,7 +10,8 @@ import scipy
 
 from gaussmix.model.components.mixed import MixedMixture
 from gaussmix.model.encoding import AS_IT_IS
-from gaussmix.model.fitted import FittedMixture, Ranking
+from gaussmix.model.fitted import FittedMixture
+from gaussmix.model.ranking import Ranking
 from gaussmix.model.statistics import Array
 from gaussmix.model.tables import TableModel
 

@@ -1,14 +1,13 @@
-"""Fitted models as plain values, and what can be asked of them without rows.
+"""A fitted mixture as a plain value, and what any model can be asked without rows.
 
-Estimators, files, plots and the command line all hold these. engines/queries.py answers the
-questions that need rows.
+Estimators, files, plots and the command line all hold such values. engines/queries.py answers
+the questions that need rows.
 """
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import zip_longest
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,23 +15,18 @@ import numpy as np
 from gaussmix._numba.jit import unless_brief
 from gaussmix.model import distribution
 from gaussmix.model.arguments import find_columns, float_array
-from gaussmix.model.calibration import Calibration
 from gaussmix.model.components.gaussian.families import ALIASES
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.gaussian.variational import Priors, expected_log_weights, vagueness
 from gaussmix.model.components.kinds import LOW_RANK, kind_named
 from gaussmix.model.components.low_rank.mixture import LowRankMixture
 from gaussmix.model.components.protocol import Kind
-from gaussmix.model.criteria import REPORTED, Clarity, Criteria
 from gaussmix.model.fixed import fixed_mask
-from gaussmix.model.projection import Projection
+from gaussmix.model.ranking import Ranking
 from gaussmix.model.regularisation import SHARPENING, Regulariser
-from gaussmix.model.statistics import Array, Moments, dense
+from gaussmix.model.statistics import Array, Moments
 
 Words = Mapping[int, Sequence[str]]  # of the columns of text; their cells are positions here
-
-OK = "ok"  # the status of a sound model in a ranking
-_FIGURES = "log_likelihood", "n_parameters", "aic", "bic", "icl"
 
 
 class Stream(NamedTuple):
@@ -55,46 +49,6 @@ class Posterior(NamedTuple):
     weight_concentration: Array  # (K,), or (2, K) for stick-breaking
     mean_precision: Array  # (K,)
     degrees_of_freedom: Any  # (K,), or one number if the covariances are tied
-
-
-class Ranking(NamedTuple):
-    """Every model that a search tried, best first."""
-
-    criterion: str
-    table: Mapping[str, Array]  # the columns of `results_`
-
-    @classmethod
-    def of(
-        cls,
-        criterion: str,
-        cells: Sequence[tuple[int, str, Criteria | None, str]],
-        clarities: Sequence[Clarity] = (),
-    ) -> Self:
-        """From each model's size, covariance type, criteria and status."""
-        rows = []
-        for (size, name, found, status), clarity in zip_longest(cells, clarities):
-            *figures, sabic, caic = (
-                getattr(found, f, np.nan) for f in (*_FIGURES, "sabic", "caic")
-            )
-            rows.append((size, name, *figures, status, sabic, caic, *(clarity or Clarity())))
-        names = "n_components", "covariance_type", *_FIGURES, "status", "sabic", "caic"
-        columns = map(np.array, zip(*rows, strict=True))
-        return cls(criterion, dict(zip(names + Clarity._fields, columns, strict=True)))
-
-    @property
-    def n_models(self) -> int:
-        return len(self.table["status"])
-
-    def sound(self) -> list[dict[str, Any]]:
-        """A record for each model that was neither degenerate nor short of rows."""
-        columns = (column[self.table["status"] == OK].tolist() for column in self.table.values())
-        return [dict(zip(self.table, row, strict=True)) for row in zip(*columns, strict=True)]
-
-    def shifted(self, nats: float) -> "Ranking":
-        """As it would be if every log-likelihood were so much higher."""
-        shifts = {"log_likelihood": nats} | dict.fromkeys(REPORTED, -2 * nats)
-        moved = {name: self.table[name] + shifts[name] for name in shifts.keys() & self.table}
-        return self._replace(table={**self.table, **moved})
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -379,93 +333,3 @@ class FittedMixture(Model):
             kind = "VVV" if self.component_kind.has_correlations else "VVI"
         columns = self.columns and tuple(self.columns[j] for j in kept)
         return self.of(density, self.n_components, kind, n_rows=self.n_rows, columns=columns)
-
-
-@dataclass(frozen=True, eq=False)
-class FittedSearch(Model):
-    best: FittedMixture
-    ranking: Ranking = field()
-
-    kind = "GaussianMixtureSearch"
-
-    @property
-    def mixtures(self) -> Sequence[FittedMixture]:
-        return (self.best,)
-
-    @property
-    def is_at_limit(self) -> bool:
-        """Whether the best model has the most components tried, so that more might be better."""
-        sizes = self.ranking.table["n_components"]
-        return bool(sizes.min() < sizes.max() == self.best.n_components)
-
-
-@dataclass(frozen=True, eq=False)
-class FittedClassifier(Model):
-    classes: Array = field()
-    priors: Array = field()
-    mixtures: Sequence[FittedMixture] = field()
-    calibration: Calibration | None = None  # Without one, it is Bayes' rule and Gaussian tails.
-
-    kind = "GaussianMixtureClassifier"
-
-
-@dataclass(frozen=True, eq=False)
-class FittedRegressor(Model):
-    joint: FittedMixture
-    targets: Sequence[str] = field()
-    flat: bool = True  # whether y was a vector
-
-    kind = "GaussianMixtureRegressor"
-
-    @property
-    def mixtures(self) -> Sequence[FittedMixture]:
-        return (self.joint,)
-
-
-@dataclass(frozen=True, eq=False)
-class FittedTransform(Model):
-    """A mixture, search or classifier that was fitted to the projection of the rows."""
-
-    inner: Model
-    projection: Projection
-    log_likelihood_shift: float  # what the projection took from the training rows'
-
-    kind = "TransformedMixture"
-
-    @property
-    def mixtures(self) -> Sequence[FittedMixture]:
-        return self.inner.mixtures
-
-    @property
-    def n_columns(self) -> int:
-        return len(self.projection.scales)
-
-    @property
-    def unmapped(self) -> Model:
-        return self.inner
-
-    @cached_property
-    def ranking(self) -> Ranking | None:
-        return self.inner.ranking and self.inner.ranking.shifted(self.log_likelihood_shift)
-
-    @property
-    def classes(self) -> Array:
-        return self.inner.classes
-
-    @property
-    def priors(self) -> Array:
-        return self.inner.priors
-
-    def with_options(self, **options: Any) -> Self:
-        return replace(self, inner=self.inner.with_options(**options))
-
-    def means_of(self, mixture: FittedMixture) -> Array:
-        return self.projection.back(mixture.components.means)
-
-    def covariances_of(self, mixture: FittedMixture) -> Array:
-        return self.projection.covariances_back(dense(mixture.components.covariances))
-
-    def variances_of(self, mixture: FittedMixture) -> Array:
-        if not self.projection.axes:
-            return mixture.components.variances * self.projection.scales**2
-        return self.projection.variances_back(dense(mixture.components.covariances))

@@ -10,18 +10,12 @@ from rich.cells import cell_len
 
 from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.low_rank.mixture import LowRankMixture
+from gaussmix.model.composite import FittedClassifier, FittedSearch, FittedTransform
 from gaussmix.model.criteria import REPORTED
 from gaussmix.model.encoding import IGNORED, KINDS, Column
-from gaussmix.model.fitted import (
-    OK,
-    FittedClassifier,
-    FittedMixture,
-    FittedSearch,
-    FittedTransform,
-    Model,
-    Ranking,
-)
+from gaussmix.model.fitted import FittedMixture, Model
 from gaussmix.model.margin import Margin, has_cutoffs
+from gaussmix.model.ranking import OK, Ranking
 from gaussmix.model.tables import FittedTableClassifier, TableModel
 
 _COMPONENTS_PER_TABLE, _MOST_RANKED, _MOST_PROFILED = 5, 6, 40

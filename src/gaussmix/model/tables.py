@@ -1,13 +1,14 @@
 """Models of a table as it comes, with a model for each column."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gaussmix.model.composite import FittedClassifier, Mapped
 from gaussmix.model.encoding import IGNORED, Encoding
-from gaussmix.model.fitted import FittedClassifier, FittedMixture, Model, Words
+from gaussmix.model.fitted import Model, Words
 from gaussmix.model.statistics import Array
 
 
@@ -65,30 +66,18 @@ class TableModel(Model):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class FittedTableClassifier(TableModel):
+class FittedTableClassifier(TableModel, Mapped):
     """A classifier of the rows that `Encoding.with_indicators` makes."""
 
     inner: FittedClassifier
 
     kind = "GaussianMixtureClassifier"
 
-    @property
-    def mixtures(self) -> Sequence[FittedMixture]:
-        return self.inner.mixtures
-
-    @property
-    def classes(self) -> Array:
-        return self.inner.classes
-
-    @property
-    def priors(self) -> Array:
-        return self.inner.priors
-
     def only(self, group: int) -> Self:
         return replace(self, inner=replace(self.inner, priors=np.eye(self.n_groups)[group]))
 
     def with_options(self, **options: Any) -> Self:
-        return replace(super().with_options(**options), inner=self.inner.with_options(**options))
+        return replace(super().with_options(**options), options={**self.options, **options})
 
 
 def indicator_names(model: TableModel) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ import numpy as np
 from gaussmix._files import FileError, StrPath, atomic_write
 from gaussmix.model.fitted import Model
 from gaussmix.persistence import schema
+from gaussmix.persistence.records import Record, record_of
 
 FORMAT = "gaussmix model"
 # The first turns a document of version 1 into one of version 2, and so on. An optional field
@@ -21,7 +22,7 @@ MIGRATIONS: list[Callable[[dict[str, Any]], dict[str, Any]]] = []
 def save(model: Model, path: StrPath) -> None:
     """The file appears whole or not at all. Its arrays get the checks that `read` makes."""
     header = {"format": FORMAT, "version": 1 + len(MIGRATIONS)}
-    text = _as_json(header | schema.record_of(model).fields())
+    text = _as_json(header | record_of(model).fields())
     with atomic_write(path) as file:
         file.write(f"{text}\n".encode())
 
@@ -66,13 +67,13 @@ def _document(path: StrPath) -> dict[str, Any]:
 def _as_json(value: Any, indent: str = "") -> str:
     """Strict JSON, with a field or a whole array to a line. Floats keep every bit."""
     match value:
-        case schema.Record():
+        case Record():
             return _as_json(value.fields(), indent)
         case dict() if value:
             inner = indent + "  "
             lines = (f"{inner}{_as_json(k)}: {_as_json(v, inner)}" for k, v in value.items())
             return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
-        case [schema.Record(), *_]:
+        case [Record(), *_]:
             return "[" + ", ".join(_as_json(item, indent) for item in value) + "]"
         case np.ndarray() if value.dtype == np.float64:
             return msgspec.json.encode(value.tolist()).decode()  # NaN becomes null.

@@ -1,260 +1,46 @@
-"""The fields of a model file. msgspec checks their types and ranges, and `Shape` their sizes.
+"""The fields of a model file: a record for each estimator."""
 
-A field stands for the attribute of the same name in the value that its record holds. So an
-optional field is one line here, with a default, and one line in model/fitted.py.
-"""
-
-import functools
-import inspect
 import math
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, get_args
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 import numpy as np
 from msgspec import Meta, field
 
-from gaussmix.model import calibration, clusters, encoding, fitted, projection, statistics, tables
-from gaussmix.model.arguments import COVARIANCE_TYPE, check, float_array, one_of, proportions
-from gaussmix.model.components.gaussian import layouts, variational
+from gaussmix.model import clusters, composite, encoding, fitted, projection, ranking, tables
+from gaussmix.model.arguments import COVARIANCE_TYPE, check, one_of, proportions
+from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.kinds import kind_named, layouts_of
-from gaussmix.model.components.low_rank.sketch import Sketch
 from gaussmix.model.criteria import CRITERIA
-from gaussmix.model.regularisation import Regulariser
 from gaussmix.model.statistics import Array, diagonals
 from gaussmix.persistence import options
-
-Sizes = Mapping[str, tuple[int, ...]]
-Positive = Annotated[float, Meta(gt=0)]
-NotNegative = Annotated[float, Meta(ge=0)]
-Count = Annotated[int, Meta(ge=0)]
-
-_TINY = math.ulp(0)
-
-
-class Shape(NamedTuple):
-    """Of an array of finite floats. The estimator's record says what each axis stands for."""
-
-    axes: str
-    least: float = -math.inf
-
-
-class Record(msgspec.Struct, kw_only=True):
-    """`of` and `value` are given only the fields that the file lays out in a way of its own."""
-
-    holds: ClassVar[Callable[..., Any]]
-
-    @classmethod
-    def of(cls, value: Any, **given: Any) -> Self:
-        others = (name for name in cls.__struct_fields__ if name not in given)
-        return cls(**given, **{name: record_of(getattr(value, name)) for name in others})
-
-    def value(self, **given: Any) -> Any:
-        holds = type(self).holds
-        others = (_parameters(holds) & set(self.__struct_fields__)) - set(given)
-        return holds(**given, **{name: _value_of(getattr(self, name)) for name in others})
-
-    def fields(self) -> dict[str, Any]:
-        """Under the names that they have in the file."""
-        config, names = self.__struct_config__, self.__struct_encode_fields__
-        tag = {config.tag_field: config.tag} if config.tag_field else {}
-        return tag | dict(zip(names, msgspec.structs.astuple(self), strict=True))
-
-    def check_arrays(self, sizes: Sizes, prefix: str = "") -> None:
-        shapes = _shapes(type(self))
-        for name, item in self.fields().items():
-            if isinstance(item, Record) and not isinstance(item, Estimator):
-                item.check_arrays(sizes, f"{prefix}{name}.")
-            elif name in shapes and item is not None:
-                shape = sum((sizes[axis] for axis in shapes[name].axes.split()), ())
-                within = (float_array(item, shape, prefix + name) >= shapes[name].least).all()
-                _require(within, prefix + name, "out of range")
-
-
-class Moments(Record):
-    holds = statistics.Moments
-    counts: Annotated[Array, Shape("K+noise", 0)]
-    means: Annotated[Array, Shape("K+noise d")]
-    scatters: Annotated[Array, Shape("K+noise matrix")]
-    factors: Annotated[Array | None, Shape("K+noise rank d")] = None
-
-    @classmethod
-    def of(cls, value: Any, **_: Any) -> Self:
-        return super().of(value, factors=value.factors if isinstance(value, Sketch) else None)
-
-    def value(self, **_: Any) -> Any:
-        if self.factors is None:
-            return super().value()
-        return Sketch(self.counts, self.means, self.scatters[:, 0], self.factors)
-
-
-class Noise(Record):
-    holds = Mixture
-    weight: Annotated[float, Meta(ge=0, le=1)]
-    mean: Annotated[Array, Shape("d")]
-    variances: Annotated[Array, Shape("d", _TINY)]
-    inverse_sds: Annotated[Array, Shape("d", _TINY)]
-    log_constant: float | None = None  # if it has no weight
-
-    def __post_init__(self) -> None:
-        _require(self.log_constant is not None or not self.weight, "log_constant", "missing")
-
-    @classmethod
-    def of(cls, value: Mixture, **_: Any) -> Self:
-        weight, mean, variances, inverse_sds, constant = (part[0] for part in value)
-        return cls(weight, mean, variances[0], inverse_sds[0], constant if weight else None)
-
-    def value(self, **_: Any) -> Mixture:
-        constant = self.log_constant if self.weight else -math.inf
-        parts = self.weight, self.mean, [self.variances], [self.inverse_sds], constant
-        return Mixture(*(np.array([part], float) for part in parts))
-
-
-class Stream(Record):
-    holds = fitted.Stream
-    moments: Moments
-    ridge: Annotated[Array, Shape("matrix")]
-    relative_ridge: NotNegative
-    floors: Annotated[Array, Shape("d", 0)] = field(name="variance_floors")
-    order: Annotated[Array, Shape("d")] = field(name="floor_order")
-    top_up: NotNegative = field(name="row_weight")
-    point_masses: Array = field(default_factory=lambda: np.empty((2, 0)))
-
-    def __post_init__(self) -> None:
-        is_order = sorted(self.order.flat) == list(range(self.order.size))
-        _require(is_order, "floor_order", "not an order of the columns")
-        masses, d = self.point_masses, self.order.size
-        is_whole = not masses.size or (masses.shape[::2] == (2, d) and np.isfinite(masses).all())
-        _require(is_whole, "point_masses", "not values and floors for each column")
-
-    @classmethod
-    def of(cls, value: fitted.Stream, **_: Any) -> Self:
-        return super().of(value.regulariser, moments=record_of(value.moments))
-
-    def value(self, **_: Any) -> fitted.Stream:
-        d, order = self.order.size, self.order.astype(np.intp)
-        # Version 1 scaled the top-up by weights that average under 1.
-        top_up = max(1.0, self.top_up) if self.relative_ridge else 0.0
-        repeats = self.point_masses.reshape(2, -1, d), np.empty((0, d + 1))
-        own = self.ridge, self.relative_ridge, self.floors, order, top_up, *repeats
-        return super().value(regulariser=Regulariser(*own))
-
-
-class Prior(Record):
-    holds = variational.Priors
-    stick_breaking: bool
-    concentration: NotNegative = field(name="weight_concentration")
-    mean: Annotated[Array, Shape("d")]
-    mean_precision: NotNegative
-    degrees_of_freedom: NotNegative
-    scatter: Annotated[Array, Shape("matrix")] = field(name="covariance")
-
-
-class Posterior(Record):
-    holds = fitted.Posterior
-    weight_concentration: Annotated[Array, Shape("sticks K", _TINY)]
-    mean_precision: Annotated[Array, Shape("K", _TINY)]
-    degrees_of_freedom: Annotated[Array, Shape("untied", _TINY)]
-
-
-class Results(Record):
-    holds = dict
-    n_components: list[Count]
-    covariance_type: list[str]
-    log_likelihood: Array
-    n_parameters: list[int | float | None]  # Whole numbers stay so, unless one is missing.
-    aic: Array
-    bic: Array
-    icl: Array
-    status: list[str]
-    # Version 1 lacks these.
-    sabic: Array | None = None
-    caic: Array | None = None
-    entropy: Array | None = None
-    smallest_share: Array | None = None
-    least_posterior: Array | None = None
-
-    def __post_init__(self) -> None:
-        for name, column in self.value().items():
-            _require(np.shape(column) == (len(self.status),), name, "not as long as 'status'")
-        _require(fitted.OK in self.status, "status", "never 'ok'")
-
-    def value(self, **_: Any) -> dict[str, Array]:
-        return {
-            name: np.array(column, float if None in column else None)
-            for name, column in self.fields().items()
-            if column is not None
-        }
-
-
-class Axes(Record):
-    holds = projection.Axes
-    centre: Annotated[Array, Shape("d")]
-    directions: Annotated[Array, Shape("axes d")]
-    variances: Annotated[Array, Shape("axes", 0)]
-    residual_variance: Positive
-    residual_median: NotNegative
-    residual_spread: NotNegative
-
-
-class Calibration(Record):
-    holds = calibration.Calibration
-    slope: Positive
-    power: Positive
-    remoteness: Array
-
-    def __post_init__(self) -> None:
-        steps = self.remoteness
-        is_rising = steps.ndim == 1 and len(steps) > 1 and (np.diff(steps) >= 0).all()
-        _require(is_rising and 0 < steps[0] <= steps[-1] < math.inf, "remoteness", "not rising")
-
-
-class Column(Record):
-    holds = encoding.Column
-    power: tuple[float, float, Annotated[float, Meta(ge=0, le=1)]] | None  # edge, unit, exponent
-    spike: float | tuple[float, ...] | None
-    levels: tuple[float, ...]
-    words: tuple[str, ...] | None = None
-    leader: Count | None = None
-    lookup: tuple[Count, ...] = ()
-
-    def __post_init__(self) -> None:
-        _require(self.power[1] if self.power else self.spike is None, "power", "of no unit")
-        _require((np.diff(self.spikes) > 0).all(), "spike", "not in order")
-        is_category = self.power is None and (np.diff(self.levels) > 0).all()
-        _require(is_category or not self.levels, "levels", "not those of a category, in order")
-        is_listed = not self.words or set(self.levels) <= set(range(len(self.words)))
-        _require(is_listed, "words", "not one for each level")
-
-    @property
-    def spikes(self) -> tuple[float, ...]:
-        return (self.spike,) if isinstance(self.spike, float) else self.spike or ()
-
-    @classmethod
-    def of(cls, value: encoding.Column, **given: Any) -> Self:
-        spike = value.spikes[0] if len(value.spikes) == 1 else value.spikes or None
-        return super().of(value, power=value.power, spike=spike, **given)
-
-    def value(self, **_: Any) -> encoding.Column:
-        return super().value(power=self.power and encoding.Power(*self.power), spikes=self.spikes)
-
-
-class TableColumns(Record):
-    """Of the table in front of a classifier."""
-
-    holds = tables.FittedTableClassifier
-    columns: tuple[str, ...] | None
-    column_models: Annotated[list[Column], Meta(min_length=1)]
-    left_out: dict[str, str]
-
-    def __post_init__(self) -> None:
-        named = self.columns is None or len(self.columns) == len(self.column_models)
-        _require(named, "columns", "not one name for each column")
-
-    @classmethod
-    def of(cls, value: Any, **_: Any) -> Self:
-        return cls(columns=value.columns, **_column_fields(value))
+from gaussmix.persistence.parts import (
+    Axes,
+    Calibration,
+    Column,
+    Moments,
+    Noise,
+    Posterior,
+    Prior,
+    Results,
+    Stream,
+    TableColumns,
+    column_fields,
+    column_values,
+)
+from gaussmix.persistence.records import (
+    TINY,
+    Count,
+    Positive,
+    Record,
+    Shape,
+    Sizes,
+    record_of,
+    require,
+    value_of,
+)
 
 
 class Estimator(Record, tag_field="estimator"):
@@ -266,7 +52,7 @@ class Estimator(Record, tag_field="estimator"):
 
     def __post_init__(self) -> None:
         named = self.columns is None or len(self.columns) == self.n_columns
-        _require(named, "columns", "not one name for each column")
+        require(named, "columns", "not one name for each column")
         self.check_arrays({"d": (self.n_columns,), **self.sizes()})
 
     def sizes(self) -> Sizes:
@@ -289,7 +75,7 @@ class AnyMixture(Estimator, kw_only=True):
     covariances: Annotated[Array | None, Shape("public")] = None
     precisions_cholesky: Annotated[Array | None, Shape("public")] = None
     loadings: Annotated[Array | None, Shape("K d rank")] = None
-    residual_variances: Annotated[Array | None, Shape("d", _TINY)] = None
+    residual_variances: Annotated[Array | None, Shape("d", TINY)] = None
     n_rows: Positive | None = None
     weights_are: Literal["counts", "relative"] | None = None
     converged: bool
@@ -298,16 +84,16 @@ class AnyMixture(Estimator, kw_only=True):
 
     def __post_init__(self) -> None:
         check(type(self).__name__, "covariance_type", self.covariance_type, COVARIANCE_TYPE)
-        _require(self.weights.size, "weights", "empty")
+        require(self.weights.size, "weights", "empty")
         for name, array in self._arrays().items():
-            _require(array is not None, name, "missing")
+            require(array is not None, name, "missing")
         super().__post_init__()
         proportions(self.weights, self.weights.size)
         for name in sorted(self._arrays().keys() & {"covariances", "precisions_cholesky"}):
             matrices = layouts.from_public(
                 getattr(self, name), self.covariance_type, *self.means.shape
             )
-            _require(diagonals(matrices).min() > 0, name, "not positive on its diagonal")
+            require(diagonals(matrices).min() > 0, name, "not positive on its diagonal")
 
     @property
     def covariance_type(self) -> str:
@@ -382,7 +168,7 @@ class BayesianGaussianMixture(AnyMixture, kw_only=True):
 
 
 class GaussianMixtureSearch(Estimator, kw_only=True):
-    holds = fitted.FittedSearch
+    holds = composite.FittedSearch
     best: GaussianMixture
     results: Results
 
@@ -401,12 +187,12 @@ class GaussianMixtureSearch(Estimator, kw_only=True):
         results = Results(*map(table.get, Results.__struct_fields__))
         return super().of(value, {"criterion": criterion}, results=results)
 
-    def value(self, **_: Any) -> fitted.FittedSearch:
-        return super().value(ranking=fitted.Ranking(self.criterion, self.results.value()))
+    def value(self, **_: Any) -> composite.FittedSearch:
+        return super().value(ranking=ranking.Ranking(self.criterion, self.results.value()))
 
 
 class GaussianMixtureClassifier(Estimator, kw_only=True):
-    holds = fitted.FittedClassifier
+    holds = composite.FittedClassifier
     classes: list[str | bool | int | float]
     class_dtype: str
     priors: Array
@@ -417,10 +203,10 @@ class GaussianMixtureClassifier(Estimator, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         proportions(self.priors, count := len(self.mixtures), "priors")
-        _require(len(self.classes) == count, "classes", "not as long as 'mixtures'")
+        require(len(self.classes) == count, "classes", "not as long as 'mixtures'")
         for code, mixture in enumerate(self.mixtures):
             _require_width(mixture, f"mixtures[{code}]", self.n_columns)
-            _require(mixture.n_rows or not self.calibration, f"mixtures[{code}].n_rows", "missing")
+            require(mixture.n_rows or not self.calibration, f"mixtures[{code}].n_rows", "missing")
 
     @classmethod
     def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
@@ -438,14 +224,14 @@ class GaussianMixtureClassifier(Estimator, kw_only=True):
         inner = super().value(classes=classes)
         if self.table is None:
             return inner
-        own = _column_values(self.table.column_models)
+        own = column_values(self.table.column_models)
         model = self.table.value(inner=inner, options=inner.options, **own)
-        _require(len(tables.indicator_names(model)) == self.n_columns, "table", "of another width")
+        require(len(tables.indicator_names(model)) == self.n_columns, "table", "of another width")
         return model
 
 
 class GaussianMixtureRegressor(Estimator, kw_only=True):
-    holds = fitted.FittedRegressor
+    holds = composite.FittedRegressor
     targets: Annotated[list[str], Meta(min_length=1)]
     flat: bool
     joint: GaussianMixture
@@ -461,9 +247,9 @@ Inner = (
 
 
 class TransformedMixture(Estimator, kw_only=True):
-    holds = fitted.FittedTransform
+    holds = composite.FittedTransform
     offsets: Annotated[Array, Shape("d")]
-    scales: Annotated[Array, Shape("d", _TINY)]
+    scales: Annotated[Array, Shape("d", TINY)]
     log_likelihood_shift: float
     axes: Axes | None = field(default=None, name="pca")
     inner: Inner
@@ -481,8 +267,8 @@ class TransformedMixture(Estimator, kw_only=True):
         offsets, scales, axes = value.projection
         return super().of(value, offsets=offsets, scales=scales, axes=record_of(axes))
 
-    def value(self, **_: Any) -> fitted.FittedTransform:
-        axes = _value_of(self.axes)
+    def value(self, **_: Any) -> composite.FittedTransform:
+        axes = value_of(self.axes)
         return super().value(projection=projection.Projection(self.offsets, self.scales, axes))
 
 
@@ -493,7 +279,7 @@ class MixtureClustering(Estimator, kw_only=True):
     n_clusters: Annotated[int, Meta(ge=1)]
     weights: Annotated[Array, Shape("K")]
     numbers: GaussianMixture | None
-    chances: Annotated[Array, Shape("K levels", _TINY)]
+    chances: Annotated[Array, Shape("K levels", TINY)]
     joins: list[tuple[Count, Count]]
     join_costs: Annotated[Array, Shape("joins", 0)]
     results: Results
@@ -501,12 +287,12 @@ class MixtureClustering(Estimator, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         proportions(self.weights, count := self.weights.size)
-        _require(len(self.column_models) == self.n_columns, "column_models", "of another length")
+        require(len(self.column_models) == self.n_columns, "column_models", "of another length")
         d, numbers = len(self._encoding().powers), self.numbers
-        _require(numbers.means.shape == (count, d) if numbers else not d, "numbers", "misshapen")
-        _require(self.n_clusters <= count, "n_clusters", "more than the components")
+        require(numbers.means.shape == (count, d) if numbers else not d, "numbers", "misshapen")
+        require(self.n_clusters <= count, "n_clusters", "more than the components")
         is_sized = len(self.joins) == count - 1 and np.max(self.joins, initial=0) < count
-        _require(is_sized and not self._tree().cut(1).any(), "joins", "not a tree")
+        require(is_sized and not self._tree().cut(1).any(), "joins", "not a tree")
 
     def sizes(self) -> Sizes:
         levels = sum(self._encoding().n_levels.values())
@@ -516,7 +302,7 @@ class MixtureClustering(Estimator, kw_only=True):
     def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
         return super().of(
             value,
-            **_column_fields(value),
+            **column_fields(value),
             weights=value.numbers.components.weights,
             numbers=record_of(value.numbers) if value.numbers.n_columns else None,
             joins=value.tree.pairs.tolist(),
@@ -530,23 +316,20 @@ class MixtureClustering(Estimator, kw_only=True):
             Mixture.of_whiteners(self.weights, none[:, 0], none, none), "diag"
         )
         return super().value(
-            **_column_values(self.column_models),
+            **column_values(self.column_models),
             numbers=self.numbers.value() if self.numbers else without,
             tree=self._tree(),
-            ranking=fitted.Ranking("bic", self.results.value()),
+            ranking=ranking.Ranking("bic", self.results.value()),
         )
 
     def _encoding(self) -> encoding.Encoding:
-        return _column_values(self.column_models)["encoding"]
+        return column_values(self.column_models)["encoding"]
 
     def _tree(self) -> clusters.Tree:
         return clusters.Tree(np.array(self.joins, np.intp).reshape(-1, 2), self.join_costs)
 
 
 Document = Inner | GaussianMixtureRegressor | TransformedMixture | MixtureClustering
-_ESTIMATORS = {record.__name__: record for record in get_args(Document)}
-_PARTS = {part.holds: part for part in Record.__subclasses__() if part is not Estimator}
-_PARTS[Sketch] = Moments
 
 
 def model_in(document: dict[str, Any]) -> fitted.Model:
@@ -556,54 +339,5 @@ def model_in(document: dict[str, Any]) -> fitted.Model:
     ).value()
 
 
-def record_of(value: Any) -> Any:
-    if isinstance(value, fitted.Model):
-        return _ESTIMATORS[value.kind].of(value)
-    if type(value) in _PARTS:
-        return _PARTS[type(value)].of(value)
-    return [record_of(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _column_fields(value: tables.TableModel) -> dict[str, Any]:
-    columns = enumerate(value.encoding.columns)
-    models = [Column.of(c, words=value.words.get(j)) for j, c in columns]
-    return {"column_models": models, "left_out": dict(value.left_out)}
-
-
-def _column_values(models: list[Column]) -> dict[str, Any]:
-    words = {j: column.words for j, column in enumerate(models) if column.words is not None}
-    found = encoding.Encoding([column.value() for column in models])
-    for j, leader in found.leaders.items():
-        lookup, is_category = models[j].lookup, leader in found.n_levels.keys() - found.powers
-        is_whole = is_category and len(lookup) == found.n_levels[leader]
-        _require(is_whole and max(lookup) < len(models[j].levels), "lookup", "not of the levels")
-    return {"encoding": found, "words": words}
-
-
-def _value_of(item: Any) -> Any:
-    if isinstance(item, Record):
-        return item.value()
-    return [_value_of(each) for each in item] if isinstance(item, list) else item
-
-
-def _require(condition: Any, name: str, fault: str) -> None:
-    if not condition:
-        raise ValueError(f"the field {name!r} is {fault}")
-
-
 def _require_width(part: Estimator, name: str, n_columns: int) -> None:
-    _require(part.n_columns == n_columns, f"{name}.n_columns", f"not {n_columns}")
-
-
-@functools.cache
-def _parameters(function: Callable[..., Any]) -> set[str]:
-    return set(inspect.signature(function).parameters)
-
-
-@functools.cache
-def _shapes(record: type[Record]) -> dict[str, Shape]:
-    """By the field's name in the file."""
-    notes = (
-        (each.encode_name, get_args(each.type)[-1:]) for each in msgspec.structs.fields(record)
-    )
-    return {name: note for name, last in notes for note in last if isinstance(note, Shape)}
+    require(part.n_columns == n_columns, f"{name}.n_columns", f"not {n_columns}")

@@ -16,7 +16,7 @@ from gaussmix.fitting.inference.profiles import Profiler, describe
 from gaussmix.fitting.inference.refits import TooFewRefits
 from gaussmix.fitting.inference.stability import brief_stability, verdict
 from gaussmix.model.arguments import frequencies
-from gaussmix.model.fitted import FittedSearch
+from gaussmix.model.composite import FittedSearch
 from gaussmix.model.margin import Margin, has_cutoffs
 from gaussmix.model.summary import limit_note
 from gaussmix.plot import _tables as tables

@@ -12,7 +12,8 @@ import pandas as pd
 from gaussmix.engines import queries
 from gaussmix.model.arguments import find_columns
 from gaussmix.model.clusters import FittedClustering
-from gaussmix.model.fitted import FittedRegressor, HoldsModel, Model, value_of
+from gaussmix.model.composite import FittedRegressor
+from gaussmix.model.fitted import HoldsModel, Model, value_of
 from gaussmix.model.matching import match_labels
 from gaussmix.model.statistics import Array
 from gaussmix.model.tables import TableModel

@@ -12,7 +12,8 @@ from gaussmix.engines import queries
 from gaussmix.model.arguments import check, one_of
 from gaussmix.model.components.gaussian.families import ALIASES
 from gaussmix.model.criteria import CRITERIA
-from gaussmix.model.fitted import OK, FittedMixture, value_of
+from gaussmix.model.fitted import FittedMixture, value_of
+from gaussmix.model.ranking import OK
 from gaussmix.plot._scene import Pair, Scene
 from gaussmix.plot._style import (
     INK,

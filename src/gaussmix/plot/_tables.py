@@ -9,7 +9,7 @@ import pandas as pd
 from gaussmix.engines import queries
 from gaussmix.fitting.inference.profiles import lines, title
 from gaussmix.fitting.inference.stability import STABLE
-from gaussmix.model.fitted import Ranking
+from gaussmix.model.ranking import Ranking
 from gaussmix.model.summary import (
     cutoff_rows,
     decimals_for,

@@ -21,7 +21,8 @@ from gaussmix.fitting.settings import Settings, tolerable_gap
 from gaussmix.fitting.starts.given import Given
 from gaussmix.fitting.tasks.clusters.again import Again
 from gaussmix.model.clusters import FittedClustering
-from gaussmix.model.fitted import FittedMixture, FittedTransform, Model
+from gaussmix.model.composite import FittedTransform
+from gaussmix.model.fitted import FittedMixture, Model
 from gaussmix.model.fixed import fixed_mask
 from gaussmix.model.margin import Margin
 from gaussmix.model.statistics import Array

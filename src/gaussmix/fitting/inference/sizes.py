@@ -17,7 +17,8 @@ from gaussmix.fitting.tasks.clusters.again import Again
 from gaussmix.model.arguments import AUTO
 from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.criteria import REPORTED, Clarity
-from gaussmix.model.fitted import OK, Model, Ranking
+from gaussmix.model.fitted import Model
+from gaussmix.model.ranking import OK, Ranking
 from gaussmix.model.statistics import Array
 
 Fits = Mapping[int, tuple[Model | None, str]]  # by size: a model if there is one, and its status

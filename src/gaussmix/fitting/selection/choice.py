@@ -17,8 +17,10 @@ from gaussmix.fitting.starts.given import Given
 from gaussmix.model.arguments import check_model_size
 from gaussmix.model.components.gaussian.families import NAMES
 from gaussmix.model.components.kinds import kind_named
+from gaussmix.model.composite import FittedSearch
 from gaussmix.model.criteria import Clarity
-from gaussmix.model.fitted import FittedMixture, FittedSearch, Ranking
+from gaussmix.model.fitted import FittedMixture
+from gaussmix.model.ranking import Ranking
 
 
 class NoSoundModel(ValueError):

@@ -20,7 +20,7 @@ from gaussmix.fitting.starts.initialiser import Initialiser
 from gaussmix.model.components.gaussian.mixture import Mixture
 from gaussmix.model.components.kinds import kind_named
 from gaussmix.model.criteria import Criteria
-from gaussmix.model.fitted import OK
+from gaussmix.model.ranking import OK
 from gaussmix.model.tails import SMALLEST_CLUSTER
 
 FIRST_SIZES = tuple(range(1, 10))

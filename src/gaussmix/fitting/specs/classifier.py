@@ -24,7 +24,7 @@ from gaussmix.model.arguments import (
     proportions,
 )
 from gaussmix.model.components.kinds import LOW_RANK
-from gaussmix.model.fitted import FittedClassifier
+from gaussmix.model.composite import FittedClassifier
 from gaussmix.model.statistics import Array
 from gaussmix.model.tables import FittedTableClassifier, TableModel, Variables, indicator_names
 

@@ -12,7 +12,7 @@ from gaussmix.fitting.settings import Settings
 from gaussmix.fitting.tasks.classes.chosen import fit_for_prediction
 from gaussmix.fitting.tasks.classes.named import fit_as_named
 from gaussmix.fitting.tasks.classes.rows import ClassPlan
-from gaussmix.model.fitted import FittedClassifier
+from gaussmix.model.composite import FittedClassifier
 from gaussmix.model.statistics import Array
 
 

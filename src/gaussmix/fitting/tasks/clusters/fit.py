@@ -18,7 +18,8 @@ from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.components.kinds import LOW_RANK
 from gaussmix.model.criteria import Clarity, Criteria
 from gaussmix.model.encoding import Encoding
-from gaussmix.model.fitted import OK, FittedMixture, Ranking
+from gaussmix.model.fitted import FittedMixture
+from gaussmix.model.ranking import OK, Ranking
 
 SIZES = 1, 2, 3, 4, 5, 6, 8, 11, 16, 22, 32, 45, 64, 90
 _FAMILIES = "full", "tied", "diag", "EEI"  # whose fits do not depend on the columns' units
