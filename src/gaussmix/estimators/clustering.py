@@ -134,7 +134,8 @@ class MixtureClustering(ClusterMixin, WithCutoffs, Scorer, ClusteringSpec):
         self.check_parameters()
         self._model, self._n_samplings = model, 0
         self.n_clusters_, self.weights_ = model.n_clusters, model.weights
-        self.column_kinds_, self.results_ = model.column_kinds, pd.DataFrame(model.ranking.table)
+        self.column_kinds_ = self.model_.column_kinds  # under the columns' names
+        self.results_ = pd.DataFrame(model.ranking.table)
 
     def _coded_labels(self) -> Any:
         return queries.predict(self.model_, open_engine(self, self._rows, reset=False))
