@@ -7,6 +7,7 @@ import numpy as np
 from gaussmix.engines.base import Extent
 from gaussmix.model.statistics import Array
 
+_AN_EMBEDDING = 50  # More columns of one size were computed together, and so was any tiny one.
 _FEWEST_VALUES = 16  # What is left of a difference has a few, in any proportions.
 _CHANCE = 4.0  # standard errors
 _BEYOND_A_BELL = 0.15  # how lopsided or flat dust may be, apart from chance
@@ -18,10 +19,10 @@ def dead_columns(extent: Extent, eps: float, sample: Callable[[], Array]) -> Arr
     lowest, highest = extent.lowest, extent.highest
     sizes, spans = np.maximum(-lowest, highest).clip(0), highest - lowest
     # Unless several columns show the table's unit, a tiny column may just have its own.
-    has_a_unit = np.count_nonzero(sizes > sizes.max() / 10) >= 3
-    dust = min(1.0, sizes.max()) * (1.0 if has_a_unit else eps)
+    n_alike = np.count_nonzero(sizes > sizes.max() / 10)
+    dust = min(1.0, sizes.max()) * (1.0 if n_alike >= 3 else eps)
     is_dead = spans <= 4 * eps * np.maximum(sizes, dust)
-    if is_dead.any():
+    if n_alike <= _AN_EMBEDDING and is_dead.any():
         is_live = ~is_dead
         for j in np.flatnonzero(is_dead & (spans > 4 * eps * sizes)).tolist():
             is_dead[j] = not _is_measured(sample(), j, is_live)
