@@ -13,8 +13,13 @@ from benchmarks.timing import heading, row, seconds, times
 from gaussmix import io
 from tests.generators import clusters
 
-TABLES = {"small": (200, 4, 3), "medium": (20_000, 5, 4), "large": (1_000_000, 8, 8)}
-IMPORTS = "import gaussmix.cli.clustering, gaussmix.estimators.search, gaussmix.plot"
+TABLES = {
+    "plain": (800, 2, 2),
+    "small": (200, 4, 3),
+    "medium": (20_000, 5, 4),
+    "large": (1_000_000, 8, 8),
+}
+IMPORTS = "import gaussmix.cli.clustering, gaussmix.plot"
 PYTHON = """
 import joblib, pandas as pd
 from sklearn.mixture import GaussianMixture
@@ -101,4 +106,5 @@ def main():
         heading("Seconds, imports included", "job", "table", "gaussmix", "peer", "ratio")
         for is_small in (True, False):
             for name, *job, larger in JOBS:
-                row(f"`{name}`", *compare(folder, "small" if is_small else larger, *job))
+                smaller = "plain" if PYTHON in job else "small"
+                row(f"`{name}`", *compare(folder, smaller if is_small else larger, *job))

@@ -106,7 +106,7 @@ def cluster(
     gaussmix cluster customers.csv --assign segments.csv --report report.html
     gaussmix cluster survey.xlsx -k 3 --no-merge --categorical region,grade
     """
-    from gaussmix.cli.clustering import cluster
+    from gaussmix.cli import clustering, models
 
     modelling = o.Modelling(
         None if k is None else str(k),
@@ -116,19 +116,8 @@ def cluster(
         device=device,
         scheduler=scheduler,
     )
-    cluster(
-        data,
-        reading,
-        selection,
-        kinds,
-        label,
-        modelling,
-        wanted,
-        analysis,
-        grouping,
-        bootstrap,
-        not no_merge,
-    )
+    spec, rows = models.clustering(modelling, not no_merge), (data, reading, selection, label)
+    clustering.analyse(spec, *rows, kinds, modelling, wanted, analysis, grouping, bootstrap)
 
 
 @_command
@@ -166,21 +155,14 @@ def fit(
     gaussmix fit data.xlsx --assign clusters.xlsx --report report.html
     gaussmix fit data.csv -k 1-12 --scale standard --pca 3 --model model.json
     """
-    from gaussmix.cli.clustering import fit
+    from gaussmix.cli import clustering, models
 
-    fit(
-        data,
-        reading,
-        selection,
-        label,
-        modelling,
-        wanted,
-        analysis,
-        grouping,
-        method,
-        criterion,
-        bootstrap,
-    )
+    if (bootstrap or analysis.fit_table) and method == "dp":
+        raise ValueError(
+            f"--{'bootstrap' if bootstrap else 'fit-table'} works with --method em only"
+        )
+    spec, rows = models.clusterer(modelling, method, criterion), (data, reading, selection, label)
+    clustering.analyse(spec, *rows, None, modelling, wanted, analysis, grouping, bootstrap)
 
 
 @_command
@@ -214,19 +196,8 @@ def classify(
     """
     from gaussmix.cli.classifying import classify
 
-    classify(
-        train,
-        reading,
-        selection,
-        kinds,
-        label,
-        modelling,
-        wanted,
-        unlabelled,
-        validate,
-        predict,
-        out,
-    )
+    rows = train, reading, selection, kinds, label
+    classify(*rows, modelling, wanted, unlabelled, validate, predict, out)
 
 
 @_command

@@ -34,21 +34,21 @@ from gaussmix.model.summary import summarise
 _POINTER = "One group of rows may take several components. To find groups, use gaussmix cluster."
 
 
-def cluster(
+def analyse(
+    spec: Any,
     data: str,
     reading: Reading,
     selection: Selection,
-    kinds: Kinds,
     label: str | None,
+    kinds: Kinds | None,
     modelling: Modelling,
     wanted: Outputs,
     analysis: Analysis,
     grouping: Grouping,
     n_replicates: int | None,
-    merge: bool,
 ) -> None:
+    """Only `cluster` has `kinds`."""
     outputs.check(wanted.paths | analysis.paths, [data])
-    spec = models.clustering(modelling, merge)
     if grouping.is_wanted:
         from gaussmix.cli.groups import fit_groups
 
@@ -56,64 +56,23 @@ def cluster(
         fit_groups(spec, data, reading, selection, kinds, modelling, grouping, others)
         return
     with connected(modelling.scheduler, [data]) as client:
-        train = read_training(
-            open_source(data, reading, client), selection, label, kinds=kinds, keep_codes=True
-        )
-        if n_replicates and not analysis.fit_table and len(train.columns) > 1:
+        source, is_fit = open_source(data, reading, client), kinds is None
+        train = read_training(source, selection, label, kinds=kinds, keep_codes=True)
+        if n_replicates and not (is_fit or analysis.fit_table) and len(train.columns) > 1:
             raise ValueError("--bootstrap needs --fit-table, or the cut-offs of one column")
         if label is not None:
             train.check_labels()
         train, test = train.split(selection.holdout, modelling.seed)
         model = models.fitted(spec, modelling, train, selection.holdout)
 
-        sections = [results.data_used(train, test), _clusters(model)]
-        sections += [*_scores(model, train, test), results.outliers(model, train, test)]
+        groups = _components(model, train, wanted.json) if is_fit else _clusters(model)
+        sections = [results.data_used(train, test), groups, *_scores(model, train, test)]
+        sections.append(results.outliers(model, train, test))
         if label is not None:
             sections += _against_labels(model, train, test)
-        found = Findings(model, train, analysis, n_replicates, modelling.seed)
-        results.emit(sections + found.sections(), wanted.json, err=wanted.assign == STANDARD)
-        found.write()
-        outputs.write_all(wanted, model, train, test, modelling.seed, **found.tables)
-
-
-def fit(
-    data: str,
-    reading: Reading,
-    selection: Selection,
-    label: str | None,
-    modelling: Modelling,
-    wanted: Outputs,
-    analysis: Analysis,
-    grouping: Grouping,
-    method: str,
-    criterion: str,
-    n_replicates: int | None,
-) -> None:
-    if (n_replicates or analysis.fit_table) and method == "dp":
-        option = "--bootstrap" if n_replicates else "--fit-table"
-        raise ValueError(f"{option} works with --method em only")
-    outputs.check(wanted.paths | analysis.paths, [data])
-    spec = models.clusterer(modelling, method, criterion)
-    if grouping.is_wanted:
-        from gaussmix.cli.groups import fit_groups
-
-        others = wanted._asdict() | analysis._asdict() | {"label": label, "bootstrap": n_replicates}
-        fit_groups(spec, data, reading, selection, None, modelling, grouping, others)
-        return
-    with connected(modelling.scheduler, [data]) as client:
-        train = read_training(open_source(data, reading, client), selection, label)
-        if label is not None:
-            train.check_labels()
-        train, test = train.split(selection.holdout, modelling.seed)
-        model = models.fitted(spec, modelling, train, selection.holdout)
-
-        sections = [results.data_used(train, test), _components(model, train, wanted.json)]
-        sections += [*_scores(model, train, test), results.outliers(model, train, test)]
-        if label is not None:
-            sections += _against_labels(model, train, test)
-        if uncertainty := _resample(model, train, n_replicates) if n_replicates else {}:
+        if uncertainty := _resample(model, train, n_replicates) if is_fit and n_replicates else {}:
             sections.append(_uncertainty(**uncertainty))
-        if model.ranking and model.n_groups > 1:
+        if is_fit and model.ranking and model.n_groups > 1:
             sections.append(Section(_POINTER, {}))
         found = Findings(model, train, analysis, n_replicates, modelling.seed)
         results.emit(sections + found.sections(), wanted.json, err=wanted.assign == STANDARD)

@@ -9,7 +9,6 @@ from gaussmix.cli.dataset import Dataset
 from gaussmix.cli.options import Modelling
 from gaussmix.cli.terminal import counted, verbosity
 from gaussmix.engines import queries
-from gaussmix.engines.base import Engine
 from gaussmix.engines.choice import engine_on
 from gaussmix.fitting.specs.classifier import ClassifierSpec
 from gaussmix.fitting.specs.clustering import ClusteringSpec
@@ -83,7 +82,7 @@ def fitted(spec: Any, options: Modelling, rows: Dataset, holdout: float | None) 
     try:
         if not (options.scale or options.pca):
             return _fit(spec, rows.store.X, columns, rows)
-        engine = _engine(rows, rows.store.X, None, options.weights_are)
+        engine = engine_on(None, rows.store.X, rows.store.weights, options.weights_are)
         projection, shift, names = fit_projection(engine, columns, options.scale, options.pca)
         inner = _fit(spec, engine.converted(projection.forward), names, rows)
         own = {"scale": options.scale, "pca": options.pca}
@@ -94,7 +93,7 @@ def fitted(spec: Any, options: Modelling, rows: Dataset, holdout: float | None) 
 
 def score(model: Model, rows: Dataset) -> float:
     device, weights_are = model.options.get("device"), model.unmapped.options["weights_are"]
-    return queries.score(model, _engine(rows, rows.store.X, device, weights_are))
+    return queries.score(model, engine_on(device, rows.store.X, rows.store.weights, weights_are))
 
 
 def estimator_of(model: Model) -> Any:
@@ -104,16 +103,13 @@ def estimator_of(model: Model) -> Any:
     return loading.estimator_of(model)
 
 
-def _engine(rows: Dataset, values: Any, device: str | None, weights_are: str) -> Engine:
-    return engine_on(device, values, rows.store.weights, weights_are)
-
-
 def _fit(spec: Any, values: Any, columns: tuple[str, ...] | None, rows: Dataset) -> Model:
     more: list[Any] = [rows.variables] * isinstance(spec, ClusteringSpec | ClassifierSpec)
     if isinstance(spec, ClassifierSpec):
         classes = sorted(rows.classes)
         more += np.array(classes, object), rows.store.codes(classes)
-    found = spec.fit_engine(_engine(rows, values, spec.device, spec.weights_are), columns, *more)
+    engine = engine_on(spec.device, values, rows.store.weights, spec.weights_are)
+    found = spec.fit_engine(engine, columns, *more)
     found.warn()
     return _as_saved(found.model, spec, columns)
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from gaussmix.engines.base import LARGEST_VALUE, Engine, Output, UnusableCell
+from gaussmix.engines.choice import engine_on
 from gaussmix.engines.cpu import draws, regression
 from gaussmix.engines.cpu.mapped import host_engine
-from gaussmix.engines.cuda import cuda_engine, on_host
+from gaussmix.engines.cuda import on_host
 from gaussmix.model.arguments import FRACTION, check
 from gaussmix.model.calibration import log_odds
 from gaussmix.model.clusters import FittedClustering
@@ -32,9 +33,8 @@ _CELLS_AT_ONCE = 2**20
 
 def engine_for(model: Model, values: Any) -> Engine:
     """For rows in host memory, on the model's device. A map and a regression work on the CPU."""
-    on_card = model.options.get("device") == "cuda" and not model.targets
-    engine = cuda_engine if on_card else host_engine
-    return engine(np.asarray(values), None, model.unmapped.options.get("n_jobs"))
+    device = None if model.targets else model.options.get("device")
+    return engine_on(device, np.asarray(values), None, "auto", model.unmapped.options.get("n_jobs"))
 
 
 def ask(query: Callable[..., Any], model: Model, values: Any, **options: Any) -> Any:

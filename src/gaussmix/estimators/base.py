@@ -5,15 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import DensityMixin
+from sklearn.exceptions import ConvergenceWarning
 
 from gaussmix.engines import queries
-from gaussmix.engines.base import Engine
 from gaussmix.engines.cpu import draws
 from gaussmix.estimators.adapter import Clusterer, Scorer
 from gaussmix.estimators.scikit_learn import StandIn, attributes
+from gaussmix.estimators.validation.checks import unchanged_on_failure
 from gaussmix.estimators.validation.columns import names_of
 from gaussmix.estimators.validation.inputs import open_engine, start_labels
-from gaussmix.fitting.checks import Names
 from gaussmix.fitting.specs import parameters
 from gaussmix.model import distribution
 from gaussmix.model.components.gaussian.mixture import Mixture
@@ -28,7 +28,7 @@ _DENSE = "covariances_", "precisions_", "precisions_cholesky_"
 class BaseMixture(DensityMixin, Clusterer, Scorer, StandIn):
     """As in scikit-learn, scoring reads `precisions_cholesky_` and sampling `covariances_`.
 
-    A model that is built by hand may have just one of them.
+    A model that is built by hand may have just one of them. A subclass adds a specification.
     """
 
     n_components: int
@@ -56,6 +56,30 @@ class BaseMixture(DensityMixin, Clusterer, Scorer, StandIn):
         if model.options:  # They may come from a file.
             parameters.check_parameters(estimator)
         return estimator
+
+    def fit(
+        self, X: Any, y: Any = None, *, sample_weight: Any = None, init_labels: Any = None
+    ) -> Self:
+        """Fit the mixture to the rows of X, of shape (n, d). y is ignored.
+
+        Parameters
+        ----------
+        sample_weight : array of shape (n,), optional
+            Counts, or relative weights: see `weights_are`.
+        init_labels : array of shape (n,), optional
+            Start from this partition into K groups, numbered in sorted order. -1 leaves a row out.
+        """
+        self.check_parameters()
+        self._refuse_overridden_steps()
+        resuming = self.warm_start and self.__sklearn_is_fitted__() and init_labels is None
+        with unchanged_on_failure(self):
+            engine = open_engine(self, X, sample_weight, reset=not resuming, min_rows=2)
+            labels = start_labels(init_labels, engine, self.n_components)
+            earlier = self._resumable() if resuming else None
+            found = self.fit_engine(engine, names_of(self), labels, earlier)
+            self._adopt(found.model)
+        found.warn(ConvergenceWarning)
+        return self
 
     @property
     def model_(self) -> FittedMixture:
@@ -165,14 +189,6 @@ class BaseMixture(DensityMixin, Clusterer, Scorer, StandIn):
                 "cannot be carried on. Fit a fresh estimator, or set warm_start=False."
             )
         return self.model_
-
-    def _open(
-        self, X: Any, sample_weight: Any, init_labels: Any, reset: bool
-    ) -> tuple[Engine, Names, Any]:
-        """The engine, the names of its columns, and any labels to start from."""
-        self._refuse_overridden_steps()
-        engine = open_engine(self, X, sample_weight, reset=reset, min_rows=2)
-        return engine, names_of(self), start_labels(init_labels, engine, self.n_components)
 
     def _next_generator(self) -> np.random.Generator:
         """A new stream on each call, and the same series of them for the same seed."""

@@ -1,15 +1,13 @@
 """The variational mixture, which finds its own number of clusters."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from gaussmix._files import StrPath
 from gaussmix.estimators.gaussian import ConditionableMixture
 from gaussmix.estimators.scikit_learn import PEERS
-from gaussmix.estimators.validation.checks import unchanged_on_failure
 from gaussmix.fitting.specs.variational import VariationalSpec
 from gaussmix.model.components.gaussian import layouts
 from gaussmix.model.fitted import FittedMixture, Posterior
@@ -22,6 +20,7 @@ class BayesianGaussianMixture(ConditionableMixture, VariationalSpec):
 
     Components that the data do not support are emptied, but keep their slots. Scores and samples
     come from the Gaussian mixture of the fitted attributes; `predict_proba` is variational.
+    From `init_labels`, no component is merged, split or moved.
 
     Parameters
     ----------
@@ -61,25 +60,15 @@ class BayesianGaussianMixture(ConditionableMixture, VariationalSpec):
         The prior used.
     """
 
-    def fit(
-        self, X: Any, y: Any = None, *, sample_weight: Any = None, init_labels: Any = None
-    ) -> Self:
-        """As `GaussianMixture.fit`. From `init_labels`, no component is merged, split or moved."""
-        self.check_parameters()
-        resuming = self.warm_start and self.__sklearn_is_fitted__() and init_labels is None
-        with unchanged_on_failure(self):
-            rows = self._open(X, sample_weight, init_labels, reset=not resuming)
-            earlier = self._resumable() if resuming and self._prior and self._moments else None
-            found = self.fit_engine(*rows, earlier=earlier)
-            self._adopt(found.model)
-        found.warn(ConvergenceWarning)
-        return self
-
     def save(self, path: StrPath) -> None:
         """As `GaussianMixture.save`."""
         if self.model_.prior is None:
             raise ValueError("Attributes that were set by hand have no prior to save with them.")
         super().save(path)
+
+    def _resumable(self) -> Any:
+        """Attributes that were set by hand have no posterior to carry on from."""
+        return super()._resumable() if self._prior and self._moments else None
 
     def _posterior(self) -> Posterior | None:
         if "mean_precision_" not in vars(self):  # Only the components were set, by hand.

@@ -74,17 +74,11 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer, ClassifierSpec):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows X, of shape (n, d), and their labels y. Weights are frequencies."""
         self.check_parameters()
-        if self.column_kinds is None and not tables.has_text(X):
-            return self.fit_coded(tables.Coded(X, None), y, sample_weight)
-        return self.fit_coded(tables.code_training(X, self.column_kinds), y, sample_weight)
-
-    def fit_coded(self, rows: tables.Coded, y: Any, sample_weight: Any) -> Self:
-        """For a table whose words have been replaced by their positions."""
+        is_plain = self.column_kinds is None and not tables.has_text(X)
+        X, variables = (X, None) if is_plain else tables.code_training(X, self.column_kinds)
         with unchanged_on_failure(self):
-            engine = open_engine(self, rows.X, sample_weight, reset=True)
-            found = self.fit_engine(
-                engine, names_of(self), rows.variables, *self._encode(y, engine)
-            )
+            engine = open_engine(self, X, sample_weight, reset=True)
+            found = self.fit_engine(engine, names_of(self), variables, *self._encode(y, engine))
             self._adopt(found.model)
         found.warn(ConvergenceWarning)
         return self
@@ -118,13 +112,9 @@ class GaussianMixtureClassifier(ClassifierMixin, Scorer, ClassifierSpec):
             self._table = {name: getattr(model, name) for name in ("encoding", "words", "left_out")}
             columns, model = indicator_names(model), model.inner
         self.classes_, self.priors_ = model.classes.copy(), model.priors.copy()
-        self.calibration_ = model.calibration
-        self.estimators_ = [
-            GaussianMixture.from_model(
-                replace(mixture, columns=columns), **parameters.inherited(self)
-            )
-            for mixture in model.mixtures
-        ]
+        self.calibration_, options = model.calibration, parameters.inherited(self)
+        mixtures = (replace(mixture, columns=columns) for mixture in model.mixtures)
+        self.estimators_ = [GaussianMixture.from_model(each, **options) for each in mixtures]
 
     def _encode(self, y: Any, engine: Engine) -> tuple[Array, Any]:
         """The classes, and each row's position among them, or -1 if it is unlabelled."""

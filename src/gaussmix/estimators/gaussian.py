@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from gaussmix.engines import queries
 from gaussmix.estimators.base import BaseMixture
 from gaussmix.estimators.scikit_learn import PEERS
-from gaussmix.estimators.validation.checks import unchanged_on_failure
 from gaussmix.estimators.validation.inputs import open_engine
 from gaussmix.fitting.checks import naming_cells
 from gaussmix.fitting.specs import parameters
@@ -157,27 +155,6 @@ class GaussianMixture(ConditionableMixture, MixtureSpec):
             layouts.definite_matrices(covariances, covariance_type, count, d, "covariance"),
         )
         return cls.from_model(FittedMixture(components, covariance_type, options=options))
-
-    def fit(
-        self, X: Any, y: Any = None, *, sample_weight: Any = None, init_labels: Any = None
-    ) -> Self:
-        """Fit the mixture to the rows of X, of shape (n, d). y is ignored.
-
-        Parameters
-        ----------
-        sample_weight : array of shape (n,), optional
-            Counts, or relative weights: see `weights_are`.
-        init_labels : array of shape (n,), optional
-            Start from this partition into K groups, numbered in sorted order. -1 leaves a row out.
-        """
-        self.check_parameters()
-        resuming = self.warm_start and self.__sklearn_is_fitted__() and init_labels is None
-        with unchanged_on_failure(self):
-            rows = self._open(X, sample_weight, init_labels, reset=not resuming)
-            found = self.fit_engine(*rows, earlier=self._resumable() if resuming else None)
-            self._adopt(found.model)
-        found.warn(ConvergenceWarning)
-        return self
 
     def partial_fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Learn from one more batch of a stream, by one step of online EM.

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gaussmix.engines.base import Engine
 from gaussmix.engines.choice import engine_on
-from gaussmix.engines.cuda import cuda_engine, is_on_gpu
+from gaussmix.engines.cuda import is_on_gpu
 from gaussmix.engines.dask import is_lazy
 from gaussmix.engines.weights import counted
 from gaussmix.estimators.validation.host import Labels, host_array, host_values, row_weights
@@ -26,8 +26,8 @@ def open_engine(
     if is_on_gpu(X) and estimator.device != "cpu":
         # A stand-in that takes no memory gets the same checks of shape as host data.
         host_values(estimator, np.broadcast_to(0.0, X.shape), reset=reset, min_rows=min_rows)
-        engine = cuda_engine(X, row_weights(sample_weight, len(X)), estimator.n_jobs)
-        return counted(engine, sample_weight, estimator.weights_are)
+        weights = row_weights(sample_weight, len(X))
+        return engine_on("cuda", X, weights, estimator.weights_are, estimator.n_jobs)
     values = host_values(estimator, X, reset=reset, min_rows=min_rows)
     return engine_for_host(estimator, values, sample_weight)
 

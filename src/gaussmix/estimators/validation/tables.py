@@ -25,7 +25,7 @@ class Coded(NamedTuple):
     """Rows that `open_engine` takes, and what their columns hold."""
 
     X: Any
-    variables: Variables | None  # None for plain numbers, which get no column models
+    variables: Variables
 
 
 def has_text(X: Any) -> bool:

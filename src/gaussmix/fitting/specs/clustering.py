@@ -34,18 +34,10 @@ class ClusteringSpec:
             covariance_type=COVARIANCE_TYPE | AUTO,
         )
 
-    def fit_engine(self, engine: Engine, names: Names, variables: Variables | None) -> Estimate:
-        kinds, words, left_out = variables = variables or Variables({}, {}, {})
+    def fit_engine(self, engine: Engine, names: Names, variables: Variables) -> Estimate:
         check_fittable(engine, names, self.n_clusters or 1, may_be_blank=True)
+        asked = self.n_clusters, bool(self.merge), variables.kinds, variables.n_words
+        rng = parameters.generator(self.random_state)
         with progress_bar("Clustering", bool(self.verbose)) as report:
-            model = Clusterer(
-                engine,
-                self.n_clusters,
-                bool(self.merge),
-                kinds,
-                variables.n_words,
-                self.covariance_type,
-                parameters.generator(self.random_state),
-                report,
-            ).fit()
-        return Estimate(replace(model, words=words, left_out=left_out))
+            model = Clusterer(engine, *asked, self.covariance_type, rng, report).fit()
+        return Estimate(replace(model, words=variables.words, left_out=variables.left_out))
