@@ -37,8 +37,9 @@ def start_helper() -> None:
 def later_half() -> None:
     """In the order in which a search comes to them."""
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    estimator_for(turns_axes=False)
     rows, kind = CpuEngine(np.eye(2)), kind_named("VEV")
+    _ = rows.extent  # Later it would take a kernel, which a small fit does without.
+    estimator_for(turns_axes=False)
     mixture = Mixture.of_whiteners(np.ones(2) / 2, np.eye(2), *[np.stack([np.eye(2)] * 2)] * 2)
     moments = mixture.centred(rows.e_step(mixture))
     kind.merged(moments, 1, np.ones(2))
