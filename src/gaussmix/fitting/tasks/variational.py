@@ -15,7 +15,7 @@ from gaussmix.fitting.em.em import EM, Fit
 from gaussmix.fitting.em.loop import RunResult, RunStart, Watch
 from gaussmix.fitting.em.step import Stop
 from gaussmix.fitting.profile import DataProfile
-from gaussmix.fitting.settings import SHORT_PASSES, Settings
+from gaussmix.fitting.settings import SHORT_PASSES, Settings, negligible_gain
 from gaussmix.fitting.starts.given import Given, begin
 from gaussmix.fitting.starts.initialiser import Initialiser
 from gaussmix.fitting.starts.splits import with_splits
@@ -31,7 +31,6 @@ from gaussmix.model.components.gaussian.variational import (
 from gaussmix.model.regularisation import Regulariser
 from gaussmix.model.statistics import Array, Moments, diagonals
 
-_SHORT = Stop(SHORT_PASSES, gap=1.0)
 _objective = operator.attrgetter("objective")
 
 
@@ -85,6 +84,9 @@ class VariationalFitter:
         self.regulariser = profile.regulariser(settings.reg_covar, settings.kind)
         # scikit-learn's variational class applies `tol` to the total, not to the mean.
         self.stop = settings.stop(profile)._replace(change=settings.tol or 0.0)
+        d = profile.engine.n_columns
+        n_parameters = settings.kind.n_parameters(settings.n_components, d, False, None)
+        self.short = Stop(SHORT_PASSES, 1.0, negligible_gain(n_parameters, comparing=True))
 
     def fit(self, chosen: ChosenPriors, labels: Array | None) -> RunResult:
         """The best of `n_init` attempts, all under the same priors."""
@@ -101,7 +103,7 @@ class VariationalFitter:
             if em is None:
                 em = self._em(complete(start))
                 if moving:  # What a typical cluster is like is clearer once they have been found.
-                    start = self._rearrange(em, initialiser, rows.sample, [start], _SHORT).moments
+                    start = self._rearrange(em, initialiser, [start]).moments
                     em = self._em(complete(start))
             runs.append(self._finish(em, self._settle(em, initialiser, start) if moving else start))
         return max(runs, key=_objective)
@@ -145,37 +147,40 @@ class VariationalFitter:
     def _settle(self, em: VariationalEM, initialiser: Initialiser, start: Moments) -> Moments:
         """On the sample; then, if there are more rows, on one that shows rare clusters, and all."""
         profile, kind, count = self.profile, self.settings.kind, self.settings.n_components
-        fit = self._rearrange(em, initialiser, initialiser.sample, [start], _SHORT)
+        fit = self._rearrange(em, initialiser, [start])
         if not profile.is_sampled or fit.is_singular:
             return fit.moments
         options = [fit.moments]
         if enriched := outliers.enriched(profile, outliers.remote_rows(profile, kind, fit)):
             other = Initialiser(enriched.binned(count), self.rng)
             start = other.start(kind, count)
-            options.append(self._rearrange(em, other, other.sample, [start], _SHORT).moments)
-        brief = Stop(8, gap=10 * max(_SHORT.gap, self.stop.gap))
-        return self._rearrange(em, initialiser, profile.engine, options, brief).moments
+            options.append(self._rearrange(em, other, [start]).moments)
+        return self._rearrange(em, initialiser, options, on_sample=False).moments
 
     def _rearrange(
         self,
         em: VariationalEM,
         initialiser: Initialiser,
-        rows: Engine,
         options: list[Moments],
-        stop: Stop,
+        on_sample: bool = True,
     ) -> Fit:
         """From the best of these starts, merge, delete and split while the bound rises."""
+        rows, stop = initialiser.sample, self.short
+        if not on_sample:
+            rows, stop = self.profile.engine, Stop(8, 10 * max(1, self.stop.gap), stop.change)
         fit = max(em.fit_each(rows, options, stop), key=_objective)
-        splits = functools.partial(self._splits, initialiser, rows is initialiser.sample)
+        splits = functools.partial(self._splits, initialiser, on_sample)
+        records: dict[int, float] = {}  # by the slots used. At a point mass, runs go in circles.
         for _ in range(0 if fit.is_singular else 4 * self.settings.n_components):
             for propose in (self._merges, splits):  # Splits are dearer to find, and seldom needed.
                 if not (moves := list(propose(fit))):
                     continue
+                n_slots = max(fit.n_components, *(len(move.counts) for move in moves))
                 fit, *rivals = em.fit_each(rows, [fit.moments, *moves], stop)
                 rival = max(rivals, key=_objective)
-                margin = stop.gap if rival.n_components == fit.n_components else 0.0
-                if rival.objective > fit.objective + margin:
-                    fit = rival
+                margin = stop.gap + stop.change if rival.n_components == fit.n_components else 0.0
+                if rival.objective > max(fit.objective, records.get(n_slots, -np.inf)) + margin:
+                    fit, records[n_slots] = rival, rival.objective
                     break
             else:
                 break
