@@ -47,6 +47,13 @@ def test_statistics_match_the_oracle(shape, covariance_type, hard, blank):
     assert_matches_oracle(*case(*shape, covariance_type, blank=blank), hard=hard)
 
 
+@pytest.mark.parametrize("covariance_type", ["full", "diag"])
+def test_rows_with_the_same_blanks_match_the_oracle(covariance_type):
+    X, *model = case(600, 7, 11, covariance_type)
+    patterns = np.random.default_rng(0).random((6, 7)) < 0.5
+    assert_matches_oracle(np.where(patterns[np.arange(600) % 6], np.nan, X), *model)
+
+
 @pytest.mark.parametrize("blank", [0.0, 0.2])
 @pytest.mark.parametrize("spread", [1.0, 6.0, 20.0])
 @pytest.mark.parametrize(("d", "covariance_type"), [(10, "full"), (30, "diag")])

@@ -3,7 +3,8 @@
 Under a component with precision P, a row's blank cells m are Gaussian given the others: their
 covariance is the inverse of P[m, m], and their mean is the completion nearest to the component.
 So the ordinary kernels serve once the blanks are filled per component. The density lacks only a
-term in det P[m, m], and the sums only that covariance. The cost is per row, not per pattern.
+term in det P[m, m], and the sums only that covariance. Rows in a run with the same blanks
+share the inversion.
 """
 
 import math
@@ -112,13 +113,27 @@ def _invert_block(blanks: Blanks, cells: Array, k: int, out: Array) -> None:
 
 
 @leaf
+def _end_of_run(blanks: Blanks, first: int, n_rows: int) -> int:
+    """The next incomplete row whose blanks differ. A single blank has no inversion to share."""
+    ends, columns, last = blanks.ends, blanks.cell_columns, first + 1
+    m = ends[last] - ends[first]
+    while m > 1 and last < n_rows and ends[last + 1] - ends[last] == m:
+        for cell in range(ends[last], ends[last + 1]):
+            if columns[cell] != columns[cell - m]:
+                return last
+        last += 1
+    return last
+
+
+@leaf
 def _condition(columns: Array, n_rows: int, blanks: Blanks) -> None:
     """Find each blank cell's conditional mean, and each row's term of the distance."""
     d, means, precisions, pulls = len(columns), blanks.means, blanks.precisions, blanks.pulls
-    diagonal, inverse = len(precisions) == d, blanks.inverse
-    for r in range(n_rows):
-        t, first, m = blanks.rows[r], blanks.ends[r], blanks.ends[r + 1] - blanks.ends[r]
-        cells = blanks.cell_columns[first : first + m]
+    diagonal, inverse, last = len(precisions) == d, blanks.inverse, variable(0)
+    while last < n_rows:
+        first, last = last, _end_of_run(blanks, last, n_rows)
+        cells = blanks.cell_columns[blanks.ends[first] : blanks.ends[first + 1]]
+        m = len(cells)
         for k in range(0, blanks.fills.shape[1], _LANES):
             zero = simd.filled(load(means, (0, k)), 0)
             term, coupled = zero, m > 1 and not diagonal
@@ -129,21 +144,23 @@ def _condition(columns: Array, n_rows: int, blanks: Blanks) -> None:
                     term += simd.log(load(pulls, (a, 0))) - LOG_2PI
                 else:
                     term += load(blanks.terms, (cells[a], k))
-                store(blanks.fills, (first + a, k), load(means, (cells[a], k)))
-            store(blanks.per_row, (r, k), term)
-            for b in range(0 if diagonal else m):
-                pull = zero
-                for j in range(d):
-                    gap = load(means, (j, k)) - columns[j, t]
-                    gap = simd.if_greater(gap, -np.inf, gap, 0)  # NaN fails the comparison.
-                    pull += gap * load(precisions, (np.int64(cells[b]) * d + j, k))
+            for r in range(first, last):
+                t, at = blanks.rows[r], blanks.ends[r]
+                store(blanks.per_row, (r, k), term)
+                for b in range(0 if diagonal else m):
+                    pull = zero
+                    for j in range(d):
+                        gap = load(means, (j, k)) - columns[j, t]
+                        gap = simd.if_greater(gap, -np.inf, gap, 0)  # NaN fails the comparison.
+                        pull += gap * load(precisions, (np.int64(cells[b]) * d + j, k))
+                    store(pulls, (b, 0), pull)
                 for a in range(m):
-                    spread = (
-                        load(inverse, (a * m + b, 0))
-                        if coupled
-                        else load(blanks.variances, (cells[a], k))
-                    )
-                    add_to(blanks.fills, (first + a, k), pull * spread)
+                    filled = load(means, (cells[a], k))
+                    for b in range(m if coupled else 0):
+                        filled += load(pulls, (b, 0)) * load(inverse, (a * m + b, 0))
+                    if not (coupled or diagonal):
+                        filled += load(pulls, (0, 0)) * load(blanks.variances, (cells[a], k))
+                    store(blanks.fills, (at + a, k), filled)
 
 
 @leaf
@@ -204,11 +221,15 @@ def add_spreads(blanks: Blanks, n_rows: int, shares: Array) -> None:
         t = np.uint64(blanks.rows[r])
         for k in range(len(shares)):
             blanks.per_row[r, k] = shares[k, t]
-    for r in range(n_rows):
-        cells = blanks.cell_columns[blanks.ends[r] : blanks.ends[r + 1]]
+    last = variable(0)
+    while last < n_rows:
+        first, last = last, _end_of_run(blanks, last, n_rows)
+        cells = blanks.cell_columns[blanks.ends[first] : blanks.ends[first + 1]]
         m = len(cells)
         for k in range(0, len(shares), _LANES):
-            share = load(blanks.per_row, (r, k))
+            share = load(blanks.per_row, (first, k))
+            for r in range(first + 1, last):
+                share += load(blanks.per_row, (r, k))
             if m == 1 or stride == 1:
                 for j in cells:
                     add_to(

@@ -39,6 +39,8 @@ _NO_LIMITS = np.empty((0, 0))
 
 
 class CpuEngine(Engine):
+    is_reused = True  # so that it pays to sort a copy of a small table
+
     def __init__(self, values: Array, weights: Array | None = None, n_jobs: int | None = None):
         self.n_rows, self.n_columns = values.shape
         self.dtype = np.dtype(np.float32 if values.dtype == np.float32 else np.float64)
@@ -93,9 +95,10 @@ class CpuEngine(Engine):
 
     def _in_blocks(self, mixture: Mixture, hard: bool) -> Statistics:
         kernels, blanks = cpu.kernels.kernels_for(mixture), self.extent.any_blank
+        source = self._for_sums
 
         def in_block(block: slice) -> Statistics:
-            return kernels.e_step(self._rows(block, mixture.means.dtype), hard, blanks)
+            return kernels.e_step(source._rows(block, mixture.means.dtype), hard, blanks)
 
         if len(blocks := self._blocks(_work_per_row(mixture.shape))) == 1:
             return in_block(blocks[0])
@@ -168,9 +171,7 @@ class CpuEngine(Engine):
         return self.holding(self.values, self.weights * factors if len(self.weights) else factors)
 
     def subset(self, mask: Array) -> "CpuEngine":
-        rows = np.flatnonzero(mask)
-        weights = self.weights[rows] if len(self.weights) else None
-        return CpuEngine(self.values.take(rows, axis=0), weights, self.n_jobs)
+        return self._taking(np.flatnonzero(mask))
 
     def holding(self, values: Array, weights: Array | None) -> "CpuEngine":
         return CpuEngine(values, weights, self.n_jobs)
@@ -193,7 +194,7 @@ class CpuEngine(Engine):
     def _tables(stack: Stack, engines: "list[CpuEngine]") -> "Tables":
         first = engines[0]
         if engines.count(first) == len(engines):
-            rows = cpu.tiles.Block(*(field[None] for field in first._resident))
+            rows = cpu.tiles.Block(*(field[None] for field in first._for_sums._resident))
             has_missing = first.extent.any_blank or None
         else:
             rows = stacked([engine._resident for engine in engines])
@@ -212,6 +213,21 @@ class CpuEngine(Engine):
     def _resident(self) -> "Block":
         """All the rows of a small table, as compiled code takes them."""
         return cpu.tiles.Block(np.asarray(self.values, np.float64), self.weights)
+
+    @property
+    def _for_sums(self) -> "CpuEngine":
+        """They need no order, and rows with the same blanks share work if they lie together."""
+        pays = self.extent.any_blank and self.is_reused and self.values.size <= _MOST_BLOCK_CELLS
+        return self._by_pattern if pays else self
+
+    @functools.cached_property
+    def _by_pattern(self) -> "CpuEngine":
+        keys = np.einsum("nj,j->n", np.isnan(self.values), 0.5 ** np.arange(self.n_columns))
+        return self._taking(keys.argsort(kind="stable"))
+
+    def _taking(self, rows: Array) -> "CpuEngine":
+        weights = self.weights[rows] if len(self.weights) else None
+        return CpuEngine(self.values.take(rows, axis=0), weights, self.n_jobs)
 
     def _blocks(self, work_per_row: float) -> list[slice]:
         """A power of two of them, so that they share out evenly; never a function of `n_jobs`."""

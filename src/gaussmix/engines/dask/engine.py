@@ -214,6 +214,7 @@ class DaskEngine(Engine):
         def task(first: int, values: Array, weights: Array | None = None) -> Result:
             rows = CpuEngine(values, weights, n_jobs=1)
             rows.extent = extent  # spares each pass another look at every cell
+            rows.is_reused = False
             return work(first, rows)
 
         return partitions.reduce(task, merge, self._arrays, self._with_weight, self.n_jobs)

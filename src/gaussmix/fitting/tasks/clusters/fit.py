@@ -95,7 +95,7 @@ class Clusterer:
         return columns.with_powers(encoding, *rows, min(pilots, key=by_bic).labels, self.kinds)
 
     def _table(self, encoding: Encoding, sample: CpuEngine) -> Table:
-        neighbours = Neighbours(encoding, sample.values, sample.weights, self.rng)
+        neighbours = Neighbours(encoding, sample, self.rng)
         return Table(encoding, sample, neighbours, _PSEUDO_COUNTS[self.merge])
 
     def _mixtures(self, table: Table) -> list[Candidate]:

@@ -9,6 +9,8 @@ from functools import cached_property
 import numpy as np
 import scipy
 
+from gaussmix.engines.cpu.engine import CpuEngine
+from gaussmix.engines.threads import threads_for
 from gaussmix.fitting.starts.kmeans import Space
 from gaussmix.model.encoding import AS_IT_IS, FEW_VALUES, Column, Encoding, Power
 from gaussmix.model.statistics import Array
@@ -22,12 +24,10 @@ _FEWEST_COPIES = 2048  # of rows that stand for more, as the counts of a histogr
 
 
 class Neighbours:
-    def __init__(
-        self, encoding: Encoding, values: Array, weights: Array, rng: np.random.Generator
-    ) -> None:
-        self._rng = rng
-        self.rows = _copies(weights)  # the row that each point stands for
-        values = values[self.rows]
+    def __init__(self, encoding: Encoding, sample: CpuEngine, rng: np.random.Generator) -> None:
+        self._rng, self._n_jobs = rng, sample.n_jobs
+        self.rows = _copies(sample.weights)  # the row that each point stands for
+        values = sample.values[self.rows]
         numbers = [
             _standardised(_off_the_spikes(encoding.columns[j], values[:, j], rng), power, rng)[
                 :, None
@@ -66,9 +66,11 @@ class Neighbours:
     def _graph(self) -> tuple[Array, Array]:
         """A link weakens with its length, on the local scale (Zelnik-Manor and Perona 2004)."""
         count = max(1, min(_NEIGHBOURS, len(self.points) // 4))
-        lengths, others = (
-            a[:, 1:] for a in scipy.spatial.cKDTree(self.points).query(self.points, count + 1)
+        tree, workers = (
+            scipy.spatial.cKDTree(self.points),
+            threads_for(len(self.points), self._n_jobs),
         )
+        lengths, others = (a[:, 1:] for a in tree.query(self.points, count + 1, workers=workers))
         reach = lengths[:, -1] + 1e-9
         return others, 3 * np.exp(-2 * lengths**2 / (reach[:, None] * reach[others]))
 
