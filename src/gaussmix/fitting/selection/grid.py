@@ -86,7 +86,7 @@ class Grid:
         turns = [(cell, turn) for cell in leaders for turn in TURNS if self.is_cheap]
         self._try([(c, self.initialiser.start(c.kind, c.n_components, turn)) for c, turn in turns])
         for cell in leaders[: None if self.is_cheap else 1]:
-            self._keep(cell, self.initialiser.repair(self.ems[cell.kind], self.fits[cell]))
+            self._offer(cell, self.initialiser.repair(self.ems[cell.kind], self.fits[cell]))
 
     def is_sound(self, cell: Cell, fit: Fit) -> bool:
         return not is_degenerate(self.initialiser.profile, self.ems[cell.kind], fit)
@@ -136,26 +136,26 @@ class Grid:
 
     def _try(self, tasks: Sequence[tuple[Cell, Start]], passes: int = SHORT_PASSES) -> None:
         """A short run from each start. Each cell keeps its best fit."""
-        fewest = min((self.n_parameters(cell) for cell, _ in tasks), default=0)
+        fewest = min(map(self.n_parameters, {cell for cell, _ in tasks}), default=0)
         runs = [(self.ems[cell.kind], start) for cell, start in tasks]
-        found = fit_together(
-            self.sample, runs, Stop(passes, 1.0, negligible_gain(fewest, comparing=True))
-        )
+        stop = Stop(passes, 1.0, negligible_gain(fewest, comparing=True))
         rivals: dict[Cell, list[Fit]] = {}
-        for (cell, _), fit in zip(tasks, found, strict=True):
-            rivals.setdefault(cell, [self.fits[cell]] if cell in self.fits else []).append(fit)
+        for (cell, _), fit in zip(tasks, fit_together(self.sample, runs, stop), strict=True):
+            rivals.setdefault(cell, []).append(fit)
         for cell, fits in rivals.items():
-            self._keep(cell, self.initialiser.winner(self.ems[cell.kind], fits))
+            for fit in sorted(fits, key=lambda fit: -fit.objective):  # which spares most checks
+                self._offer(cell, fit)
 
     def _ranked(self, cells: Iterable[Cell]) -> list[Cell]:
         """The sound ones, best first."""
         return sorted((c for c in cells if self._scores[c] < np.inf), key=self._scores.__getitem__)
 
-    def _keep(self, cell: Cell, fit: Fit) -> None:
-        if fit is self.fits.get(cell):
-            return
-        rough = Criteria(
-            fit.objective, self.sample.extent.total_weight, self.ems[cell.kind].n_parameters_of(fit)
-        )
-        self.fits[cell] = fit
-        self._scores[cell] = getattr(rough, self._criterion) if self.is_sound(cell, fit) else np.inf
+    def _offer(self, cell: Cell, fit: Fit) -> None:
+        """A cell keeps its best sound fit, or else its likeliest."""
+        total, held = self.sample.extent.total_weight, self.fits.get(cell)
+        rough = Criteria(fit.objective, total, self.ems[cell.kind].n_parameters_of(fit))
+        score, to_beat = getattr(rough, self._criterion), self._scores.get(cell, np.inf)
+        if score < to_beat and self.is_sound(cell, fit):
+            self.fits[cell], self._scores[cell] = fit, score
+        elif to_beat == np.inf and (held is None or fit.objective > held.objective):
+            self.fits[cell], self._scores[cell] = fit, np.inf

@@ -2,8 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,8 +28,7 @@ from gaussmix.model.statistics import Array, Moments
 _blank_mixture = functools.lru_cache(4)(Mixture.zeros)
 
 
-@dataclass(frozen=True, order=True)
-class Gaussian:
+class Gaussian(NamedTuple):
     family: Family
 
     is_flat, stages = False, ()
