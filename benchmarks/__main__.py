@@ -11,9 +11,8 @@ from threadpoolctl import threadpool_info
 from gaussmix.engines.threads import thread_count
 
 ALL = ["iteration", "wide", "scoring", "footprint", "defaults", "real", "search", "estimators"]
-ALL += ["classes", "uncertainty", "features", "peers", "tables", "cli", "starting"]
-ALL += ["plots", "large"]
-ALL += ["clusters"]
+ALL += ["clusters", "classes", "analysis", "uncertainty", "features", "peers", "tables", "cli"]
+ALL += ["starting", "plots", "large"]
 
 
 def main():

@@ -161,7 +161,7 @@ def fit(
         raise ValueError(
             f"--{'bootstrap' if bootstrap else 'fit-table'} works with --method em only"
         )
-    spec, rows = models.clusterer(modelling, method, criterion), (data, reading, selection, label)
+    spec, rows = models.mixture(modelling, method, criterion), (data, reading, selection, label)
     clustering.analyse(spec, *rows, None, modelling, wanted, analysis, grouping, bootstrap)
 
 

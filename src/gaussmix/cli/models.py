@@ -39,7 +39,7 @@ def clustering(options: Modelling, merge: bool) -> ClusteringSpec:
     )
 
 
-def clusterer(options: Modelling, method: str, criterion: str) -> Any:
+def mixture(options: Modelling, method: str, criterion: str) -> Any:
     sizes, kinds, shared = options.sizes, _covariance_types(options), _shared(options)
     if method == "dp":
         size, *other_sizes = sizes or [_MOST_DP_CLUSTERS]

@@ -37,8 +37,8 @@ Data = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
-        help="CSV or other text, xlsx, Parquet or npy, of any size; a folder or quoted pattern of "
-        "them; - for standard input.",
+        help="CSV or other text, xlsx, Parquet, Feather, npy, JSON, ARFF or Stata; a folder or "
+        "quoted pattern of them; - for standard input.",
     ),
 ]
 ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A file saved with --model.")]

@@ -22,6 +22,7 @@ from gaussmix.engines.queries import ask
 from gaussmix.io import TableError, atomic_write, check_output, output_format
 from gaussmix.io._parts import Part, find_files, would_find
 from gaussmix.io._write import with_added, write_pieces
+from gaussmix.model.clusters import FittedClustering
 from gaussmix.model.fitted import Model
 from gaussmix.model.margin import has_cutoffs
 
@@ -88,7 +89,8 @@ def write_all(
             figure.savefig(file, format=Path(wanted.plot).suffix[1:].lower(), dpi=150)
         wrote(wanted.plot, "the figure")
     if wanted.report:
-        kind = "Classes" if model.is_classifier else "Clusters"
+        kind = "Clusters" if isinstance(model, FittedClustering) else "Components"
+        kind = "Classes" if model.is_classifier else kind
         if not model.is_classifier:
             drawn["X"] = train.drawable(seed, others=True)[0]
         plot.report(

@@ -62,8 +62,8 @@ class Grid:
         common += [self._resized(cell, size, freest) for cell in self._below(size)[: 1 + thorough]]
         self._try([(cell, start) for cell in lively for start in common if start])
         if thorough:
-            self._borrow(lively, lively, most=3)
-        self._borrow([cell for cell in cells if cell not in lively], lively, 1, SHORT_PASSES // 4)
+            self._borrow(lively, lively)
+        self._borrow([cell for cell in cells if cell not in lively], lively, SHORT_PASSES // 4)
 
     def probe(self, cell: Cell) -> bool:
         """Keep a quick fit of this cell only if it is the best so far."""
@@ -78,7 +78,7 @@ class Grid:
             self._try([(cell, start)])
 
     def share_the_best(self, cells: Sequence[Cell]) -> None:
-        self._borrow(cells, [self.best], most=1)
+        self._borrow(cells, [self.best])
 
     def deepen(self) -> None:
         """Repair the leaders. On a small table they first get every start."""
@@ -114,14 +114,14 @@ class Grid:
         return kind.adopted(with_splits(fit.moments, splits)[0]) if is_enough else None
 
     def _borrow(
-        self, cells: Sequence[Cell], lenders: list[Cell], most: int, passes: int = SHORT_PASSES
+        self, cells: Sequence[Cell], lenders: list[Cell], passes: int = SHORT_PASSES
     ) -> None:
-        """Start each cell from the best fits of the kinds nearest to its own."""
+        """Start each cell from the best fit of the kinds nearest to its own."""
         tasks, ranked = [], sorted(lenders, key=self._scores.__getitem__)
         for cell in cells:
             others = [c for c in ranked if c != cell and c.n_components == cell.n_components]
             others.sort(key=lambda c: (self._scores[c] == np.inf, cell.kind.differences(c.kind)))
-            tasks += [(cell, self._lend(other, cell.kind)) for other in others[:most]]
+            tasks += [(cell, self._lend(other, cell.kind)) for other in others[:1]]
         self._try(tasks, passes)
 
     def _lend(self, cell: Cell, borrower: Kind) -> Moments:
