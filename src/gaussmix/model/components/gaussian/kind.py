@@ -31,7 +31,13 @@ _blank_mixture = functools.lru_cache(4)(Mixture.zeros)
 class Gaussian(NamedTuple):
     family: Family
 
-    is_flat, stages = False, ()
+    @property
+    def is_flat(self) -> bool:
+        return False
+
+    @property
+    def stages(self) -> tuple[()]:
+        return ()
 
     @property
     def has_correlations(self) -> bool:
