@@ -21,9 +21,13 @@ def test_every_estimator_has_a_saved_file():
     assert {type(gaussmix.load(SAVED / name)).__name__ for name in EXPECTED["results"]} == saveable
 
 
+@pytest.mark.parametrize("is_saved_again", [False, True])
 @pytest.mark.parametrize("name", EXPECTED["results"])
-def test_a_saved_file_gives_the_results_that_it_gave_then(name):
+def test_a_saved_file_gives_the_results_that_it_gave_then(name, is_saved_again, tmp_path):
     model = gaussmix.load(SAVED / name)
+    if is_saved_again:
+        model.save(tmp_path / name)
+        model = gaussmix.load(tmp_path / name)
     for method, expected in EXPECTED["results"][name].items():
         found = getattr(model, method)(ROWS)
         if found.dtype.kind == "f":  # Another processor may round differently.

@@ -136,6 +136,10 @@ class Results(Record):
             require(np.shape(column) == (len(self.status),), name, "not as long as 'status'")
         require(ranking.OK in self.status, "status", "never 'ok'")
 
+    @classmethod
+    def of(cls, value: Any, **_: Any) -> Self:
+        return cls(*map(value.table.get, cls.__struct_fields__))
+
     def value(self, **_: Any) -> dict[str, Array]:
         return {
             name: np.array(column, float if None in column else None)

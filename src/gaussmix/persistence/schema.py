@@ -183,9 +183,8 @@ class GaussianMixtureSearch(Estimator, kw_only=True):
 
     @classmethod
     def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
-        criterion, table = value.ranking
-        results = Results(*map(table.get, Results.__struct_fields__))
-        return super().of(value, {"criterion": criterion}, results=results)
+        own = {"criterion": value.ranking.criterion}
+        return super().of(value, own, results=Results.of(value.ranking))
 
     def value(self, **_: Any) -> composite.FittedSearch:
         return super().value(ranking=ranking.Ranking(self.criterion, self.results.value()))
@@ -307,7 +306,7 @@ class MixtureClustering(Estimator, kw_only=True):
             numbers=record_of(value.numbers) if value.numbers.n_columns else None,
             joins=value.tree.pairs.tolist(),
             join_costs=value.tree.costs,
-            results=Results(*(value.ranking.table[name] for name in Results.__struct_fields__)),
+            results=Results.of(value.ranking),
         )
 
     def value(self, **_: Any) -> clusters.FittedClustering:
