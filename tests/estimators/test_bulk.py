@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,6 +49,25 @@ def test_other_processes_give_the_same_fits_and_reports(monkeypatch):
         np.testing.assert_array_equal(model.covariances_, single.covariances_)
 
 
+class OpenTable:
+    """Like an HDF5 dataset, it holds something that cannot be pickled."""
+
+    def __init__(self, rows):
+        self.rows, self.lock = rows, threading.Lock()
+
+    def __array__(self, dtype=None, copy=None):
+        return self.rows
+
+
+def test_tables_that_cannot_be_sent_are_fitted_all_the_same(monkeypatch):
+    monkeypatch.setattr(bulk, "_WORTH_HELP", 0)
+    estimator = GaussianMixture(2, random_state=0, n_jobs=2)
+    bulk.get_reusable_executor(1, timeout=300).submit(fit_each, estimator, TABLES[:1]).result()
+    means = clone(estimator).fit(TABLES[0]).means_
+    for model in fit_each(estimator, [OpenTable(TABLES[0])] * 100):
+        np.testing.assert_array_equal(model.means_, means)
+
+
 def test_a_bad_table_is_named_and_spoils_no_other():
     tables = {"a": TABLES[0], "short": TABLES[1][:1], "flat": np.ones(30), "text": [["x"]] * 5}
     with pytest.warns((FitFailedWarning, gaussmix.DegenerateDataWarning)) as caught:
@@ -77,3 +98,5 @@ def test_a_mistake_in_the_call_is_an_error():
         fit_each(GaussianMixture(), TABLES, sample_weights=[None])
     with pytest.raises(TypeError, match="several tables"):
         fit_each(GaussianMixture(), pd.DataFrame(TABLES[1]))
+    with pytest.raises(TypeError, match="passes no y"):
+        fit_each(gaussmix.GaussianMixtureClassifier(), TABLES)

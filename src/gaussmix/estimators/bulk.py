@@ -11,6 +11,7 @@ import warnings
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor, Future
+from pickle import PicklingError
 from typing import Any, NamedTuple
 
 import joblib
@@ -18,6 +19,7 @@ import numpy as np
 from joblib.externals.loky import get_reusable_executor
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
+from sklearn.utils import get_tags
 
 from gaussmix.engines import threads
 from gaussmix.engines.cuda import is_on_gpu
@@ -55,6 +57,8 @@ def fit_each(estimator: Any, tables: Any, *, sample_weights: Any = None) -> Any:
     """
     if not isinstance(estimator, Adapter):
         raise TypeError(f"fit_each takes a gaussmix estimator, not {estimator!r}.")
+    if get_tags(estimator).target_tags.required:
+        raise TypeError(f"fit_each passes no y, so it cannot fit {estimator!r}.")
     if isinstance(tables, str) or hasattr(tables, "columns"):
         raise TypeError("fit_each takes several tables. For a table's columns, pass dict(table).")
     keyed = tables if isinstance(tables, Mapping) else dict(enumerate(tables))
@@ -116,13 +120,20 @@ def _shared_out(
         i = queue.popleft()
         (found[i],) = _fit_serially(blank, [jobs[i]])
         for done in [future for future in sent if future.done()]:
-            found.update(zip(sent.pop(done), done.result(), strict=True))
+            found |= _collected(done, sent.pop(done))
             length = min(size, len(queue) // (2 * n_helpers + 2))
             if chunk := [queue.pop() for _ in range(length)]:
                 sent[pool.submit(_fit_serially, blank, [jobs[i] for i in chunk])] = chunk
     for future, chunk in sent.items():
-        found.update(zip(chunk, future.result(), strict=True) if chunk else ())
+        found |= _collected(future, chunk)
     return found
+
+
+def _collected(future: Future[list[Outcome]], chunk: list[int]) -> dict[int, Outcome]:
+    """Tables that cannot be pickled, such as open HDF5 datasets, are left to the caller."""
+    if not chunk or isinstance(future.exception(), PicklingError):
+        return {}
+    return dict(zip(chunk, future.result(), strict=True))
 
 
 def _can_travel(table: Any, device: str | None) -> bool:
@@ -149,7 +160,7 @@ def _fit(blank: Any, table: Any, weights: Any) -> Outcome:
                 fitted.fit(_as_table(table), sample_weight=weights)
         except InvalidParameterError:
             raise
-        except (ValueError, TypeError, OSError) as error:
+        except (ValueError, TypeError, OSError, OverflowError) as error:
             return Outcome(None, [(FitFailedWarning, f"not fitted. {error}")])
     return Outcome(fitted, [(each.category, str(each.message)) for each in caught])
 
