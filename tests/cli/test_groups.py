@@ -58,6 +58,26 @@ def test_groups_are_clustered_too(gaussmix, plates):
     assert "mean_0_site" not in first
 
 
+@pytest.mark.parametrize("command", ["fit", "cluster"])
+def test_a_group_without_usable_rows_keeps_its_row(gaussmix, plates, command):
+    plates.loc[plates.plate == "01", "od"] = np.nan
+    plates.loc[plates.plate == "1", "count"] = 0
+    plates.to_csv("plates.csv", index=False)
+    line = f"{command} plates.csv --by plate --columns od --weights count -k 2"
+    found = {
+        each["plate"]: (each["n_rows"], each["note"]) for each in gaussmix.json(line)["groups"]
+    }
+    short = "not fitted. Fewer than 2 usable rows."
+    assert found == {"=1+1": (200, ""), "lone": (1, short), "01": (0, short), "1": (0, short)}
+
+
+def test_codes_for_missing_stay_out_of_the_means(gaussmix, plates):
+    plates.loc[:29, "od"] = -999
+    plates.to_csv("plates.csv", index=False)
+    for group in gaussmix.json("cluster plates.csv --by plate --columns od -k 2")["groups"][:3]:
+        assert 19 < group["mean_0"] < group["cutoff_0"] < group["mean_1"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -202,3 +202,12 @@ def test_unsuitable_models_and_axes_are_refused(model):
         plot.scatter3d(model, ax=Figure().add_subplot())
     with pytest.raises(ValueError, match="use histogram"):
         plot.pairs(model.marginal("a"))
+
+
+@pytest.mark.parametrize(("spike", "is_shown"), [(-999, False), (0, True)])
+def test_a_code_for_missing_does_not_stretch_an_axis(spike, is_shown):
+    X = np.random.default_rng(0).normal(50, 3, (200, 2))
+    X[:20, 0] = spike
+    low, high = plot.clusters(MixtureClustering(1).fit(X), X, columns=[0, 1]).get_xlim()
+    assert low < 0 if is_shown else low > 35
+    assert low < X[20:, 0].min() < X[20:, 0].max() < high

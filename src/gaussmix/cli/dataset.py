@@ -45,11 +45,13 @@ class Tally:
     strata: Counter[str] = field(default_factory=Counter)  # rows by label
     blanks: int = 0
     left_out: dict[str, Places] = field(default_factory=lambda: defaultdict(Places))
+    labels_left_out: set[str] = field(default_factory=set)
     remarks: list[tuple[str, str]] = field(default_factory=list)
 
     def absorb(self, other: "Tally") -> None:
         self.strata.update(other.strata)
         self.blanks += other.blanks
+        self.labels_left_out |= other.labels_left_out
         self.remarks += other.remarks
         for lack, places in other.left_out.items():
             self.left_out[lack] += places
@@ -283,6 +285,8 @@ def _parse(roles: _Roles, number: int, part: Part) -> tuple[Block | None, Tally]
     for lack in roles.lacks:
         if np.any(unfit := _LACKS[lack](block)):
             tally.left_out[lack] = block.places(unfit)
+            if block.labels is not None:
+                tally.labels_left_out.update(block.labels.filter(unfit).unique())
             block = block.take(~unfit)
     return _tallied(block, tally)
 

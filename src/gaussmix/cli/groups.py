@@ -16,7 +16,7 @@ from gaussmix import (
     TransformedMixture,
 )
 from gaussmix.cli import outputs
-from gaussmix.cli.dataset import UNINFORMATIVE, UNLABELLED, read_training
+from gaussmix.cli.dataset import NO_LABEL, UNINFORMATIVE, UNLABELLED, read_training
 from gaussmix.cli.options import STANDARD, Grouping, Kinds, Modelling, Reading, Selection
 from gaussmix.cli.source import open_source
 from gaussmix.cli.terminal import counted
@@ -53,9 +53,14 @@ def fit_groups(
         rows = read_training(source, selection, grouping.by, UNINFORMATIVE + UNLABELLED, kinds)
         X, labels, weights = rows.drawable(modelling.seed, everything=True)
     places = labels.groupby(labels.to_numpy(), sort=False).indices
+    places |= {name: [] for name in sorted(rows.total.labels_left_out - {NO_LABEL, *places})}
     jobs = [(X.iloc[own], None if weights is None else weights[own]) for own in places.values()]
-    tables = [(Coded(X, rows.variables) if rows.variables else X, w) for X, w in jobs]
-    found = bulk.outcomes(_estimator(spec, modelling), tables)
+    needed = max(2, min(modelling.sizes, default=2))
+    ample = [(X, w) for X, w in jobs if len(X) >= needed]
+    tables = [(Coded(X, rows.variables) if rows.variables else X, w) for X, w in ample]
+    fits = iter(bulk.outcomes(_estimator(spec, modelling), tables))
+    short = bulk.Outcome(None, [(UserWarning, f"not fitted. Fewer than {needed} usable rows.")])
+    found = [next(fits) if len(X) >= needed else short for X, _ in jobs]
     remarks = bulk.remarks(places, found, "group")
     if not any(outcome.fitted for outcome in found):
         raise ValueError(f"no group of {source.name} can be fitted; {remarks[0][1]}")
@@ -122,7 +127,7 @@ def _record(outcome: bulk.Outcome, X: pd.DataFrame, weights: Array | None) -> di
 def _clusters(model: FittedClustering, X: pd.DataFrame, weights: Array | None) -> dict[int, Any]:
     """Each one's weight, and the means and variances of its rows."""
     shares = queries.ask(queries.predict_proba, model, X.to_numpy()).T
-    cells, parts = np.ma.masked_invalid(X.to_numpy()), {}
+    cells, parts = np.ma.masked_invalid(model.encoding.without_codes(X.to_numpy())), {}
     for k, own in enumerate(shares if weights is None else shares * weights):
         means = np.ma.average(cells, 0, own)
         variances = np.ma.average((cells - means) ** 2, 0, own)

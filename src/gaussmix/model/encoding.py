@@ -77,6 +77,14 @@ class Column(NamedTuple):
     def amounts(self, cells: Array) -> Array:
         return np.where(self.codes(cells) > 0, np.nan, cells) if self.spikes else cells
 
+    def without_codes(self, cells: Array) -> Array:
+        """Blanks for any codes for "missing": spikes further from the amounts than their range."""
+        if not self.spikes or np.isnan(amounts := self.amounts(cells)).all():
+            return cells
+        low, high = np.nanmin(amounts), np.nanmax(amounts)
+        is_far = np.maximum(low - cells, cells - high) > high - low
+        return np.where(is_far & (cells != 0), np.nan, cells)
+
     def codes(self, cells: Array) -> Array:
         """A value that is no level is a blank."""
         known = np.array(self.spikes or self.levels)
@@ -120,6 +128,9 @@ class Encoding:
                 codes = column.codes(rows[:, [follower]])
                 agrees &= np.isnan(codes) | (codes == column.lookup)
         return agrees
+
+    def without_codes(self, rows: Array) -> Array:
+        return np.column_stack([*map(Column.without_codes, self.columns, rows.T)])
 
     def back(self, encoded: Array) -> Array:
         """From complete rows. An ignored column is blank."""

@@ -50,9 +50,9 @@ class Components(NamedTuple):
         count, parts = min(_DRAWS, _DRAWN_CELLS // model.n_columns), []
         for group in range(model.n_groups):
             rows = queries.sample(model.only(group), count, np.random.default_rng(0))[0]
-            parts.append(
-                (np.nan_to_num(rows.mean(axis=0)), np.nan_to_num(np.atleast_2d(np.cov(rows.T))))
-            )
+            cells = np.ma.masked_invalid(model.encoding.without_codes(rows))
+            offsets = (cells - (means := cells.mean(axis=0).filled(0))).filled(0)
+            parts.append((means, offsets.T @ offsets / count))
         means, covariances = map(np.array, zip(*parts, strict=True))
         return cls(model.weights, means, covariances, np.arange(len(means)), covariances[:, :0])
 

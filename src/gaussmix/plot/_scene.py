@@ -141,7 +141,7 @@ class Scene:
         cells = np.concatenate([part.values[:, column] for part in self.parts])
         outlying = np.concatenate([part.outlying for part in self.parts])
         if self.clustering and len(cells):
-            reach = 0.0
+            cells, reach = self.clustering.encoding.columns[column].without_codes(cells), 0.0
         bulk = np.concatenate([cells[~outlying], means - reach * sds, means + reach * sds])
         low, high = np.nanmin(bulk), np.nanmax(bulk)
         strays = cells[outlying]
