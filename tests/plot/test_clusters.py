@@ -211,3 +211,15 @@ def test_a_code_for_missing_does_not_stretch_an_axis(spike, is_shown):
     low, high = plot.clusters(MixtureClustering(1).fit(X), X, columns=[0, 1]).get_xlim()
     assert low < 0 if is_shown else low > 35
     assert low < X[20:, 0].min() < X[20:, 0].max() < high
+
+
+@pytest.mark.parametrize("levels", [["no", "yes"], ["divorced", "married", "separated"]])
+def test_a_category_has_a_broad_bar_and_a_legible_name_for_each_level(levels):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=900), "answer": rng.choice(levels, 900)})
+    ax = plot.histogram(MixtureClustering(1).fit(table), table, column="answer")
+    heights, edges, _ = ax.patches[0].get_data()
+    shares = table.answer.value_counts(normalize=True)[levels]
+    np.testing.assert_allclose(np.diff(edges)[heights > 0], 0.8)
+    np.testing.assert_allclose(0.8 * heights[heights > 0], shares)
+    assert {label.get_rotation() for label in ax.get_xticklabels()} == {90 * (len(levels) > 2)}

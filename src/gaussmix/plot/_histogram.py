@@ -70,7 +70,10 @@ def _draw_bars(ax: Axes, scene: Scene, column: int, limits: Array, sample_weight
     shares = np.ones(len(cells)) if given is None else given[seen]
     if not shares.any():
         return 0.0
-    edges = _bin_edges(cells, groups, *limits)
+    if len(levels := list(scene.levels(column))) > 1:
+        edges = np.add.outer(levels, np.diff(levels).min() * np.array([-0.4, 0.4])).ravel()
+    else:
+        edges = _bin_edges(cells, groups, *limits)
     bins, floor = np.digitize(cells, edges), np.zeros(len(edges) - 1)
     for group in np.unique(groups):
         own = groups == group

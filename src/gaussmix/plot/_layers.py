@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.patches import Ellipse
 from scipy.special import chdtri
 
@@ -16,6 +16,7 @@ from gaussmix.plot._text import literal
 
 OUTLIER: Style = {"marker": "x", "color": INK, "markersize": 5, "linestyle": "none"}
 OFF_SCALE: Style = OUTLIER | {"marker": "*", "markersize": 8, "markeredgewidth": 0}
+_LETTERS_ACROSS = 20  # a panel of a grid
 _MOST_KEYS = 12
 _MOST_NUMBERED = 30
 _MOST_VECTOR_POINTS = 2000
@@ -42,6 +43,8 @@ def name_levels(axis: Axis, scene: Scene, column: int) -> None:
         texts = [literal(name, longest=16) for name in levels.values()]
         words = [text.pop("text") for text in texts]
         axis.set_ticks(list(levels), words, **max(texts, key=lambda text: len(text["fontfamily"])))
+        if isinstance(axis, XAxis) and len(words) * max(map(len, words)) > _LETTERS_ACROSS:
+            axis.set_tick_params(labelrotation=90)
 
 
 def dot_style(rows: Rows, scale: float = 1.0) -> Style:
