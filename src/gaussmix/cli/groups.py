@@ -55,7 +55,7 @@ def fit_groups(
     places = labels.groupby(labels.to_numpy(), sort=False).indices
     places |= {name: [] for name in sorted(rows.total.labels_left_out - {NO_LABEL, *places})}
     jobs = [(X.iloc[own], None if weights is None else weights[own]) for own in places.values()]
-    needed = max(2, min(modelling.sizes, default=2))
+    needed = modelling.rows_needed
     ample = [(X, w) for X, w in jobs if len(X) >= needed]
     tables = [(Coded(X, rows.variables) if rows.variables else X, w) for X, w in ample]
     fits = iter(bulk.outcomes(_estimator(spec, modelling), tables))

@@ -71,7 +71,7 @@ def classifier(options: Modelling, unlabelled: str | None) -> ClassifierSpec:
 
 
 def fitted(spec: Any, options: Modelling, rows: Dataset, holdout: float | None) -> Any:
-    name, needed = rows.source.name, max(2, min(options.sizes, default=2))
+    name, needed = rows.source.name, options.rows_needed
     after = f" after --holdout {holdout:g}" if holdout else ""
     if rows.n_rows < needed:
         asker = f"-k {needed}" if needed in options.sizes else "a fit"

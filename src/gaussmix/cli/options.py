@@ -155,6 +155,10 @@ class Modelling(NamedTuple):
     scheduler: Scheduler = None
 
     @property
+    def rows_needed(self) -> int:
+        return max(2, min(self.sizes, default=2))
+
+    @property
     def sizes(self) -> list[int]:
         """Those of -k, such as "3", "1-12" or "2,4-6"; empty if it is not given."""
         sizes: set[int] = set()

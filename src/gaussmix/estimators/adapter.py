@@ -1,6 +1,7 @@
 """What every estimator shares: it holds a fitted value, and turns users' data into an engine."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ class Adapter(HoldsModel, BaseEstimator):
 
     n_features_in_: int
     __dataclass_fields__: ClassVar[dict[str, Any]]
+    _n_samplings = 0
 
     @classmethod
     def from_model(cls, model: Any, **defaults: Any) -> Self:
@@ -73,6 +75,13 @@ class Adapter(HoldsModel, BaseEstimator):
         options = options_of(self)
         options.pop("estimator", None)  # It has a model of its own.
         return {"columns": names_of(self), "options": options}
+
+    def _next_generator(self) -> np.random.Generator:
+        """A new stream on each call, and the same series of them for the same seed."""
+        if not isinstance(self.random_state, Integral):
+            return generator(self.random_state)
+        self._n_samplings += 1
+        return np.random.default_rng([int(self.random_state), self._n_samplings])
 
     def _ask(self, query: Callable[..., Any], X: Any, weights: Any = None, **options: Any) -> Any:
         model = self.model_

@@ -45,7 +45,6 @@ class BaseMixture(DensityMixin, Clusterer, Scorer, StandIn):
     _floored: Array | None = None  # the `covariances_` that they go with
     _n_rows = np.inf
     _weights_are: str | None = None
-    _n_samplings = 0
     _fitted_type: str | None = None
 
     @classmethod
@@ -189,13 +188,6 @@ class BaseMixture(DensityMixin, Clusterer, Scorer, StandIn):
                 "cannot be carried on. Fit a fresh estimator, or set warm_start=False."
             )
         return self.model_
-
-    def _next_generator(self) -> np.random.Generator:
-        """A new stream on each call, and the same series of them for the same seed."""
-        if not isinstance(self.random_state, Integral):
-            return parameters.generator(self.random_state)
-        self._n_samplings += 1
-        return np.random.default_rng([int(self.random_state), self._n_samplings])
 
     def _one_column(self, method: str) -> Mixture:
         model = self.model_

@@ -2,10 +2,8 @@
 
 import copy
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -18,7 +16,6 @@ from gaussmix.estimators.validation import tables
 from gaussmix.estimators.validation.checks import unchanged_on_failure
 from gaussmix.estimators.validation.columns import names_of
 from gaussmix.estimators.validation.inputs import open_engine
-from gaussmix.fitting.specs import parameters
 from gaussmix.fitting.specs.clustering import ClusteringSpec
 from gaussmix.model.arguments import check, integer
 from gaussmix.model.clusters import FittedClustering
@@ -120,14 +117,7 @@ class MixtureClustering(ClusterMixin, WithCutoffs, Scorer, ClusteringSpec):
         """Draw independent rows, and the cluster of each. New ones on each call."""
         model = self.model_
         check("sample", "n_samples", n_samples, integer(1))
-        self._n_samplings += 1
-        is_seeded = isinstance(self.random_state, Integral)
-        seed = (
-            np.random.default_rng([self.random_state, self._n_samplings])
-            if is_seeded
-            else self.random_state
-        )
-        rows, clusters = queries.sample(model, int(n_samples), parameters.generator(seed))
+        rows, clusters = queries.sample(model, int(n_samples), self._next_generator())
         return tables.decoded(rows, model), clusters
 
     def _adopt(self, model: FittedClustering) -> None:
