@@ -146,3 +146,15 @@ def test_only_values_that_were_given_can_be_fixed(frame):
         model.fit(frame)
     with pytest.raises(ValueError, match=r"'fixed' parameter .* Got True"):
         model.set_params(fixed=True).fit(frame)
+
+
+@pytest.mark.parametrize("dtype", [float, np.float32, int, "Int64", object])
+def test_a_frame_gives_its_arrays_fit_and_keeps_its_names(dtype):
+    X = np.random.default_rng(0).integers(0, 1000, (60, 2))
+    frame = pd.DataFrame(X, columns=["a", "b"]).astype(dtype)
+    model, bare = (GaussianMixture(2, random_state=0).fit(each) for each in (frame, X))
+    np.testing.assert_allclose(model.means_, bare.means_)
+    assert model.feature_names_in_.tolist() == ["a", "b"]
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[["b", "a"]])
+    assert not hasattr(model.fit(X), "feature_names_in_")

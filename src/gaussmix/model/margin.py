@@ -99,10 +99,11 @@ class Margin(NamedTuple):
 
     def _best_threshold(self, signs: Array) -> float:
         points = np.unique(self.means + _STEPS[:, None] * self.sds)
+        log_weights = np.log(np.maximum(self.weights, 1e-300))
         for _ in range(_ZOOMS):
             # In logarithms, or the errors between clusters that lie far apart would all be 0.
             wrong = scipy.special.log_ndtr(signs * (points[:, None] - self.means) / self.sds)
-            errors = scipy.special.logsumexp(wrong, axis=1, b=self.weights)
+            errors = np.logaddexp.reduce(wrong + log_weights, axis=1)
             best = int(errors.argmin())
             point, ends = points[best], points.take([best - 1, best + 1], mode="clip")
             points = np.linspace(ends[0], ends[1], 33)

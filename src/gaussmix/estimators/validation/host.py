@@ -43,9 +43,10 @@ def host_values(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Ar
     """X as a numeric array in host memory, copied only if it has to be."""
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.result_type(X.dtype, np.float32), copy=False), np.nan)
-    values = X = host_array(X)
+    values, names = _plain_frame(X := host_array(X)) or (X, None)
     # Numeric arrays stay as they are, memory maps above all: the engine converts block by block.
-    ready = type(X) in (np.ndarray, np.memmap, View) and X.ndim == 2 and X.dtype.kind in "biuf"
+    is_array = type(values) in (np.ndarray, np.memmap, View)
+    ready = is_array and values.ndim == 2 and values.dtype.kind in "biuf"
     if not (ready and len(X) >= min_rows and X.shape[1]):
         _refuse_dates(X)
         try:
@@ -61,13 +62,26 @@ def host_values(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Ar
             if place := _first_text_cell(X):
                 raise type(error)(f"{error}. {place}") from None
             raise
+    # scikit-learn's checks of a frame take as long as a small fit.
     own = vars(estimator)
-    is_nameless = ready and "feature_names_in_" not in own
-    if is_nameless and (reset or own.get("n_features_in_") == X.shape[1]):
-        estimator.n_features_in_ = X.shape[1]  # Looking for names would double a small prediction.
-    else:
+    known = list(own["feature_names_in_"]) if "feature_names_in_" in own else None
+    if ready and reset and (names or not known):
+        estimator.n_features_in_ = X.shape[1]
+        if names:
+            estimator.feature_names_in_ = np.array(names, object)
+    elif not (ready and names == known and own.get("n_features_in_") == X.shape[1]):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     return values
+
+
+def _plain_frame(X: Any) -> tuple[Array, list[str]] | None:
+    """The cells and the names of a pandas frame of numbers, if its names are distinct strings."""
+    if not isinstance(X, pd.DataFrame) or not X.columns.is_unique:
+        return None
+    names, cells = X.columns.tolist(), X.to_numpy()
+    if cells.dtype.kind not in "biuf" or set(map(type, names)) != {str}:
+        return None
+    return cells if cells.dtype == np.float32 else np.asarray(cells, float), names
 
 
 def host_array(data: Any) -> Any:
