@@ -295,3 +295,13 @@ def test_skewed_readings_get_a_cutoff_between_their_groups(n_zeros):
     assert 3 < found.lower < found.cutoff < found.upper < 12
     assert min(found.sensitivity, found.specificity) > 0.99
     assert np.mean(model.predict_by_cutoff(X) == model.labels_) > 0.99
+
+
+def test_profiles_leave_out_codes_for_missing():
+    X, _ = clusters(0, 600, 2, 2, spread=12)
+    table = pd.DataFrame(X + 50, columns=["age", "score"])
+    table.loc[::25, "age"] = -999
+    model = gaussmix.MixtureClustering(2, random_state=0).fit(table)
+    means = gaussmix.describe(model, table).query("column == 'age'")["mean"]
+    known = table["age"].where(table["age"] > 0)
+    assert_allclose(means, known.groupby(model.labels_).mean())

@@ -50,7 +50,7 @@ class Assignment:
             elif model.names[j] in model.left_out or j in model.words:
                 self.fitted.remove(name)
             else:
-                self.frame[name] = cells
+                self.frame[name] = columns[j].without_codes(cells)
 
     @cached_property
     def labels(self) -> Array:
