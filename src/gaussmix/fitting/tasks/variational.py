@@ -63,13 +63,13 @@ class VariationalEM:
         )
         return RunStart(update_posterior, settings, Mixture.zeros(start.scatters.shape), start)
 
-    def fit_each(self, engine: Engine, options: Sequence[Moments], stop: Stop) -> list[Fit]:
+    def run_each(self, engine: Engine, options: Sequence[Moments], stop: Stop) -> list[RunResult]:
         """Rivals, whose bounds compare only with each other: slots that none fills are left out."""
         total, n_slots = engine.extent.total_weight, max(len(each.counts) for each in options)
         # Stick-breaking favours falling weights.
         ordered = (start.take((-start.counts).argsort(kind="stable")) for start in options)
         starts = [self.run_start(start.scaled_to(total), n_slots) for start in ordered]
-        return list(map(_alive, loop.run([engine] * len(starts), starts, stop)))
+        return loop.run([engine] * len(starts), starts, stop)
 
 
 class VariationalFitter:
@@ -168,7 +168,7 @@ class VariationalFitter:
         rows, stop = initialiser.sample, self.short
         if not on_sample:
             rows, stop = self.profile.engine, Stop(8, 10 * max(1, self.stop.gap), stop.change)
-        fit = max(em.fit_each(rows, options, stop), key=_objective)
+        fit = _alive(max(em.run_each(rows, options, stop), key=_objective))
         splits = functools.partial(self._splits, initialiser, on_sample)
         records: dict[int, float] = {}  # by the slots used. At a point mass, runs go in circles.
         for _ in range(0 if fit.is_singular else 4 * self.settings.n_components):
@@ -176,8 +176,8 @@ class VariationalFitter:
                 if not (moves := list(propose(fit))):
                     continue
                 n_slots = max(fit.n_components, *(len(move.counts) for move in moves))
-                fit, *rivals = em.fit_each(rows, [fit.moments, *moves], stop)
-                rival = max(rivals, key=_objective)
+                own, *rivals = em.run_each(rows, [fit.moments, *moves], stop)
+                fit, rival = _alive(own), _alive(max(rivals, key=_objective))
                 margin = stop.gap + stop.change if rival.n_components == fit.n_components else 0.0
                 if rival.objective > max(fit.objective, records.get(n_slots, -np.inf)) + margin:
                     fit, records[n_slots] = rival, rival.objective
