@@ -21,7 +21,7 @@ _NULL_VARIANCE = 1e-6
 # filled through the precision, which costs more digits.
 _RELATIVE_RIDGE, _RELATIVE_RIDGE_WITH_BLANKS = 1e-10, 1e-7
 _MOST_SORTED_CELLS = 2**22
-_BINS = 256  # With half as many, real columns lose 0.004 nat a held-out row.
+_BINS = 256  # With half as many, real columns lose 0.003 nat a held-out row.
 
 
 def sample_size(n_rows: int, shape: tuple[int, ...]) -> int:
