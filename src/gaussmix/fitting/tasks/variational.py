@@ -15,7 +15,7 @@ from gaussmix.fitting.em.em import EM, Fit
 from gaussmix.fitting.em.loop import RunResult, RunStart, Watch
 from gaussmix.fitting.em.step import Stop
 from gaussmix.fitting.profile import DataProfile
-from gaussmix.fitting.settings import SHORT_PASSES, Settings, negligible_gain
+from gaussmix.fitting.settings import Settings
 from gaussmix.fitting.starts.given import Given, begin
 from gaussmix.fitting.starts.initialiser import Initialiser
 from gaussmix.fitting.starts.splits import with_splits
@@ -84,9 +84,6 @@ class VariationalFitter:
         self.regulariser = profile.regulariser(settings.reg_covar, settings.kind)
         # scikit-learn's variational class applies `tol` to the total, not to the mean.
         self.stop = settings.stop(profile)._replace(change=settings.tol or 0.0)
-        d = profile.engine.n_columns
-        n_parameters = settings.kind.n_parameters(settings.n_components, d, False, None)
-        self.short = Stop(SHORT_PASSES, 1.0, negligible_gain(n_parameters, comparing=True))
 
     def fit(self, chosen: ChosenPriors, labels: Array | None) -> RunResult:
         """The best of `n_init` attempts, all under the same priors."""
@@ -165,7 +162,8 @@ class VariationalFitter:
         on_sample: bool = True,
     ) -> Fit:
         """From the best of these starts, merge, delete and split while the bound rises."""
-        rows, stop = initialiser.sample, self.short
+        like = EM(self.settings.kind, self.regulariser)
+        rows, stop = initialiser.sample, initialiser.short(like, self.settings.n_components)
         if not on_sample:
             rows, stop = self.profile.engine, Stop(8, 10 * max(1, self.stop.gap), stop.change)
         fit = _alive(max(em.run_each(rows, options, stop), key=_objective))

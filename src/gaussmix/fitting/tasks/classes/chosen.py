@@ -82,10 +82,8 @@ def fit_for_prediction(
 
 def _folds(sample: Sample, like: Engine, n_classes: int, rng: np.random.Generator) -> list[Fold]:
     """In the space where one component a class predicts best. The first holds nothing out."""
-    rows, dealt = (
-        like.holding(sample.values.astype(like.dtype, copy=False), sample.weights),
-        sample.folds,
-    )
+    rows = like.holding(sample.values.astype(like.dtype, copy=False), sample.weights)
+    dealt = sample.folds
     held = [np.zeros(len(dealt), bool), *(dealt == fold for fold in np.unique(dealt[dealt >= 0]))]
 
     def folds_in(space: Space) -> list[Fold]:

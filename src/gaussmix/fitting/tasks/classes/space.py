@@ -69,9 +69,8 @@ class Space(NamedTuple):
         """With axes, if it is wide. Rows without weight play no part."""
         if (d := len(self.scale)) <= _MOST_COLUMNS:
             return self
-        between = np.linalg.svd(_class_sums(scaled, weights, codes), full_matrices=False)[2][
-            :_MOST_AXES
-        ]
+        sums = _class_sums(scaled, weights, codes)
+        between = np.linalg.svd(sums, full_matrices=False)[2][:_MOST_AXES]
         axes = np.linalg.qr(np.vstack([_principal_axes(scaled, weights), between]).T)[0].T
         residual = np.average(_project(scaled, axes)[1], weights=weights) / (d - len(axes))
         return self._replace(is_round=True, axes=axes, residual=residual)
