@@ -1,4 +1,7 @@
 import threading
+from concurrent.futures import wait
+from pickle import PicklingError
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -33,17 +36,33 @@ def test_each_fit_equals_the_single_one(estimator):
     assert not hasattr(estimator, "n_features_in_")
 
 
-def test_other_processes_give_the_same_fits_and_reports(monkeypatch):
+@pytest.fixture
+def sent(monkeypatch):
+    """The chunks given to another process. Each is awaited, so the caller cannot outrun them."""
+    pool, futures = bulk.get_reusable_executor(1, timeout=300), []
+
+    def submit(*task):
+        futures.append(pool.submit(*task))
+        wait(futures)
+        return futures[-1]
+
+    monkeypatch.setattr(
+        bulk, "get_reusable_executor", lambda *_, **__: SimpleNamespace(submit=submit)
+    )
+    monkeypatch.setattr(bulk, "_WORTH_HELP", 0)
+    return futures
+
+
+def test_other_processes_give_the_same_fits_and_reports(monkeypatch, sent):
     estimator, tables = GaussianMixture(2, random_state=0, n_jobs=2), TABLES * 25
     alone = [clone(estimator).fit(table) for table in TABLES]
-    bulk.get_reusable_executor(1, timeout=300).submit(fit_each, estimator, TABLES[:1]).result()
     own, fit = [], bulk._fit
     monkeypatch.setattr(bulk, "_fit", lambda *job: own.append(job) or fit(*job))
-    monkeypatch.setattr(bulk, "_WORTH_HELP", 0)
     with pytest.warns(FitFailedWarning, match="Table 200: not fitted.*infinity"):
         *fitted, last = fit_each(estimator, [*tables, np.full((9, 1), np.inf)])
     assert last is None
     assert len(own) < 200
+    assert len(own) + sum(len(chunk.result()) for chunk in sent) == 201
     for model, single in zip(fitted, alone * 25, strict=True):
         np.testing.assert_array_equal(model.means_, single.means_)
         np.testing.assert_array_equal(model.covariances_, single.covariances_)
@@ -59,13 +78,12 @@ class OpenTable:
         return self.rows
 
 
-def test_tables_that_cannot_be_sent_are_fitted_all_the_same(monkeypatch):
-    monkeypatch.setattr(bulk, "_WORTH_HELP", 0)
+def test_tables_that_cannot_be_sent_are_fitted_all_the_same(sent):
     estimator = GaussianMixture(2, random_state=0, n_jobs=2)
-    bulk.get_reusable_executor(1, timeout=300).submit(fit_each, estimator, TABLES[:1]).result()
     means = clone(estimator).fit(TABLES[0]).means_
     for model in fit_each(estimator, [OpenTable(TABLES[0])] * 100):
         np.testing.assert_array_equal(model.means_, means)
+    assert any(isinstance(chunk.exception(), PicklingError) for chunk in sent)
 
 
 def test_a_bad_table_is_named_and_spoils_no_other():
