@@ -157,7 +157,8 @@ def signatures():
 
 def test_the_helper_of_a_first_fit_compiles_only_what_a_fit_uses(tmp_path):
     script = """import numpy as np, gaussmix
-gaussmix.GaussianMixtureSearch([1, 2]).fit(np.random.default_rng(0).normal(size=(200, 2)))
+rows = np.random.default_rng(0).normal(size=(200, 2))
+gaussmix.GaussianMixtureSearch([1, 2], random_state=0).fit(rows)
 before = signatures()
 from gaussmix.cli.compiling import later_half
 later_half()

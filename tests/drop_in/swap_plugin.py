@@ -4,6 +4,7 @@ import pytest
 import sklearn.mixture
 
 import gaussmix
+from tests.conftest import pytest_runtest_call  # noqa: F401 (It seeds each test.)
 
 OURS = gaussmix.GaussianMixture, gaussmix.BayesianGaussianMixture
 sklearn.mixture.GaussianMixture, sklearn.mixture.BayesianGaussianMixture = OURS

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from gaussmix import GaussianMixture, GaussianMixtureSearch
 from gaussmix.engines.threads import map_in_threads, thread_count
+from gaussmix.fitting.em import loop
 from tests.generators import clusters
 
 X, _ = clusters(0, 40_000, 6, 5)
@@ -61,11 +62,18 @@ def test_an_error_in_any_thread_reaches_the_caller():
 
 
 @pytest.mark.parametrize("n_rows", [300, len(X)])
-def test_an_interrupt_stops_an_endless_fit(n_rows):
+def test_an_interrupt_stops_an_endless_fit(n_rows, monkeypatch):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs inherit it ignored.
-    fitted_means()
+    catch_up, once = loop._Stack.catch_up, threading.Lock()
+
+    def interrupting(stack, span):
+        is_running = catch_up(stack, span)
+        if len(stack.traces[span][-1]) > 100 and once.acquire(blocking=False):
+            _thread.interrupt_main()
+        return is_running
+
+    monkeypatch.setattr(loop._Stack, "catch_up", interrupting)
     model = GaussianMixture(5, tol=0, max_iter=10**12)
-    threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[:n_rows])
     assert not hasattr(model, "n_features_in_")

@@ -1,3 +1,4 @@
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
@@ -7,7 +8,10 @@ def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     # The scheduler's own web server is not the dashboard, and would take a fixed port.
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+    # Or a worker that happens to be idle would fetch the other's rows.
+    with dask.config.set({"distributed.scheduler.work-stealing": False}):
+        cluster = LocalCluster(n_workers=2, threads_per_worker=1, **options)
+    with cluster:
         yield cluster
 
 

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 
 import dask
 import dask.array as da
@@ -9,6 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import wait
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
@@ -269,6 +271,7 @@ def test_tasks_start_no_threads_of_their_own(client):
 
 def test_rows_stay_on_the_workers(client, model):
     values = da.random.default_rng(0).normal(size=(2_000_000, 3), chunks=(250_000, 3)).persist()
+    wait(values)
 
     def bytes_sent():
         return sum(
@@ -323,17 +326,20 @@ def test_other_columns_are_refused_at_once(model):
 
 def test_killing_a_worker_in_mid_fit_changes_nothing(client, monkeypatch, model):
     expected, before = clone(model).fit(lazy(X)), client.run(os.getpid)
-    statistics, passes = DaskEngine.e_step_of_each, []
+    statistics, passes, killed = DaskEngine.e_step_of_each, [], []
 
     def sabotaged(engine, mixtures):
         passes.append(1)
         if len(passes) == 2:
-            holder = next(address for address, keys in client.has_what().items() if keys)
+            holder, *_ = next(iter(client.who_has(wait(engine.values).done).values()))
             os.kill(before[holder], 9)
+            killed.append(holder)
         return statistics(engine, mixtures)
 
     monkeypatch.setattr(DaskEngine, "e_step_of_each", sabotaged)
     found = clone(model).fit(lazy(X))
+    while killed[0] in client.nthreads():  # The scheduler may not have missed it yet.
+        time.sleep(0.01)
     client.wait_for_workers(2)
     assert set(client.run(os.getpid).values()) != set(before.values())
     assert_array_equal(found.covariances_, expected.covariances_)
