@@ -7,6 +7,7 @@ from sklearn.datasets import load_digits
 
 from gaussmix import DegenerateDataWarning, GaussianMixture, GaussianMixtureSearch, load
 from gaussmix.fitting.columns import summarise
+from tests.generators import with_blanks
 from tests.hard_inputs import agreement, groups, sds, three
 
 pytestmark = pytest.mark.filterwarnings("ignore::gaussmix.DegenerateDataWarning")
@@ -149,6 +150,23 @@ def test_a_rare_flag_keeps_its_effect_in_marginals_and_imputation(k):
     filled = model.impute([[1, 0.3, np.nan], [0, 0.3, np.nan]])
     assert_array_equal(filled[:, :2], [[1, 0.3], [0, 0.3]])
     assert_allclose(filled[:, 2], [10, 0], atol=0.5)
+
+
+@pytest.mark.parametrize("blanks", [0, 0.1])
+def test_a_rare_flag_keeps_its_effect_at_a_low_rank(blanks, tmp_path):
+    flag, rng = np.arange(3000) % 40 == 0, np.random.default_rng(0)
+    X = rng.normal(size=(3000, 1)) + rng.normal(size=(3000, 6)) + np.outer(flag, [4, 4, 4, 0, 0, 0])
+    X = with_blanks(np.column_stack([flag, X]), blanks)
+    fitted(X, 1, covariance_type="lowrank", rank=2).save(tmp_path / "m")
+    model = load(tmp_path / "m")
+    for each in model, model.marginal([0, 1, 6]):
+        rows = np.where(np.arange(each.n_features_in_), np.nan, [[0], [1]])
+        assert_allclose(each.impute(rows)[:, [1, -1]], [[0, 0], [4, 0]], atol=0.4)
+        assert_allclose(each.conditional({0: 1}).means_, each.impute(rows)[1:, 1:])
+    assert model.model_.spreads_of(model.model_)[0, 0] == pytest.approx(flag.std(), rel=0.1)
+    assert model.partial_fit(X).conditional({0: 1}).means_[0, 0] > 1.5  # A stream keeps part.
+    model.residual_variances_ *= 100
+    assert model.conditional({0: 1}).means_[0, 0] < 1
 
 
 @pytest.mark.parametrize(("unit", "dtype"), [(1e-9, np.float32), (1e-21, float)])

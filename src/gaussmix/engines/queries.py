@@ -150,7 +150,7 @@ def impute(model: FittedMixture | FittedClustering, rows: Engine) -> Any:
 
 
 def _completed_without_floors(floored: Mixture, sharp: Mixture, rows: Engine) -> Any:
-    """As in `Regression.sharpened`: the sharp slopes, and the floored shares where they can be."""
+    """As in `sharp_conditional`: the sharp slopes, and the floored shares where they can be."""
     shares, filled, total = rows.evaluate(floored, Output.RESPONSIBILITIES), 0.0, 0.0
     limits, xp = np.full((rows.n_columns + 1, 1), IMPOSSIBLE), rows.namespace
     first = rows.evaluate(floored, Output.COMPLETED)  # Sums about it keep observed cells exact.

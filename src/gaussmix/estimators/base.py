@@ -42,7 +42,7 @@ class BaseMixture(DensityMixin, Clusterer, Scorer, StandIn):
     _prior: Priors | None = None
     _moments: Moments | None = None
     _unfloored: Unfloored | None = None
-    _floored: Array | None = None  # the `covariances_` that they go with
+    _floored: tuple[Array, ...] = ()  # the covariances or loadings that they go with
     _n_rows = np.inf
     _weights_are: str | None = None
     _fitted_type: str | None = None
@@ -86,12 +86,12 @@ class BaseMixture(DensityMixin, Clusterer, Scorer, StandIn):
         shared, own = self._provenance(), self.__dict__
         self._refuse_overridden_steps()
         layouts = layouts_of(self.covariance_type)
-        arrays = (getattr(self, f"{name}_", None) for name in layouts.NAMES)
+        arrays: list[Any] = [getattr(self, f"{name}_", None) for name in layouts.NAMES]
         components = layouts.from_attributes(self.covariance_type, *arrays)
         # There is no count yet if the attributes were set by hand.
         if own.setdefault("n_features_in_", d := components.means.shape[1]) != d:
             raise ValueError(f"means_ should have {self.n_features_in_} columns.")
-        is_edited = self._floored is None or not np.array_equal(self._floored, self.covariances_)
+        is_edited = not all(map(np.array_equal, self._floored, arrays[2:]))
         return FittedMixture(
             components,
             self.covariance_type,
@@ -176,7 +176,8 @@ class BaseMixture(DensityMixin, Clusterer, Scorer, StandIn):
         self._n_samplings = model.n_samplings
         self._stream, self._prior, self._moments = model.stream, model.prior, model.moments
         self._fitted_type, self._unfloored = model.covariance_type, model.unfloored
-        self._floored = None if model.unfloored is None else self.covariances_.copy()
+        names = layouts_of(model.covariance_type).NAMES[2:] if model.unfloored else ()
+        self._floored = tuple(getattr(self, f"{name}_").copy() for name in names)
 
     def _resumable(self) -> FittedMixture:
         changed = self._fitted_type not in (None, self.covariance_type)

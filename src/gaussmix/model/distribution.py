@@ -43,6 +43,18 @@ def conditional(mixture: Any, given: Array, point: Array, targets: Array) -> Any
     return Regression.of(mixture, given, targets).given(point)
 
 
+def sharp_conditional(floored: Any, sharp: Any, given: Array, point: Array, targets: Array) -> Any:
+    """With the slopes of a mixture without floors, and no weight where it rules `point` out.
+
+    Its densities serve for no more than that, since it overstates a repeated value's.
+    """
+    if not (possible := sharp.marginal(given).distances_from(point) < IMPOSSIBLE).any():
+        return conditional(floored, given, point, targets)
+    inputs = floored.marginal(given)
+    scores = np.where(possible, inputs.constants - inputs.distances_from(point) / 2, -np.inf)
+    return conditional(sharp, given, point, targets).reweighted(scipy.special.softmax(scores))
+
+
 @functools.partial(compiled, allocates=False, fastmath=False)  # the same bits as uncompiled
 def _place(
     bounds: Array, means: Array, factors: Array, uniforms: Array, rows: Array, labels: Array
@@ -84,17 +96,6 @@ class Regression(NamedTuple):
         scores = self.inputs.constants - self.inputs.distances_from(point) / 2
         means = self.means + np.einsum("kg,kgt->kt", point - self.inputs.means, self.slopes)
         return Mixture.of(scipy.special.softmax(scores), means, self.residuals)
-
-    def sharpened(self, sharp: "Regression", point: Array) -> "Regression":
-        """With the slopes of a mixture without floors, and no weight where it rules `point` out.
-
-        Its densities serve for no more than that, since it overstates a repeated value's.
-        """
-        possible = sharp.inputs.distances_from(point) < IMPOSSIBLE
-        if not possible.any():
-            return self
-        constants = np.where(possible, self.inputs.constants, -np.inf)
-        return sharp._replace(inputs=self.inputs._replace(constants=constants))
 
     def write_mean_and_sd(self, rows: Array, shares: Array, out: Array) -> None:
         """Fill (n, 1 or 2, targets), from the rows and their responsibilities under `inputs`."""

@@ -41,6 +41,13 @@ class Unfloored(NamedTuple):
 
     shifts: Array  # of the means: 0 unless there were blanks to complete
     covariances: Array
+    loadings: Array | None = None  # of low rank, beside which the covariances are the residuals
+
+    @classmethod
+    def of(cls, sharp: Mixture | LowRankMixture, means: Array) -> Self:
+        if isinstance(sharp, LowRankMixture):
+            return cls(sharp.means - means, sharp.residuals[:, None], sharp.loadings)
+        return cls(sharp.means - means, sharp.covariances)
 
 
 class Posterior(NamedTuple):
@@ -150,13 +157,12 @@ class Model:
     def spreads_of(self, mixture: "FittedMixture") -> Array:
         """(K, d): the standard deviations, without what floors have added to them."""
         variances = self.variances_of(mixture)
-        own = mixture.unfloored.covariances if mixture.unfloored else None
-        if own is None and mixture.moments is not None:
+        if (components := mixture.sharp) is None and mixture.moments is not None:
             counts, _, scatters = mixture.moments  # A variational fit keeps the rows' own.
             own = scatters / np.maximum(counts, 1e-300)[:, None, None]
-        if own is None:
+            components = mixture.components._replace(covariances=own)
+        if components is None:
             return np.sqrt(variances)
-        components = mixture.components._replace(covariances=own)
         sharp = self.variances_of(replace(mixture, components=components))
         return np.sqrt(np.where(sharp > 1.5 * SHARPENING * variances, sharp, 0))
 
@@ -287,20 +293,21 @@ class FittedMixture(Model):
         return rows >= min(0.5, rows.max())
 
     @property
-    def sharp(self) -> Mixture | None:
-        """The components without their floors, if those have widened them."""
+    def sharp(self) -> Any:
+        """The components without their floors; or None, unless those have widened them."""
         if self.unfloored is None:
             return None
-        (weights, means, *_), (shifts, covariances) = self.components, self.unfloored
+        (weights, means, *_), (shifts, covariances, loadings) = self.components, self.unfloored
+        if loadings is not None:
+            return LowRankMixture.of(weights, means + shifts, loadings, covariances[:, 0])
         return Mixture.of(weights, means + shifts, covariances)
 
     def marginal(self, columns: Any) -> "FittedMixture":
         kept = self._positions(columns)
         model = self._of_columns(self.density.marginal(kept), kept)
-        if self.unfloored is None or (sharp := self.sharp) is None:
+        if (sharp := self.sharp) is None:
             return model
-        own = Unfloored(self.unfloored.shifts[:, kept], sharp.marginal(kept).covariances)
-        return replace(model, unfloored=own)
+        return replace(model, unfloored=Unfloored.of(sharp.marginal(kept), model.components.means))
 
     def conditional(self, values: Mapping[Any, float], noise: bool = True) -> "FittedMixture":
         given = self._positions(list(values))
@@ -308,11 +315,10 @@ class FittedMixture(Model):
         others = np.setdiff1d(np.arange(self.n_columns), given)
         if not len(others):
             raise ValueError("Every column has a value, so none is left to describe.")
-        density = distribution.conditional(self.components, given, point, others)
-        if (unfloored := self.sharp) is not None:
-            both = self.components, unfloored
-            regression, sharp = (distribution.Regression.of(each, given, others) for each in both)
-            density = regression.sharpened(sharp, point).given(point)
+        if (sharp := self.sharp) is None:
+            density = distribution.conditional(self.components, given, point, others)
+        else:
+            density = distribution.sharp_conditional(self.components, sharp, given, point, others)
         # Apart, since far from the clusters its weight rounds to 1.
         if noise and self.noise is not None:
             haze = distribution.conditional(self.density, given, point, others).take([-1])

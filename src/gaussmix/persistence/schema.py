@@ -140,17 +140,19 @@ class GaussianMixture(AnyMixture, kw_only=True):
     stream: Stream | None = None
     unfloored_shifts: Annotated[Array | None, Shape("K d")] = None
     unfloored_covariances: Annotated[Array | None, Shape("K matrix")] = None
+    unfloored_loadings: Annotated[Array | None, Shape("K rank d")] = None
 
     @classmethod
     def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
-        shifts, covariances = value.unfloored or (None, None)
-        return super().of(value, unfloored_shifts=shifts, unfloored_covariances=covariances)
+        names = (f"unfloored_{name}" for name in fitted.Unfloored._fields)
+        return super().of(value, {}, **dict(zip(names, value.unfloored or [None] * 3, strict=True)))
 
     def value(self, **_: Any) -> fitted.FittedMixture:
         if self.unfloored_covariances is None:
             return super().value()
         shifts = 0 * self.means if self.unfloored_shifts is None else self.unfloored_shifts
-        return super().value(unfloored=fitted.Unfloored(shifts, self.unfloored_covariances))
+        own = fitted.Unfloored(shifts, self.unfloored_covariances, self.unfloored_loadings)
+        return super().value(unfloored=own)
 
     def sizes(self) -> Sizes:
         return {**super().sizes(), "K+noise": (self.weights.size + (self.noise is not None),)}

@@ -93,10 +93,13 @@ class LowRankMixture(NamedTuple):
         means, loadings, residuals = (f[..., columns] for f in (self[1], self[3], self[2]))
         return self.of(self.weights, means, loadings, residuals)
 
+    def distances_from(self, point: Array) -> Array:
+        return self.conditioner(np, "cpu")(point[None], 0).distances[:, 0]
+
     def conditional(self, given: Array, point: Array, targets: Array) -> "LowRankMixture":
         """The given values only narrow down the factors."""
         inputs, outputs = self.marginal(given), self.marginal(targets)
-        scores = inputs.conditioner(np, "cpu")(point[None], 0).log_densities[:, 0]
+        scores = inputs.constants - inputs.distances_from(point) / 2
         scaled, weights = inputs.loadings / inputs.residuals[:, None], np.exp(scores - scores.max())
         lower = np.linalg.cholesky(np.eye(self.rank) + scaled @ inputs.loadings.mT)
         loadings = np.linalg.solve(lower, outputs.loadings)
