@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
 
 from gaussmix import DegenerateDataWarning, GaussianMixture, GaussianMixtureSearch, load
 from gaussmix.fitting.columns import summarise
@@ -182,6 +183,25 @@ def test_a_tiny_column_with_groups_of_its_own_is_no_dust(unit, dtype, sizes):
     X, y = groups(0, [[0, 0, 0, 0], [0, 0, 0, 8]], sizes)
     X = (X * [1, 1, 1, unit]).astype(dtype)
     assert agreement(fitted(X, 2), X, y) > 0.98
+
+
+@pytest.mark.parametrize(("unit", "dtype"), [(1e-9, np.float32), (-1e-30, float)])
+def test_a_tiny_column_of_one_sign_keeps_its_spread(unit, dtype):
+    X = (groups(0, [[0, 0, 0, 2]], 300)[0].clip([-9, -9, -9, 0]) * [1, 1, 1, unit]).astype(dtype)
+    assert sds(fitted(X, 1))[0, 3] == pytest.approx(X[:, 3].std(), rel=0.01, abs=0)
+
+
+@pytest.mark.parametrize("n", [12, 300])
+@pytest.mark.parametrize("dtype", [np.float32, float])
+def test_dust_of_one_sign_is_still_dust(dtype, n):
+    X = np.random.default_rng(0).random((n, 20)).astype(dtype)
+    X[:, -1] = X[:, 0]
+    scores = PCA(svd_solver="full").fit_transform(X)
+    scores[:, -1] += np.ptp(scores[:, -1])
+    a, b, c = X.T[:3] / 4
+    for table in scores, np.column_stack([X[:, :3], abs(a + b + c - a - b - c)]):
+        with pytest.warns(DegenerateDataWarning, match=f"throughout column {len(table.T) - 1}"):
+            GaussianMixture(covariance_type="diag").fit(table)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, float])

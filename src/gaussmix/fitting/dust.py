@@ -8,7 +8,7 @@ from gaussmix.engines.base import Extent
 from gaussmix.model.statistics import Array
 
 _AN_EMBEDDING = 50  # More columns of one size were computed together, and so was any tiny one.
-_FEWEST_VALUES = 16  # What is left of a difference has a few, in any proportions.
+_BITS_OF_A_DIFFERENCE = 12  # The others have cancelled.
 _CHANCE = 4.0  # standard errors
 _BEYOND_A_BELL = 0.15  # how lopsided or flat dust may be, apart from chance
 _FAR_UNDER_CHANCE = 1e-3  # n R². Only a principal component is so uncorrelated with the others.
@@ -30,16 +30,18 @@ def dead_columns(extent: Extent, eps: float, sample: Callable[[], Array]) -> Arr
 
 
 def _is_measured(values: Array, j: int, is_live: Array) -> bool:
-    """Dust is a linear echo of the other columns, plus bell-shaped errors."""
+    """Dust is a linear echo of the other columns, plus bell-shaped errors of either sign."""
     cells = values[there := ~np.isnan(values[:, j]), j]
-    if len(np.unique(cells)) < max(_FEWEST_VALUES, is_live.sum()) or _is_a_bell(cells):
-        return False
+    is_short = np.ldexp(np.frexp(cells[cells != 0])[0], _BITS_OF_A_DIFFERENCE) % 1 == 0
+    if 2 * is_short.sum() >= len(is_short) or len(cells) <= is_live.sum() + 1:
+        return False  # On so few rows, any column is an echo.
+    has_one_sign = cells.min() >= 0 or cells.max() <= 0  # as a mass or a concentration has
     others = values[there][:, is_live]
     means = np.nansum(others, axis=0) / np.maximum((~np.isnan(others)).sum(axis=0), 1)
     others, cells = np.nan_to_num(others - means), cells - cells.mean()
     echo = others @ np.linalg.lstsq(others, cells)[0]
     is_an_axis = len(cells) * (echo @ echo) < _FAR_UNDER_CHANCE * (cells @ cells)
-    return not (is_an_axis or _is_a_bell(cells - echo))
+    return not is_an_axis and (has_one_sign or not _is_a_bell(cells - echo))
 
 
 def _is_a_bell(cells: Array) -> bool:
