@@ -327,6 +327,79 @@ def test_columns_that_repeat_a_category_do_not_split_the_groups(typos, tmp_path)
     assert list(np.take([*"NSW"], (filled.code.astype(int) - 100) // 4)) == list(clean.region)
 
 
+def people(n=400):
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=n)
+    table = pd.DataFrame(rng.normal(size=(n, 2)) + 6 * group[:, None], columns=["x", "y"])
+    debt = rng.lognormal(5, 0.5, n) * (rng.random(n) < 0.4)
+    return table.assign(age=rng.integers(18, 80, n) * 1.0, debt=debt), group
+
+
+def age_band(age):
+    return np.take(["young", "middle", "old"], np.searchsorted([29.5, 59.5], age))
+
+
+@pytest.fixture(scope="module")
+def unbanded():
+    return MixtureClustering(random_state=0).fit(people()[0])
+
+
+@pytest.mark.parametrize("typos", [0, 0.03])
+@pytest.mark.parametrize("form", ["words", "codes", "flag", "off a spike"])
+def test_bands_of_a_number_change_nothing(form, typos, unbanded):
+    (table, group), rng = people(), np.random.default_rng(1)
+    forms = {"words": age_band(table.age), "codes": table.age // 5 * 5, "flag": table.age > 64}
+    band = pd.Series(forms.get(form, table.debt > 0))
+    band = band.mask(rng.random(400) < typos, rng.permutation(band)).mask(rng.random(400) < typos)
+    model = MixtureClustering(random_state=0).fit(banded := table.assign(band=band))
+    assert ari(group, model.labels_) == 1
+    np.testing.assert_array_equal(model.score_samples(banded), unbanded.score_samples(table))
+
+
+def test_bands_are_sampled_imputed_profiled_and_saved(tmp_path):
+    table = people()[0].assign(band=lambda t: age_band(t.age), owes=lambda t: t.debt > 0)
+    table["working"] = table.band == "middle"
+    MixtureClustering(random_state=0).fit(table).save(path := tmp_path / "model.json")
+    model = gaussmix.load(path)
+    assert "band (follows age), owes (follows debt), working (follows band)" in model.summary()
+    drawn, clusters = model.sample(4000)
+    assert list(drawn.band) == list(age_band(drawn.age))
+    assert list(drawn.working) == list(drawn.band == "middle")
+    for j, name in enumerate(["band", "owes", "working"], 4):
+        shares = pd.crosstab(clusters, drawn[name], normalize="index")
+        np.testing.assert_allclose(model.model_.shares(j), shares, atol=0.04)
+        assert list(model.impute(table.assign(**{name: None}))[name]) == list(table[name])
+    filled = model.impute(table.assign(age=np.nan, debt=np.nan))
+    assert list(age_band(filled.age)) == list(table.band)
+    assert list(filled.debt > 100) == list(table.owes)
+    for damage in {"leader": 5}, {"bands": [[1, 2]]}, {"bands": [[3, 4], [1, 2], [5, 6]]}:
+        whole = json.loads(path.read_text())
+        whole["column_models"][4] |= damage
+        (other := tmp_path / "damaged.json").write_text(json.dumps(whole))
+        with pytest.raises(ValueError, match="damaged"):
+            gaussmix.load(other)
+
+
+@pytest.mark.parametrize("gap", [3.5, 8])
+def test_a_category_that_marks_real_groups_is_no_band(gap):
+    rng = np.random.default_rng(0)
+    group = rng.integers(3, size=450)
+    table = pd.DataFrame({"length": rng.normal(gap * group), "species": np.take([*"abc"], group)})
+    model = MixtureClustering(random_state=0).fit(table)
+    assert "follows" not in model.summary()
+    assert ari(group, model.labels_) > 0.95
+
+
+def test_the_summary_names_a_zero_only_where_it_parts_clusters():
+    rng = np.random.default_rng(0)
+    group = np.repeat([0, 1, 2], [150, 100, 50])
+    fee, fine = rng.lognormal(3, 0.3, (2, 300)) * [group == 1, rng.random(300) < 0.05]
+    table = pd.DataFrame({"x": rng.normal(9 * group), "fee": fee, "fine": fine})
+    lines = MixtureClustering(3, random_state=0).fit(table).summary().splitlines()
+    said = [line for line in lines if " apart from " in line]
+    assert said == ["fee = 0 sets clusters 0, 2 apart from cluster 1."]
+
+
 @pytest.mark.parametrize("flips", [0, 0.01])
 def test_categories_that_agree_on_a_group_still_show_it(flips):
     rng = np.random.default_rng(0)

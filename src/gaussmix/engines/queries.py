@@ -337,7 +337,7 @@ def _filled(model: FittedClustering, values: Array) -> Array:
         for i, (j, span) in enumerate(spans, model.numbers.n_columns):
             likeliest = (chances[:, span] + model.encoding.possible(j, values)).argmax(axis=1)
             completed[:, i] = np.where(np.isnan(known := rows.values[:, i]), likeliest, known)
-    return np.where(np.isnan(values), model.encoding.back(completed), values)
+    return np.where(np.isnan(values), model.encoding.back(completed, values), values)
 
 
 def _sample_table(

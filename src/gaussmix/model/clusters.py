@@ -94,8 +94,19 @@ class FittedClustering(TableModel):
     def chances_in(self, column: int) -> Array:
         """(K, levels) of a category; of an inflated column, off and then on each spike."""
         if (own := self.encoding.columns[column]).leader is not None:
-            return self.chances_in(own.leader) @ np.eye(own.n_levels)[list(own.lookup)]
+            led = self._between(own.leader, own.cuts) if own.bands else self.chances_in(own.leader)
+            return led @ np.eye(own.n_levels)[list(own.lookup)]
         return self.chances[:, self.density.spans[list(self.encoding.n_levels).index(column)]]
+
+    def _between(self, column: int, cuts: Array) -> Array:
+        """(K, cuts + 1): the chance of each stretch of a number."""
+        _, means, sds = self.numbers_in(column)
+        encoded = self.encoding.powers[column].forward(cuts)
+        below = scipy.special.ndtr((encoded[:, None] - means) / sds).T
+        if spikes := self.encoding.columns[column].spikes:
+            chances = self.chances_in(column)
+            below = chances[:, :1] * below + chances[:, 1:] @ np.less_equal.outer(spikes, cuts)
+        return np.diff(below, prepend=0, append=1)
 
     def numbers_in(self, column: int) -> tuple[Array, Array, Array]:
         """Each component's weight off any spike, and its encoded mean and sd."""

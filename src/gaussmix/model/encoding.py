@@ -61,8 +61,9 @@ class Column(NamedTuple):
     power: Power | None = None  # None unless it has a number
     spikes: tuple[float, ...] = ()  # values with a probability of their own, in order
     levels: tuple[float, ...] = ()  # in order
-    leader: int | None = None  # a category that this one repeats, so that it is not encoded
-    lookup: tuple[int, ...] = ()  # its own level at each of the leader's
+    leader: int | None = None  # a column that this one repeats, so that it is not encoded
+    lookup: tuple[int, ...] = ()  # its own level at each of the leader's, or in each band
+    bands: tuple[tuple[float, float], ...] = ()  # of a leading number: the least and greatest seen
 
     @property
     def kind(self) -> str:
@@ -73,6 +74,11 @@ class Column(NamedTuple):
     @property
     def n_levels(self) -> int:
         return 1 + len(self.spikes) if self.spikes else len(self.levels)
+
+    @property
+    def cuts(self) -> Array:
+        """Halfway between the bands."""
+        return np.ravel(self.bands)[1:-1].reshape(-1, 2).mean(axis=1)
 
     def amounts(self, cells: Array) -> Array:
         return np.where(self.codes(cells) > 0, np.nan, cells) if self.spikes else cells
@@ -124,7 +130,7 @@ class Encoding:
         """(rows, levels): those of a category that agree with the columns that follow it."""
         agrees = np.ones((len(rows), self.n_levels[j]), bool)
         for follower, column in enumerate(self.columns):
-            if column.leader == j:
+            if column.leader == j and not column.bands:
                 codes = column.codes(rows[:, [follower]])
                 agrees &= np.isnan(codes) | (codes == column.lookup)
         return agrees
@@ -132,18 +138,27 @@ class Encoding:
     def without_codes(self, rows: Array) -> Array:
         return np.column_stack([*map(Column.without_codes, self.columns, rows.T)])
 
-    def back(self, encoded: Array) -> Array:
-        """From complete rows. An ignored column is blank."""
+    def back(self, encoded: Array, known: Array | None = None) -> Array:
+        """From complete rows. An ignored column is blank. Numbers keep to any `known` bands."""
         rows = np.full((len(encoded), len(self.columns)), np.nan)
         for i, (j, power) in enumerate(self.powers.items()):
             rows[:, j] = power.back(encoded[:, i])
+        amounts = rows.copy()  # before the spikes
         for i, j in enumerate(self.n_levels, len(self.powers)):
             column, codes = self.columns[j], encoded[:, i].astype(np.intp)
             values = np.take(column.levels or (np.nan, *column.spikes), codes)
             rows[:, j] = np.where(np.isnan(values), rows[:, j], values)
         for j, leader in self.leaders.items():
-            codes = self.columns[leader].codes(rows[:, leader]).astype(np.intp)
-            rows[:, j] = np.take(self.columns[j].levels, self.columns[j].lookup)[codes]
+            own, cells = self.columns[j], rows[:, leader]
+            if own.bands and known is not None:
+                codes = np.where(np.isnan(known[:, leader]), own.codes(known[:, j]), np.nan)
+                for level, band in zip(own.lookup, own.bands, strict=True):
+                    is_off = (codes == level) & (cells != cells.clip(*band))
+                    cells[is_off] = amounts[is_off, leader].clip(*band)
+        for j in sorted(self.leaders, key=lambda j: not self.columns[j].bands):  # Bands may lead.
+            own, cells = self.columns[j], rows[:, (leader := self.leaders[j])]
+            codes = own.cuts.searchsorted(cells) if own.bands else self.columns[leader].codes(cells)
+            rows[:, j] = np.take(own.levels, own.lookup)[codes.astype(np.intp)]
         return rows
 
     def with_indicators(self, rows: Array) -> Array:

@@ -240,7 +240,7 @@ def _clusters(model: FittedClustering) -> Iterator[str]:
     notes = ["Numbers are the model's medians and quartiles."] * bool(mixture.n_columns)
     if len(used) > _MOST_PROFILED:
         notes.append(f"These are the first {_MOST_PROFILED} of {len(used):,} columns.")
-    if notes := notes + _defining_spikes(model):
+    if notes := [*notes, *_parting_spikes(model)]:
         yield "\n".join(notes)
 
 
@@ -263,7 +263,7 @@ def column_models(model: TableModel) -> str:
 
 
 def _details(column: Column, names: Sequence[str]) -> str:
-    power, spikes, levels, leader, _ = column
+    power, spikes, levels, leader, *_ = column
     if leader is not None:
         return f" (follows {names[leader]})"
     if power is None:
@@ -294,14 +294,18 @@ def _profile(model: FittedClustering, j: int) -> Iterator[list[str]]:
     yield [name, *cells]
 
 
-def _defining_spikes(model: FittedClustering) -> list[str]:
+def _parting_spikes(model: FittedClustering) -> Iterator[str]:
     """The least step off such a value may take a row to another cluster."""
-    found: dict[int, list[str]] = {}
     for j, column in enumerate(model.encoding.columns):
-        if column.spikes and model.n_clusters > 1:
-            for k, i in np.argwhere(model.shares(j)[:, 1:] > _NEARLY_ALL).tolist():
-                found.setdefault(k, []).append(f"{model.names[j]} = {column.spikes[i]:.6g}")
-    return [f"Cluster {k} is defined by {', '.join(found[k])}." for k in sorted(found)]
+        for level, spike in enumerate(column.spikes, 1):
+            shares = model.shares(j)[:, level]
+            on, off = (np.flatnonzero(own).tolist() for own in (shares > _NEARLY_ALL, shares < 0.5))
+            if on and off:
+                yield f"{model.names[j]} = {spike:.6g} sets {listed(on)} apart from {listed(off)}."
+
+
+def listed(clusters: Sequence[int]) -> str:
+    return f"cluster{'s' * (len(clusters) > 1)} {', '.join(map(str, clusters))}"
 
 
 def _setting_apart(model: Model) -> Iterator[str]:

@@ -178,10 +178,12 @@ class Column(Record):
     words: tuple[str, ...] | None = None
     leader: Count | None = None
     lookup: tuple[Count, ...] = ()
+    bands: tuple[tuple[float, float], ...] = ()
 
     def __post_init__(self) -> None:
         require(self.power[1] if self.power else self.spike is None, "power", "of no unit")
         require((np.diff(self.spikes) > 0).all(), "spike", "not in order")
+        require((np.diff(np.ravel(self.bands)) >= 0).all(), "bands", "not in order")
         is_category = self.power is None and (np.diff(self.levels) > 0).all()
         require(is_category or not self.levels, "levels", "not those of a category, in order")
         is_listed = not self.words or set(self.levels) <= set(range(len(self.words)))
@@ -226,8 +228,10 @@ def column_fields(value: tables.TableModel) -> dict[str, Any]:
 def column_values(models: list[Column]) -> dict[str, Any]:
     words = {j: column.words for j, column in enumerate(models) if column.words is not None}
     found = encoding.Encoding([column.value() for column in models])
+    sizes = {j: len(c.levels) for j, c in enumerate(models) if c.leader is None or c.bands}
     for j, leader in found.leaders.items():
-        lookup, is_category = models[j].lookup, leader in found.n_levels.keys() - found.powers
-        is_whole = is_category and len(lookup) == found.n_levels[leader]
+        lookup, bands = models[j].lookup, models[j].bands
+        size = len(bands) * (leader in found.powers) if bands else sizes.get(leader)
+        is_whole = 0 < len(lookup) == size
         require(is_whole and max(lookup) < len(models[j].levels), "lookup", "not of the levels")
     return {"encoding": found, "words": words}

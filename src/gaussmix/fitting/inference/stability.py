@@ -8,6 +8,7 @@ from gaussmix.fitting.inference.assignment import Assignment, confusion
 from gaussmix.fitting.inference.refits import Refits
 from gaussmix.model.fitted import Model
 from gaussmix.model.statistics import Array
+from gaussmix.model.summary import listed
 
 STABLE, OVERLAPPING, DOUBTFUL, UNSTABLE, UNTESTED = (
     "stable",
@@ -78,9 +79,8 @@ def verdict(table: pd.DataFrame) -> str:
     }
     said = []
     for fault, words in faults.items():
-        if named := table.loc[table["verdict"] == fault, "cluster"].astype(str).tolist():
-            subject = f"cluster{'s' * (len(named) > 1)} {', '.join(named)}"
-            said.append(words.format("the clusters" if len(named) == len(table) else subject))
+        if named := table.loc[table["verdict"] == fault, "cluster"].tolist():
+            said.append(words.format("the clusters" if len(named) == len(table) else listed(named)))
     return " ".join(said) or "Every cluster came back in refits to resamples of the rows."
 
 
