@@ -45,6 +45,17 @@ def test_a_missing_column_is_named_and_can_be_replaced(gaussmix, groups):
     assert "takes 3 columns, but groups.csv gives 1" in message
 
 
+def test_a_model_of_a_headerless_file_says_how_to_match_other_columns(gaussmix, groups):
+    for width in (1, 2, 3):
+        groups.iloc[:, :width].to_csv(f"{width}.csv", header=False, index=False)
+    gaussmix("fit 2.csv -k 3 --model m.json")
+    for name in ("groups.csv", "1.csv"):
+        assert "x1, x2, list them in order with --columns" in gaussmix.error(
+            f"predict m.json {name}"
+        )
+    assert "taking x1, x2 of x1, x2, x3" in gaussmix("predict m.json 3.csv").stderr
+
+
 def test_predicting_on_earlier_output_keeps_the_earlier_columns(gaussmix):
     gaussmix("fit people.csv -k 2 --label Sex --model m.json --assign out.csv")
     result = gaussmix("predict m.json out.csv")

@@ -63,6 +63,8 @@ def matching(
         found = table.find_all(split_names(table, chosen))
     elif names is not None and (table.has_header or set(names) <= set(table.columns)):
         found = table.find_all(names, by_place=False)
+        if not table.has_header and len(table.columns) > count:
+            note(f"{table.name} has no header: taking {listed(found)} of {listed(table.columns)}.")
     else:
         found = find_variables(table).names if takes_text else table.numbers()[0].columns
         if names is not None and len(found) == count:

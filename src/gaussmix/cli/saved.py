@@ -6,10 +6,10 @@ from gaussmix import persistence
 from gaussmix.cli import columns, outputs
 from gaussmix.cli.options import Reading
 from gaussmix.cli.source import open_source
-from gaussmix.cli.terminal import counted
+from gaussmix.cli.terminal import counted, listed
 from gaussmix.cli.workers import connected
 from gaussmix.engines import queries
-from gaussmix.io import write_table
+from gaussmix.io import TableError, write_table
 from gaussmix.io._layout import unused_name
 
 
@@ -27,9 +27,15 @@ def predict(
     model = persistence.read(path).with_options(device=device)
     with connected(scheduler, [data]) as client:
         source = open_source(data, reading, client)
-        found = columns.matching(
-            source.first, model.columns, model.n_columns, chosen, model.words is not None
-        )
+        try:
+            found = columns.matching(
+                source.first, model.columns, model.n_columns, chosen, model.words is not None
+            )
+        except TableError as error:
+            if chosen or error.options:
+                raise
+            way_out = f"To use others for {listed(model.names)}, list them in order with --columns."
+            raise TableError(f"{error}. {way_out}") from None
         outputs.write_results(out, model, source, found, probabilities)
 
 
