@@ -49,6 +49,12 @@ def test_the_rows_go_to_a_file_or_to_standard_output(gaussmix, plates):
     pd.testing.assert_frame_equal(pd.read_csv("summary.csv", dtype={"plate": str}), printed)
 
 
+def test_no_floor_shows_as_a_spread(gaussmix, plates):
+    plates.assign(flag=(plates.index < 12) * 1, same=7).to_csv("plates.csv", index=False)
+    first, *_ = gaussmix.json("fit plates.csv --by plate --columns age,flag,same -k 1")["groups"]
+    assert (first["sd_0_flag"], first["sd_0_same"]) == (pytest.approx(0.14), 0)
+
+
 def test_groups_are_clustered_too(gaussmix, plates):
     groups = gaussmix.json("cluster plates.csv --by plate --columns od")["groups"][:3]
     assert [group["n_clusters"] for group in groups] == [2, 2, 2]

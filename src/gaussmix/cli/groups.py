@@ -103,7 +103,7 @@ def _record(outcome: bulk.Outcome, X: pd.DataFrame, weights: Array | None) -> di
         parts = _clusters(model, X, weights)
         record["n_clusters"] = len(parts)
     else:
-        own = mixture.components.weights, model.means_of(mixture), model.variances_of(mixture)
+        own = mixture.components.weights, model.means_of(mixture), model.spreads_of(mixture)
         parts = {k: [each[k] for each in own] for k in np.flatnonzero(mixture.in_use).tolist()}
         record |= {"n_components": len(parts), "covariance_type": mixture.covariance_type}
     record["log_likelihood"] = total
@@ -115,21 +115,21 @@ def _record(outcome: bulk.Outcome, X: pd.DataFrame, weights: Array | None) -> di
     if has_cutoffs(model):
         for i, cut in enumerate(Margin.with_cutoffs(model).cutoffs()):
             figures[f"cutoff_{i}"] = cut.cutoff
-    for k, (weight, means, variances) in parts.items():
+    for k, (weight, means, sds) in parts.items():
         figures[f"weight_{k}"] = weight
         for j, name in enumerate(X.columns):
             if j not in (model.words or ()):
                 end = f"_{name}" * (len(X.columns) > 1)
-                figures |= {f"mean_{k}{end}": means[j], f"sd_{k}{end}": variances[j] ** 0.5}
+                figures |= {f"mean_{k}{end}": means[j], f"sd_{k}{end}": sds[j]}
     return record | {name: float(x) if np.isfinite(x) else None for name, x in figures.items()}
 
 
 def _clusters(model: FittedClustering, X: pd.DataFrame, weights: Array | None) -> dict[int, Any]:
-    """Each one's weight, and the means and variances of its rows."""
+    """Each one's weight, and the means and sds of its rows."""
     shares = queries.ask(queries.predict_proba, model, X.to_numpy()).T
     cells, parts = np.ma.masked_invalid(model.encoding.without_codes(X.to_numpy())), {}
     for k, own in enumerate(shares if weights is None else shares * weights):
         means = np.ma.average(cells, 0, own)
-        variances = np.ma.average((cells - means) ** 2, 0, own)
-        parts[k] = model.weights[k], np.ma.filled(means, np.nan), np.ma.filled(variances, np.nan)
+        sds = np.ma.average((cells - means) ** 2, 0, own) ** 0.5
+        parts[k] = model.weights[k], np.ma.filled(means, np.nan), np.ma.filled(sds, np.nan)
     return parts
