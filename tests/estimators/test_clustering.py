@@ -13,6 +13,7 @@ from sklearn.metrics import adjusted_rand_score as ari
 
 import gaussmix
 from gaussmix import MixtureClustering
+from gaussmix.fitting.em import loop
 
 
 def customers(n=600, seed=0):
@@ -174,6 +175,42 @@ def test_latent_classes_reach_the_highest_likelihood():
     assert best.log_likelihood == pytest.approx(counts @ np.log(counts / 10_000), abs=0.05)
     assert best.n_parameters == 7
     assert model.bic(patterns, sample_weight=counts.round()) == pytest.approx(best.bic)
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """How many each run of EM takes."""
+    counts, run = [], loop.run
+
+    def counted(*arguments):
+        results = run(*arguments)
+        counts.extend(len(each.trace) for each in results)
+        return results
+
+    monkeypatch.setattr(loop, "run", counted)
+    return counts
+
+
+def test_latent_classes_do_not_creep_where_an_amount_is_nearly_always_zero(passes):
+    rng = np.random.default_rng(1)
+    group = rng.integers(2, size=150)
+    x, amounts = rng.normal(4 * group), rng.lognormal(0, 0.5, (150, 2))
+    amounts *= rng.random((150, 2)) < np.where(group, 0.02, 0.6)[:, None]
+    MixtureClustering(3, merge=False, covariance_type="full", random_state=0).fit(np.c_[x, amounts])
+    assert 0 < sum(passes) < 4000  # about 1,100; run to their ends, 16,000
+
+
+def test_a_large_search_of_classes_finds_the_same_in_fewer_passes(passes, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2)) + 4 * rng.integers(2, size=(300, 2))
+    in_full = MixtureClustering(merge=False, random_state=0).fit(X)
+    n_passes = sum(passes)
+    passes.clear()
+    monkeypatch.setattr("gaussmix.fitting.tasks.clusters.fit._MOST_IN_FULL", 0)
+    model = clone(in_full).fit(X)
+    assert (model.n_clusters_, ari(model.labels_, in_full.labels_)) == (4, 1)
+    assert model.bic(X) == pytest.approx(in_full.bic(X), abs=0.1)
+    assert sum(passes) < n_passes / 2
 
 
 @pytest.mark.parametrize("columns", [slice(None), ["plan", "paperless"], ["age", "spend"]])

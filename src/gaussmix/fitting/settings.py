@@ -52,9 +52,8 @@ class Settings:
         d = profile.engine.n_columns
         n_parameters = self.kind.n_parameters(self.n_components, d, False, self.fixed)
         gap, change = tolerable_gap(profile), negligible_gain(n_parameters, comparing)
-        if isinstance(self.kind, LowRank):  # Its spare directions drift along level ridges.
-            change = max(change, gap / 50)
-        return Stop(self.max_iter, gap, change, self.accelerate)
+        stop = Stop(self.max_iter, gap, change, self.accelerate)
+        return stop.without_creep() if isinstance(self.kind, LowRank) else stop
 
 
 def tolerable_gap(profile: DataProfile) -> float:

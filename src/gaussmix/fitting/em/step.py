@@ -32,6 +32,13 @@ class Stop(NamedTuple):
     change: float = 0.0  # on the change from one pass to the next
     accelerate: bool = True
 
+    def without_creep(self) -> "Stop":
+        """For a model with level ridges, along which EM drifts for thousands of passes.
+
+        Such are a low rank's spare directions, and a component's mean where its cells are blank.
+        """
+        return self._replace(change=max(self.change, self.gap / 20))
+
 
 TRACE_LENGTH = 64
 _FIRST_DAMPING, _LEAST_DAMPING = 0.2, 1e-4

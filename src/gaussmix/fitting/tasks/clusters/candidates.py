@@ -22,8 +22,6 @@ from gaussmix.model.regularisation import Regulariser
 from gaussmix.model.statistics import Array
 
 SHORT = Stop(30, 1.0, 0.02)
-# Nats a pass. Where a component's cells are nearly all blank, it gains less for thousands of them.
-_CREEP = 0.005
 _PATIENCE = 3  # sizes past a family's best
 
 
@@ -144,7 +142,7 @@ class Table:
         """The better half of many runs, and any near the lead, go on for twice as long."""
         count, em, passes = len(self.neighbours.rows), self.em(name), SHORT.max_passes
         if self.numbers and self.numbers.extent.any_blank:
-            stop = stop._replace(change=_CREEP)
+            stop = stop.without_creep()
         starts = [  # Stirred, since EM is slow to leave a chance of 0.
             np.where(rng.random(count) < share, rng.integers(size, size=count), labels)
             for share in np.linspace(0, 1, n_starts if size > 1 else 1)

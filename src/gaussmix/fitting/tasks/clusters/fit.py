@@ -27,6 +27,8 @@ _MOST_MEANS, _LEAST_LIMIT = 270, 16  # numbers in all the means; components that
 _SAMPLED_CELLS, _FEWEST_SAMPLED, _MOST_SAMPLED = 160_000, 4096, 10_000
 _LAST_PASSES = Stop(10, 1.0)  # over all the rows, where the search saw a sample
 _MOST_CLASSES, CLASS_STARTS, TO_THE_END = 20, 20, Stop(10_000, 0.1)
+_MOST_IN_FULL, _FINALISTS = 80_000, 5  # cells times families; models
+_ROUGH = 3, Stop(60, 1.0, 0.02)
 _TOO_CLOSE = 2.0  # nats between runs that may yet change places
 # Without joins the likelihood is the textbook's, so the pseudo-count only keeps chances off zero.
 _PSEUDO_COUNTS = {True: 1.0, False: 1e-4}
@@ -111,17 +113,24 @@ class Clusterer:
         return found if any(each.size >= given for each in found) else self._thin(table)
 
     def _classes(self, table: Table) -> list[Candidate]:
-        """Each size at its highest likelihood."""
+        """Each model at its highest likelihood; in a large search, only the most promising."""
         margin = _TOO_CLOSE if self.n_clusters else 0.0  # It would not change the choice of a size.
+        types = self._types(table)
+        is_large = not self.n_clusters and table.rows.values.size * len(types) > _MOST_IN_FULL
 
-        def fit(size: int, types: list[str]) -> list[Candidate]:
+        def best(size: int, name: str, is_rough: bool) -> Candidate:
             self.report(1, 4, f"{size} components")
-            return [
-                table.best(size, name, CLASS_STARTS, TO_THE_END, self.rng, margin) for name in types
-            ]
+            effort = _ROUGH if is_rough else (CLASS_STARTS, TO_THE_END)
+            return table.best(size, name, *effort, self.rng, margin)
 
         sizes = [self.n_clusters] if self.n_clusters else range(1, _MOST_CLASSES + 1)
-        return table.forward_search(sizes, self._types(table), fit) or self._thin(table)
+        found = table.forward_search(
+            sizes, types, lambda k, own: [best(k, t, is_large) for t in own]
+        )
+        for each in sorted(found, key=by_bic)[:_FINALISTS] if is_large else ():
+            again = best(each.size, each.covariance_type, False)
+            found[found.index(each)] = min(each, again, key=by_bic)
+        return found or self._thin(table)
 
     def _thin(self, table: Table) -> list[Candidate]:
         """With too few rows for any model, what was asked for stands, regularised."""
