@@ -35,6 +35,16 @@ def test_it_finds_the_clusters_their_rank_and_the_residuals(seed, rank, apart, b
     assert model.n_parameters_ == 2 + 3 * (40 + 40 * rank - rank * (rank - 1) // 2) + 40
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_blanks_do_not_hide_the_lesser_factors(seed):
+    rng = np.random.default_rng(seed)
+    loadings = rng.normal(size=(4, 30)) * [[30], [10], [3], [1]]
+    X = rng.normal(size=(800, 4)) @ loadings + rng.normal(size=(800, 30))
+    whole, holed = (low_rank(1).fit(table[:600]) for table in (X, with_blanks(X, 0.2)))
+    assert holed.loadings_.shape[2] >= whole.loadings_.shape[2] == 4
+    assert holed.score(X[600:]) > whole.score(X[600:]) - 0.5
+
+
 def test_one_component_is_factor_analysis():
     X = sheets(0, k=1)[0]
     peer = FactorAnalysis(3, tol=1e-8, svd_method="lapack").fit(X)

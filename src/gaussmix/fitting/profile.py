@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gaussmix._numba import jit
-from gaussmix.engines.base import Engine
+from gaussmix.engines.base import Engine, Output
 from gaussmix.fitting.columns import Columns, summarise
 from gaussmix.fitting.dust import dead_columns
 from gaussmix.fitting.relations import Relations, find_relations, may_have_copies, pasted_rows
@@ -93,6 +93,13 @@ class DataProfile:
         """The sample's values and weights. Sampled rows weigh one row each, on average."""
         _, values, weights = self.engine.sample(self._size, self._rng)
         return values, weights / weights.mean() if self.is_sampled else weights
+
+    def completed(self, mixture: Mixture) -> tuple[Array, Array]:
+        """The `rows`, with each blank at its conditional mean."""
+        if not self.extent.any_blank:
+            return self.rows
+        values = self.sample.evaluate(mixture, Output.COMPLETED)
+        return values.astype(float, copy=False), self.rows[1]
 
     @cached_property
     def sample(self) -> Engine:

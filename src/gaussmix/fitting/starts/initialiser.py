@@ -38,10 +38,9 @@ class Initialiser:
     def best(self, em: EM, n_components: int) -> Start:
         """The first start; or, if it leaves a component to spare, the best that a search finds."""
         start = self.start(em.kind, n_components)
-        if n_components == 1:
-            return start
-        start = self._through_stages(em, start)
-        if not self.can_judge(em, n_components):
+        if n_components > 1 or self.profile.extent.any_blank:
+            start = self._through_stages(em, start)
+        if n_components == 1 or not self.can_judge(em, n_components):
             return start
         fit = em.fit(self.sample, start, self.short(em, n_components, comparing=False))
         # A component that stands in for the noise is to spare, though it would merge with none.
@@ -53,13 +52,14 @@ class Initialiser:
         return self.repair(em, self.winner(em, rivals))
 
     def _through_stages(self, em: EM, start: Moments) -> Moments:
+        """They also fill the blanks, which at a column's mean would hide all but a few factors."""
         fit, count = None, len(start.counts)
         for kind in em.kind.stages:
             fit = replace(em, kind=kind).fit(self.sample, fit.moments if fit else start, _STAGE)
         if fit is None or fit.is_singular:
             return start
         labels = self.sample.evaluate(fit.components, Output.LABELS)
-        return em.kind.moments_of(*self.profile.rows, labels, count)
+        return em.kind.moments_of(*self.profile.completed(fit.components), labels, count)
 
     def short(self, em: EM, n_components: int, comparing: bool = True) -> Stop:
         n_parameters = em.n_parameters(n_components, self.sample.n_columns)

@@ -53,10 +53,8 @@ class Splitter:
 
     def groups(self, fit: Fit) -> Iterator[tuple[Array, Group]]:
         """The positions and the cells of each component's rows, with their blanks filled."""
-        sample, (values, weights) = self._profile.sample, self._profile.rows
-        labels = sample.evaluate(fit.mixture, Output.LABELS)
-        if self._profile.extent.any_blank:
-            values = sample.evaluate(fit.mixture, Output.COMPLETED).astype(float, copy=False)
+        labels = self._profile.sample.evaluate(fit.mixture, Output.LABELS)
+        values, weights = self._profile.completed(fit.mixture)
         scale = np.sqrt(np.maximum(fit.moments.pooled_variances(), self._profile.floors))
         for k in range(fit.n_components):
             (rows,) = (labels == k).nonzero()
