@@ -41,18 +41,19 @@ class Grid:
     def best(self) -> Cell:
         return min(self._scores, key=self._scores.__getitem__)
 
-    def can_still_win(self, cell: Cell) -> bool:
-        """Whether its kind was near the best at the size before."""
-        below = self._below(cell.n_components)
-        own = cell._replace(n_components=below[0].n_components) if below else None
-        if own not in self._scores or own.n_components == 1:
-            return True
-        return own in below[:2] or self._scores[own] < self._scores[below[0]] + _REACH
+    def lively(self, cells: Sequence[Cell]) -> list[Cell]:
+        """Those of one size whose kind was near the best at the size before."""
+        below = self._below(cells[0].n_components) if cells else []
+        if not below or (size := below[0].n_components) == 1:
+            return list(cells)
+        reach, leaders = self._scores[below[0]] + _REACH, [cell.kind for cell in below[:2]]
+        scores = (self._scores.get(Cell(size, cell.kind), -np.inf) for cell in cells)
+        return [c for c, own in zip(cells, scores, strict=True) if own < reach or c.kind in leaders]
 
     def explore(self, cells: Sequence[Cell]) -> None:
         """Fit the cells of one K: from common starts, from the K below, and from each other."""
         initialiser, size = self.initialiser, cells[0].n_components
-        lively = list(filter(self.can_still_win, cells)) or list(cells)
+        lively = self.lively(cells) or list(cells)
         freest = max(lively, key=self.n_parameters).kind
         common: list[Moments | None] = [initialiser.start(freest, size)]
         # Sizes far past the best get fewer starts.

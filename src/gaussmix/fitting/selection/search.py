@@ -127,7 +127,7 @@ class Search:
                 continue
             below = {cell.kind for cell in grid.fits if cell.n_components == size}
             report(size := min(math.ceil(_GROWTH * size), MOST_COMPONENTS))
-            cells = [c for c in self._cells(size) if c.kind in below and grid.can_still_win(c)]
+            cells = grid.lively([cell for cell in self._cells(size) if cell.kind in below])
             if not cells or size > grid.sample.n_rows:
                 break
             grid.explore(cells)
