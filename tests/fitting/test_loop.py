@@ -63,6 +63,13 @@ class Counts(EStep):
         return Sums(self.features.T @ softmax(scores, 1), logsumexp(scores, 1).sum(keepdims=True))
 
 
+class Settings(NamedTuple):
+    unused: float = 0.0
+
+    def keep_or_undo(self, accepted):
+        pass
+
+
 def m_step(settings, moments, mixture):
     if moments.table.min() <= 0:
         return np.nan
@@ -75,7 +82,7 @@ def fit(seed, kind, stop):
     rng = np.random.default_rng(seed)
     rows = Counts(rng.poisson(rng.choice([2.0, 4.0], 2000)))
     moments = Sums(np.array([[1000.0, 1000], [1000, 9000]]), np.zeros(1))
-    start = loop.RunStart(m_step, None, kind(np.zeros((2, 2))), moments)
+    start = loop.RunStart(m_step, Settings(), kind(np.zeros((2, 2))), moments)
     (result,) = loop.run([rows], [start], stop)
     assert not start.mixture.natural.any()
     return result

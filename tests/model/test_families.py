@@ -85,6 +85,27 @@ def test_the_constraint_holds_and_the_likelihood_never_falls(name, seed, acceler
     assert_in_family(model.covariances_, name)
 
 
+@pytest.mark.parametrize("name", ["VEE", "EVE", "VVE"])
+def test_a_rejected_extrapolation_leaves_no_trace_on_shared_axes(name):
+    for seed in range(20):
+        X, y = clusters(seed, 400, 2 + seed % 5, 3, spread=4)
+        model = GaussianMixture(3, covariance_type=name, reg_covar=0, noise=False, tol=1e-8)
+        assert np.diff(model.fit(X, init_labels=y).lower_bounds_).min() > -1e-12
+
+
+@pytest.mark.parametrize("count", [2, 8, 9, 17])
+@pytest.mark.parametrize("name", ["VEE", "EVE", "VVE", "EEV", "VEV", "EVV"])
+def test_the_order_of_the_components_does_not_matter(name, count):
+    X, y = clusters(count, 60 * count, 3, count)
+    options = {"covariance_type": name, "reg_covar": 0, "accelerate": False, "tol": 1e-3}
+    first, second = (
+        GaussianMixture(count, **options).fit(X, init_labels=labels).covariances_
+        for labels in (y, count - 1 - y)
+    )
+    assert_in_family(first, name)
+    assert_allclose(first, second[::-1], atol=1e-7)
+
+
 @pytest.mark.filterwarnings("ignore::gaussmix.DegenerateDataWarning")
 @pytest.mark.parametrize("name", NAMES)
 def test_the_guards_keep_the_constraint(name):

@@ -16,6 +16,7 @@ from gaussmix._numba.pipeline import Hot, Inner, Outer
 # Of fast-math only fused multiply-adds: blanks are NaN, and reordering can overflow.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 _INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_taught: set[str] = set()
 
 
 def inner(function: Callable[..., Any], options: dict[str, Any]) -> Any:
@@ -34,12 +35,16 @@ def outer(function: Callable[..., Any], options: dict[str, Any]) -> Any:
 
 
 def teach_method(method: Any) -> None:
+    """Once for each name, since Numba would mistake one class's for another's."""
     function, options = method.py_func, _OPTIONS | _INNER | {"_nrt": False, "pipeline_class": Inner}
+    if (name := function.__name__) in _taught:
+        return
+    _taught.add(name)
 
-    @overload_method(numba.types.BaseNamedTuple, function.__name__, jit_options=options)
+    @overload_method(numba.types.BaseNamedTuple, name, jit_options=options)
     @functools.wraps(function)
     def choose(owner: Any, *_: Any) -> Any:
-        return function if vars(owner.instance_class).get(function.__name__) is method else None
+        return getattr(vars(owner.instance_class).get(name), "py_func", None)
 
 
 class Specialised(numba.types.CompileResultWAP):

@@ -66,6 +66,14 @@ class _Emitter:
     def integer(self, value: int) -> Any:
         return self.integers([value] * self.vector.count)
 
+    def call(self, name: str, x: Any) -> Any:
+        """One of LLVM's own functions."""
+        name = f"llvm.{name}.v{self.vector.count}f{self.format.bits}"
+        kind = ir.FunctionType(self.type, [self.type])
+        return self.builder.call(
+            cgutils.get_or_insert_function(self.builder.module, kind, name), [x]
+        )
+
     def multiply_add(self, a: Any, b: Any, c: Any) -> Any:
         return self.builder.fadd(self.builder.fmul(a, b, flags=_FUSE), c, flags=_FUSE)
 
@@ -140,6 +148,16 @@ def filled(emitter: _Emitter, like: Any, value: Any) -> Any:
 
 
 @_vector_function
+def absolute(emitter: _Emitter, x: Any) -> Any:
+    return emitter.call("fabs", x)
+
+
+@_vector_function
+def sqrt(emitter: _Emitter, x: Any) -> Any:
+    return emitter.call("sqrt", x)
+
+
+@_vector_function
 def exp(emitter: _Emitter, x: Any, cutoff: Any) -> Any:
     """e^x for cutoff < x <= 0, and 0 below. The cutoff must keep e^x a normal number."""
     builder, fraction_bits = emitter.builder, emitter.format.nmant
@@ -193,6 +211,7 @@ def _loader(n_bytes: int) -> Any:
 
 load = _loader(REGISTER_BYTES)
 load_strip = _loader(STRIP_BYTES)
+load_line = _loader(CACHE_LINE)
 
 
 @intrinsic

@@ -1,7 +1,7 @@
 """One step of a run: judge the E-step just made, then extrapolate, retreat, update or stop.
 
-`advance` knows no kind of component. It reaches one through the methods of its mixture, moments
-and chart, and runs compiled where the M-step is compiled, or else as the Python that it is.
+`advance` knows no kind of component. It reaches one through the methods of its mixture, moments,
+chart and settings, and runs compiled where the M-step is compiled, or else as the Python it is.
 """
 
 import functools
@@ -116,6 +116,8 @@ def advance(m_step: Any, state: RunState, statistics: Any, passed: bool) -> bool
             mixture.centre(statistics, image)
             if _has_arrived(progress, objective, accelerated):
                 progress.status = Status.CONVERGED.value
+        if accelerated:
+            settings.keep_or_undo(accepted)
         progress.objectives[(progress.n_passes - 1) % TRACE_LENGTH] = progress.objective
     elif progress.status != Status.UNBEGUN:
         return progress.status == Status.RUNNING
@@ -134,6 +136,7 @@ def advance(m_step: Any, state: RunState, statistics: Any, passed: bool) -> bool
             if progress.extrapolated:
                 return True
             progress.damping = min(1.0, progress.damping * 4)
+            settings.keep_or_undo(False)
     point.assign(image)
     progress.extrapolated, progress.has_point = False, True
     progress.penalty = m_step(settings, point, mixture)

@@ -22,11 +22,23 @@ def run(
     """From each class's moments: its result, and the log-likelihood."""
     m_steps, settings, mixtures, moments, *_ = zip(*starts, strict=True)
     classes = _Classes(mixtures, np.ones(len(starts)))
-    start = RunStart(_m_step, (m_steps, settings, priors), classes, _Sums(moments, np.zeros(1)))  # type: ignore[arg-type]
+    together = _Settings(m_steps, settings, priors)
+    start = RunStart(_m_step, together, classes, _Sums(moments, np.zeros(1)))  # type: ignore[arg-type]
     end: Any = loop.run([rows], [start], stop)[0]
-    each = zip(end.settings[1], end.mixture.mixtures, end.moments.each, strict=True)
+    each = zip(end.settings.each, end.mixture.mixtures, end.moments.each, strict=True)
     fitted = rows.e_step(end.mixture).log_likelihood[0] if end.objective > -np.inf else -np.inf
     return [RunResult(*own, *end[3:]) for own in each], fitted
+
+
+class _Settings(NamedTuple):
+    m_steps: tuple[Any, ...]
+    each: tuple[Any, ...]
+    priors: Array | None  # if they are held
+
+    def keep_or_undo(self, accepted: bool) -> None:
+        for own in self.each:
+            if own.axes.size:  # Numba is slow to type the whole.
+                own.keep_or_undo(accepted)
 
 
 class _Sums(NamedTuple):
@@ -83,7 +95,7 @@ class _Charts(NamedTuple):
             chart.unflatten(flat[self.bounds[c] :], moments.each[c])
 
 
-def _m_step(settings: Any, moments: _Sums, classes: _Classes) -> float:
+def _m_step(settings: _Settings, moments: _Sums, classes: _Classes) -> float:
     m_steps, each, priors = settings
     totals = np.array([own.counts.sum() for own in moments.each])
     classes.priors[:] = totals / totals.sum() if priors is None else priors

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix._numba.jit import addressed, helper, leaf
-from gaussmix.model.linalg import add_multiple, assign, dot
+from gaussmix._numba.jit import addressed, helper
+from gaussmix.model.linalg import add_multiple, assign
 from gaussmix.model.statistics import Array
 
 IDENTITY, EQUAL, VARIES = range(3)
@@ -20,9 +20,8 @@ _DIAGONAL_NAMES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI")
 NAMES = (*_DIAGONAL_NAMES, "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
 ALIASES = {"spherical": "VII", "diag": "VVI", "tied": "EEE", "full": "VVV"}
 
-# Every inner step raises the likelihood and the next M-step resumes from the same axes, so these
-# bounds on the time cost only iterations, never the optimum.
-_MOST_SWEEPS_OF_SHARED_AXES, _MOST_SWEEPS, _MOST_RESCALINGS = 4, 30, 50
+_MOST_RESCALINGS = 50
+LANES = 8  # components whose axes are turned at once
 
 
 class Family(NamedTuple):
@@ -74,12 +73,19 @@ class Family(NamedTuple):
         return self if n_components > 1 else Family(*(min(part, EQUAL) for part in self))
 
 
+def side_by_side(axes: Array, n_components: int) -> Array:
+    """Two sets of these (d, d) axes for each component, as `turned_covariances` takes them."""
+    both = np.empty((2, *axes.shape, math.ceil(n_components / LANES) * LANES))
+    both[:] = axes[..., None]
+    return both
+
+
 @addressed
 def plain_covariances(family: Family, counts: Array, scatters: Array, axes: Array) -> None:
     """Overwrite the scatters with covariances, in a family that needs no axes."""
     n_components, height, d = scatters.shape
     if height == 1:
-        _variances(family, counts, scatters.reshape(n_components, d))
+        best_variances(family, counts, scatters.reshape(n_components, d))
     elif family.volume == VARIES:
         for k in range(n_components):
             assign(scatters[k], 1 / counts[k], scatters[k])
@@ -93,33 +99,8 @@ def plain_covariances(family: Family, counts: Array, scatters: Array, axes: Arra
             assign(scatters[k], 1 / total, scatters[0])
 
 
-@addressed
-def turned_covariances(family: Family, counts: Array, scatters: Array, axes: Array) -> None:
-    """Like `plain_covariances`. The rows of `axes` are refined in place, from their last values."""
-    n_components, d, _ = scatters.shape
-    shared = family.orientation == EQUAL
-    variances, work = np.empty((n_components, d)), np.empty((d, d))
-    for k in range(n_components):
-        _project(scatters[k], axes[0 if shared else k], work)
-        for j in range(d):
-            variances[k, j] = 1 / (j + 1)  # Any falling variances lead to sorted eigenvectors.
-        for _ in range(0 if shared else _MOST_SWEEPS):
-            if not _sweep(scatters[k : k + 1], variances[k : k + 1], axes[k], 1e-18):
-                break
-    for sweep in range(_MOST_SWEEPS_OF_SHARED_AXES + 1):
-        for k in range(n_components):
-            for j in range(d):
-                variances[k, j] = scatters[k, j, j]
-        _variances(family, counts, variances)
-        last = not shared or sweep == _MOST_SWEEPS_OF_SHARED_AXES
-        if last or not _sweep(scatters, variances, axes[0], 1e-12):
-            break
-    for k in range(n_components):
-        _compose(variances[k], axes[0 if shared else k], scatters[k])
-
-
 @helper
-def _variances(family: Family, counts: Array, spreads: Array) -> None:
+def best_variances(family: Family, counts: Array, spreads: Array) -> None:
     """Overwrite the (K, d) scatters along the axes with the most likely variances."""
     n_components, d = spreads.shape
     total = 0.0
@@ -161,68 +142,3 @@ def _variances(family: Family, counts: Array, spreads: Array) -> None:
     for k in range(n_components):
         for j in range(d):
             spreads[k, j] = volumes[k] * shape[j]
-
-
-@leaf
-def _sweep(scatters: Array, variances: Array, axes: Array, tolerance: float) -> bool:
-    """Turn each pair of axes by the angle that is best for these variances. True if any turned.
-
-    With one scatter this is Jacobi's eigenvalue method; with several it finds their common axes.
-    """
-    n_components, d, _ = scatters.shape
-    turned = False
-    for i in range(d):
-        for j in range(i + 1, d):
-            # The log-likelihood is a constant plus a cos 2θ + b sin 2θ.
-            a = b = scale = 0.0
-            for k in range(n_components):
-                pull = 1 / variances[k, j] - 1 / variances[k, i]
-                a += pull * (scatters[k, i, i] - scatters[k, j, j]) / 2
-                b += pull * scatters[k, i, j]
-                scale += (pull * scatters[k, i, i]) * (pull * scatters[k, j, j])
-            length = math.sqrt(a * a + b * b)
-            if not 0 < length < np.inf or (a >= 0 and b * b <= tolerance * abs(scale)):
-                continue
-            turned = True
-            larger = math.sqrt((1 + abs(a) / length) / 2)
-            smaller = b / (2 * length * larger)
-            cosine, sine = (larger, smaller) if a >= 0 else (smaller, larger)
-            _rotate(axes[i], axes[j], cosine, sine)
-            for k in range(n_components):
-                matrix = scatters[k]
-                _rotate(matrix[i], matrix[j], cosine, sine)
-                for row in range(d):
-                    x, y = matrix[row, i], matrix[row, j]
-                    matrix[row, i], matrix[row, j] = cosine * x + sine * y, cosine * y - sine * x
-    return turned
-
-
-@leaf
-def _rotate(x: Array, y: Array, cosine: float, sine: float) -> None:
-    for j in range(len(x)):
-        x[j], y[j] = cosine * x[j] + sine * y[j], cosine * y[j] - sine * x[j]
-
-
-@leaf
-def _project(scatter: Array, axes: Array, work: Array) -> None:
-    """scatter ← axes · scatter · axesᵀ."""
-    d = len(axes)
-    for i in range(d):
-        for j in range(d):
-            work[i, j] = dot(axes[i], scatter[j], d)
-    for i in range(d):
-        for j in range(i + 1):
-            scatter[i, j] = scatter[j, i] = dot(work[i], axes[j], d)
-
-
-@leaf
-def _compose(variances: Array, axes: Array, covariance: Array) -> None:
-    """covariance ← axesᵀ · diag(variances) · axes."""
-    d = len(axes)
-    for i in range(d):
-        for j in range(i + 1):
-            covariance[i, j] = 0.0
-        for axis in range(d):
-            add_multiple(covariance[i], variances[axis] * axes[axis, i], axes[axis], i + 1)
-        for j in range(i):
-            covariance[j, i] = covariance[i, j]

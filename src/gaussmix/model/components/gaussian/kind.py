@@ -8,7 +8,7 @@ import numpy as np
 
 from gaussmix.model import regularisation, tails
 from gaussmix.model.components.gaussian import merging, splitting
-from gaussmix.model.components.gaussian.families import EQUAL, IDENTITY, Family
+from gaussmix.model.components.gaussian.families import EQUAL, IDENTITY, Family, side_by_side
 from gaussmix.model.components.gaussian.groups import moments_of
 from gaussmix.model.components.gaussian.m_step import (
     MStepSettings,
@@ -26,6 +26,7 @@ from gaussmix.model.regularisation import FREE, PROXIMAL, Shrinkage
 from gaussmix.model.statistics import Array, Moments
 
 _blank_mixture = functools.lru_cache(4)(Mixture.zeros)
+_NO_AXES = np.empty((2, 0, 0, 0))
 
 
 class Gaussian(NamedTuple):
@@ -142,11 +143,11 @@ class GaussianMStep:
         count, _, d = matrices.shape
         if (settings := self._blank_settings.get(count)) is None:
             settings = self._blank_settings[count] = self._new_settings(count, d)
-        if not (len(settings.axes) and self.family.orientation == EQUAL):
+        if not (settings.axes.size and self.family.orientation == EQUAL):
             return settings
         # Matrices with common axes share them with their sum.
         axes = eigh(matrices[: count - settings.noisy].sum(axis=0))[1].T
-        return settings._replace(axes=axes[None].repeat(count, axis=0))
+        return settings._replace(axes=side_by_side(axes, count))
 
     def _new_settings(self, count: int, d: int) -> MStepSettings:
         family, (regulariser, noise, weight_prior, held) = self.family, self.constraints
@@ -156,7 +157,7 @@ class GaussianMStep:
             fixed[: count - noisy] = held
         fixed[-1, MEAN] |= noisy
         fixed[-1, COVARIANCE] |= noisy
-        axes = np.eye(d)[None].repeat(count, axis=0) if turns else np.empty((0, d, d))
+        axes = side_by_side(np.eye(d), count) if turns else _NO_AXES
         each, overall = family.rows_needed(d), family.total_rows_needed(d)
         least = regulariser.top_up * each, regulariser.top_up * overall
         shrinkage = Shrinkage(*least, FREE, np.zeros(count), np.zeros(d))

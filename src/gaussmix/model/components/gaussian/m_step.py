@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gaussmix import _numba
-from gaussmix._numba.jit import addressed, apply, compiled_trifle, leaf
+from gaussmix._numba.jit import addressed, apply, compiled_trifle, leaf, method
 from gaussmix.model import regularisation
 from gaussmix.model.components.gaussian import families
-from gaussmix.model.components.gaussian.families import Family
+from gaussmix.model.components.gaussian.families import EQUAL, Family
 from gaussmix.model.components.gaussian.mixture import Mixture, factorise
 from gaussmix.model.components.weights import (
     COVARIANCE,
@@ -31,18 +31,27 @@ class MStepSettings(NamedTuple):
 
     family: Family
     estimate: Callable[[Family, Array, Array, Array], None]
-    axes: Array
+    axes: Array  # two sets `side_by_side`: the latest, and those of the last accepted pass
     regulariser: Regulariser
     shrinkage: Shrinkage
     weight_prior: float
     fixed: Array  # (K, 3) booleans: what keeps its value in the mixture
     noisy: bool  # whether the last component is the noise
 
+    @method
+    def keep_or_undo(self, accepted: bool) -> None:
+        """Shared axes are only refined, so from a rejected step's the likelihood could fall."""
+        source, target = (0, 1) if accepted else (1, 0)
+        for i in range(self.axes.shape[1] if self.family.orientation == EQUAL else 0):
+            assign(self.axes[target, i], 1.0, self.axes[source, i])
+
 
 @functools.cache
 def estimator_for(turns_axes: bool) -> Callable[..., None]:
     """Compiled apart, so that the four usual families never wait for the other ten."""
-    function = families.turned_covariances if turns_axes else families.plain_covariances
+    from gaussmix.model.components.gaussian import orientation  # It loads Numba.
+
+    function = orientation.turned_covariances if turns_axes else families.plain_covariances
     family, matrices = Family.named("full"), np.empty((0, 0, 0))
     return _numba.compiler.Specialised.like(function, family, np.empty(0), matrices, matrices)
 
@@ -91,7 +100,7 @@ def m_step(settings: MStepSettings, moments: Moments, mixture: Mixture) -> float
             ):
                 return np.nan
         if n_free:
-            settings.estimate(settings.family, counts, scatters, settings.axes)
+            settings.estimate(settings.family, counts, scatters, settings.axes[0])
         for f in range(n_free):
             assign(mixture.covariances[free[f]], 1.0, scatters[f])
         definite = sound = factorise(mixture)

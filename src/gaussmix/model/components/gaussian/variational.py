@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaussmix._numba.jit import addressed, compiled_leaf, leaf
+from gaussmix._numba.jit import addressed, compiled_leaf, leaf, method
 from gaussmix.model import regularisation
 from gaussmix.model.components.gaussian.families import EQUAL, Family
 from gaussmix.model.components.gaussian.mixture import LOG_2PI, Mixture, factorise
@@ -38,6 +38,10 @@ class PosteriorSettings(NamedTuple):
     concentrations: Array  # (2, K): each stick's Beta, or the Dirichlet's in the first row
     mean_precisions: Array
     degrees_of_freedom: Array
+
+    @method
+    def keep_or_undo(self, accepted: bool) -> None:
+        """No update depends on the one before."""
 
 
 @addressed
