@@ -208,7 +208,7 @@ def test_dust_of_one_sign_is_still_dust(dtype, n):
 def test_dust_that_echoes_the_groups_is_still_dust(dtype):
     X = groups(0, [[0, 0, 0], [8, 8, 8]], 250)[0] / 10
     echo = np.finfo(dtype).eps * (X[:, 0] + np.random.default_rng(0).normal(0, 0.02, 500))
-    with pytest.warns(DegenerateDataWarning, match="one value throughout column 3"):
+    with pytest.warns(DegenerateDataWarning, match="one value throughout column 3, but for"):
         GaussianMixture(2, random_state=0).fit(np.c_[X, echo].astype(dtype))
 
 

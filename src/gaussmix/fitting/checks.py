@@ -83,7 +83,9 @@ def degeneracies(
 ) -> list[Warning]:
     findings = []
     if len(constant := profile.dead_columns.nonzero()[0]):
-        findings.append(f"X has one value throughout {_in_words(names, constant)}.")
+        varies = (profile.extent.highest > profile.extent.lowest)[constant].any()
+        dust = ", but for what looks like rounding: rescale any that is real" * bool(varies)
+        findings.append(f"X has one value throughout {_in_words(names, constant)}{dust}.")
     if has_correlations and len(relations := profile.relations.exact):
         involved = np.flatnonzero(np.abs(relations).max(axis=0) > 1e-4)
         findings.append(f"In X, {_in_words(names, involved)} are linearly dependent.")

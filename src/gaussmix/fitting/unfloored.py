@@ -43,8 +43,10 @@ def unfloored(em: EM, fit: Fit, profile: DataProfile, has_all_rows: bool) -> Unf
 
 
 def _is_floored(em: EM, components: LowRankMixture) -> bool:
-    floors = em.regulariser.floors.mean() if em.kind.is_round else em.regulariser.floors
-    return bool((components.residuals < 1.01 * floors).any())
+    """With one residual for all the columns, as pixels have, leaving floors out gains nothing."""
+    return not em.kind.is_round and bool(
+        (components.residuals < 1.01 * em.regulariser.floors).any()
+    )
 
 
 def is_blurred(profile: DataProfile, floored: Mixture) -> bool:
