@@ -427,6 +427,13 @@ def test_a_category_that_marks_real_groups_is_no_band(gap):
     assert ari(group, model.labels_) > 0.95
 
 
+@pytest.mark.parametrize("n", [12, 20])
+def test_a_tie_among_a_few_numbers_makes_no_bands(n):
+    X = np.random.default_rng(0).normal(50, 10, (n, 4))
+    X[X[:, 0].argsort()[:2], 1:] = 50
+    assert "follows" not in MixtureClustering(random_state=0).fit(X).summary()
+
+
 def test_the_summary_names_a_zero_only_where_it_parts_clusters():
     rng = np.random.default_rng(0)
     group = np.repeat([0, 1, 2], [150, 100, 50])

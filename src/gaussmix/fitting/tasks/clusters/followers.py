@@ -75,7 +75,9 @@ def _as_bands(
     table = np.bincount(slots, weights[there], len(values) * count).reshape(-1, count)
     best, counts, x = _runs(table), table.sum(axis=1), (number.power or AS_IT_IS).forward(values)
     wrong = counts - table[np.arange(len(best)), best]
-    if wrong.sum() >= stray * (at_stake := counts.sum() - table.sum(axis=0).max()):
+    # An edge can always be placed to suit one row, so each counts as a mistake.
+    left = (wrong.sum() + count - 1) / max(counts.sum() - table.sum(axis=0).max(), 1)
+    if left >= stray:
         return None
     runs = np.split(np.arange(len(best)), np.flatnonzero(np.diff(best)) + 1)
 
@@ -91,7 +93,7 @@ def _as_bands(
         return is_spike or (edge > _VALLEY * min(middles) and kernels[0] @ wrong < _BLUR * edge)
 
     ends = np.array([r[[0, -1]] for r in runs])
-    found = wrong.sum() / at_stake, best[ends[:, 0]], values[ends]
+    found = left, best[ends[:, 0]], values[ends]
     return found if any(map(is_cut, runs, runs[1:])) else None
 
 
