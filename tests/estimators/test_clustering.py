@@ -417,6 +417,13 @@ def test_bands_are_sampled_imputed_profiled_and_saved(tmp_path):
             gaussmix.load(other)
 
 
+def test_a_column_that_follows_bands_fills_their_blanks():
+    table = people()[0].assign(band=lambda t: age_band(t.age), retired=lambda t: t.age > 59)
+    model = MixtureClustering(random_state=0).fit(table)
+    filled = model.impute(table[table.retired].assign(age=np.nan, band=None))
+    assert set(filled.band) == set(age_band(filled.age)) == {"old"}
+
+
 @pytest.mark.parametrize("gap", [3.5, 8])
 def test_a_category_that_marks_real_groups_is_no_band(gap):
     rng = np.random.default_rng(0)

@@ -119,16 +119,21 @@ class Encoding:
         for i, (j, power) in enumerate(self.powers.items()):
             encoded[i] = power.forward(self.columns[j].amounts(rows[:, j]))
         for i, j in enumerate(self.n_levels, len(self.powers)):
-            encoded[i] = self.columns[j].codes(rows[:, j])
-            if j in self.leaders.values():
-                blanks = np.flatnonzero(np.isnan(encoded[i]))
-                left = self.possible(j, rows[blanks])
-                encoded[i, blanks] = np.where(left.sum(axis=1) == 1, left.argmax(axis=1), np.nan)
+            encoded[i] = self._codes(j, rows)
         return encoded.T
+
+    def _codes(self, j: int, rows: Array) -> Array:
+        """A blank takes its level from the columns that follow it, if only one fits."""
+        codes = self.columns[j].codes(rows[:, j])
+        if j in self.leaders.values():
+            blanks = np.flatnonzero(np.isnan(codes))
+            left = self.possible(j, rows[blanks])
+            codes[blanks] = np.where(left.sum(axis=1) == 1, left.argmax(axis=1), np.nan)
+        return codes
 
     def possible(self, j: int, rows: Array) -> Array:
         """(rows, levels): those of a category that agree with the columns that follow it."""
-        agrees = np.ones((len(rows), self.n_levels[j]), bool)
+        agrees = np.ones((len(rows), self.columns[j].n_levels), bool)
         for follower, column in enumerate(self.columns):
             if column.leader == j and not column.bands:
                 codes = column.codes(rows[:, [follower]])
@@ -151,7 +156,7 @@ class Encoding:
         for j, leader in self.leaders.items():
             own, cells = self.columns[j], rows[:, leader]
             if own.bands and known is not None:
-                codes = np.where(np.isnan(known[:, leader]), own.codes(known[:, j]), np.nan)
+                codes = np.where(np.isnan(known[:, leader]), self._codes(j, known), np.nan)
                 for level, band in zip(own.lookup, own.bands, strict=True):
                     is_off = (codes == level) & (cells != cells.clip(*band))
                     cells[is_off] = amounts[is_off, leader].clip(*band)
