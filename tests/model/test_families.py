@@ -106,6 +106,17 @@ def test_the_order_of_the_components_does_not_matter(name, count):
     assert_allclose(first, second[::-1], atol=1e-7)
 
 
+@pytest.mark.parametrize("unit", [1e-95, 1e130])
+@pytest.mark.parametrize("name", ["VEE", "EVE", "VVE", "EEV", "VEV", "EVV"])
+def test_axes_turn_in_any_unit(name, unit):
+    X, y = clusters(0, 300, 3, 3)
+    plain, scaled = (
+        GaussianMixture(3, covariance_type=name).fit(X * each, init_labels=y).covariances_ / each**2
+        for each in (1, unit)
+    )
+    assert_allclose(scaled, plain, atol=1e-3)
+
+
 @pytest.mark.filterwarnings("ignore::gaussmix.DegenerateDataWarning")
 @pytest.mark.parametrize("name", NAMES)
 def test_the_guards_keep_the_constraint(name):

@@ -35,8 +35,12 @@ def _estimate(
     (n_components, d), shared = variances.shape, family.orientation == EQUAL
     matrices, work, precisions = room[:d], room[d:-1], room[-1]
     for k in range(n_components):
+        trace = 0.0
         for i in range(d):
-            precisions[i, k] = i  # Any that rise lead to sorted eigenvectors.
+            trace += scatters[k, i, i]
+        for i in range(d):
+            # Any that rise lead to sorted eigenvectors. In these units, no square overflows.
+            precisions[i, k] = i / trace
             for j in range(d):
                 matrices[i, j, k] = scatters[k, i, j]
     _multiply(axes, matrices, work, False)
