@@ -1,5 +1,7 @@
 """Zeros, limits, dead columns and totals must not outbid the clusters."""
 
+import json
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -168,6 +170,10 @@ def test_a_rare_flag_keeps_its_effect_at_a_low_rank(blanks, tmp_path):
     assert model.partial_fit(X).conditional({0: 1}).means_[0, 0] > 1.5  # A stream keeps part.
     model.residual_variances_ *= 100
     assert model.conditional({0: 1}).means_[0, 0] < 1
+    whole = json.loads((tmp_path / "m").read_text())
+    (tmp_path / "m").write_text(json.dumps(whole | {"unfloored_loadings": None}))
+    with pytest.raises(ValueError, match="'unfloored_loadings' is missing"):
+        load(tmp_path / "m")
 
 
 @pytest.mark.parametrize(("unit", "dtype"), [(1e-9, np.float32), (1e-21, float)])

@@ -142,6 +142,11 @@ class GaussianMixture(AnyMixture, kw_only=True):
     unfloored_covariances: Annotated[Array | None, Shape("K matrix")] = None
     unfloored_loadings: Annotated[Array | None, Shape("K rank d")] = None
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.loadings is not None and self.unfloored_covariances is not None:
+            require(self.unfloored_loadings is not None, "unfloored_loadings", "missing")
+
     @classmethod
     def of(cls, value: Any, parameters: Mapping[str, Any] = {}, **given: Any) -> Self:
         names = (f"unfloored_{name}" for name in fitted.Unfloored._fields)
