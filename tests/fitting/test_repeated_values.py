@@ -205,7 +205,9 @@ def test_dust_of_one_sign_is_still_dust(dtype, n):
     scores = PCA(svd_solver="full").fit_transform(X)
     scores[:, -1] += np.ptp(scores[:, -1])
     a, b, c = X.T[:3] / 4
-    for table in scores, np.column_stack([X[:, :3], abs(a + b + c - a - b - c)]):
+    left = abs(a + b + c - a - b - c)
+    others = (left, left / 3, a * dtype(np.cos(np.pi / 2)))
+    for table in scores, *(np.column_stack([X[:, :3], dust]) for dust in others):
         with pytest.warns(DegenerateDataWarning, match=f"throughout column {len(table.T) - 1}"):
             GaussianMixture(covariance_type="diag").fit(table)
 

@@ -9,6 +9,7 @@ from gaussmix.model.statistics import Array
 
 _AN_EMBEDDING = 50  # More columns of one size were computed together, and so was any tiny one.
 _BITS_OF_A_DIFFERENCE = 12  # The others have cancelled.
+_BITS_ONCE_RESCALED = 3  # With more, readings to one decimal would pass for differences.
 _CHANCE = 4.0  # standard errors
 _BEYOND_A_BELL = 0.15  # how lopsided or flat dust may be, apart from chance
 _FAR_UNDER_CHANCE = 1e-3  # n R². Only a principal component is so uncorrelated with the others.
@@ -32,8 +33,7 @@ def dead_columns(extent: Extent, eps: float, sample: Callable[[], Array]) -> Arr
 def _is_measured(values: Array, j: int, is_live: Array) -> bool:
     """Dust is a linear echo of the other columns, plus bell-shaped errors of either sign."""
     cells = values[there := ~np.isnan(values[:, j]), j]
-    is_short = np.ldexp(np.frexp(cells[cells != 0])[0], _BITS_OF_A_DIFFERENCE) % 1 == 0
-    if 2 * is_short.sum() >= len(is_short) or len(cells) <= is_live.sum() + 1:
+    if _is_a_difference(cells) or len(cells) <= is_live.sum() + 1:
         return False  # On so few rows, any column is an echo.
     has_one_sign = cells.min() >= 0 or cells.max() <= 0  # as a mass or a concentration has
     others = values[there][:, is_live]
@@ -41,7 +41,17 @@ def _is_measured(values: Array, j: int, is_live: Array) -> bool:
     others, cells = np.nan_to_num(others - means), cells - cells.mean()
     echo = others @ np.linalg.lstsq(others, cells)[0]
     is_an_axis = len(cells) * (echo @ echo) < _FAR_UNDER_CHANCE * (cells @ cells)
-    return not is_an_axis and (has_one_sign or not _is_a_bell(cells - echo))
+    is_a_copy = (cells - echo).std() < 1e-6 * cells.std()  # such as x cos(π / 2)
+    return not (is_an_axis or is_a_copy) and (has_one_sign or not _is_a_bell(cells - echo))
+
+
+def _is_a_difference(cells: Array) -> bool:
+    """Whether most values have few significant bits: as they are, or in units of the commonest."""
+    sizes = np.abs(cells[cells != 0])
+    levels, copies = np.unique(sizes, return_counts=True)
+    own, rescaled = np.frexp(sizes)[0], np.frexp(levels / levels[copies.argmax()])[0]
+    both = np.ldexp(own, _BITS_OF_A_DIFFERENCE), np.ldexp(rescaled, _BITS_ONCE_RESCALED)
+    return any(np.median(np.abs(digits - digits.round())) < 1e-5 for digits in both)
 
 
 def _is_a_bell(cells: Array) -> bool:
