@@ -37,14 +37,16 @@ def start_helper() -> None:
 def later_half() -> None:
     """In the order in which a search comes to them."""
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    rows, kind = CpuEngine(np.eye(2)), kind_named("VEV")
+    rows, kind = CpuEngine(np.eye(2)), kind_named("full")
     _ = rows.extent  # Later it would take a kernel, which a small fit does without.
     estimator_for(turns_axes=False)
     mixture = Mixture.of_whiteners(np.ones(2) / 2, np.eye(2), *[np.stack([np.eye(2)] * 2)] * 2)
     moments = mixture.centred(rows.e_step(mixture))
     kind.merged(moments, 1, np.ones(2))
     rows.evaluate(mixture, Output.LABELS)
-    kind.m_step(Constraints(Regulariser.textbook((2, 2), 0.0))).from_mixture(mixture, 2.0, FREE)
+    plain = Constraints(Regulariser.textbook((2, 2), 0.0))
+    kind.m_step(plain).from_mixture(mixture, 2.0, FREE)
+    estimator_for(turns_axes=True)
 
 
 def compile_all() -> None:

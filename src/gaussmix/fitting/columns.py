@@ -46,7 +46,7 @@ def summarise(blocks: Iterable[tuple[Array, Array]]) -> Columns:
 def _summarise(ordered: Array, weights: Array, figures: Array, masses: Array) -> int:
     """Write each column's mean, sd and step, and its point masses with their steps."""
     levels, copies = np.empty(ordered.shape[1]), np.empty(ordered.shape[1])
-    commonest, steps, most = np.empty(_MOST_POINT_MASSES, np.int64), masses[1, :, 0].copy(), 0
+    commonest, steps, most = np.empty(_MOST_POINT_MASSES, np.int64), np.empty(masses.shape[1]), 0
     for j in range(len(ordered)):
         count = _tally(ordered[j], weights[j % len(weights)], levels, copies)
         total, shift, square, step = 1e-300, 0.0, 0.0, np.inf if count > 1 else 0.0

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gaussmix._numba import simd
-from gaussmix._numba.jit import addressed, leaf
+from gaussmix._numba.jit import addressed, leaf, variable
 from gaussmix._numba.simd import if_greater, store
 from gaussmix._numba.simd import load_line as load
 from gaussmix.model.components.gaussian.families import EQUAL, LANES, Family, best_variances
@@ -43,8 +43,8 @@ def _estimate(
             precisions[i, k] = i / trace
             for j in range(d):
                 matrices[i, j, k] = scatters[k, i, j]
-    _multiply(axes, matrices, work, False)
-    _multiply(work, axes, matrices, True)
+    _multiply(axes, matrices, work, variable(0))
+    _multiply(work, axes, matrices, variable(1))
     for _ in range(0 if shared else _MOST_SWEEPS):
         if not _sweep(matrices, precisions, axes, shared):
             break
@@ -65,7 +65,7 @@ def _estimate(
             sd = np.sqrt(variances[k, i])
             for j in range(d):
                 work[j, i, k] = sd * axes[i, j, k]
-    _multiply(work, work, matrices, True)
+    _multiply(work, work, matrices, variable(1))
     for k in range(n_components):
         for i in range(d):
             for j in range(i + 1):
@@ -137,7 +137,7 @@ def _rotate_pair(array: Array, first: Any, second: Any, cosine: Any, sine: Any) 
 
 
 @leaf
-def _multiply(left: Array, right: Array, out: Array, is_lower: bool) -> None:
+def _multiply(left: Array, right: Array, out: Array, is_lower: int) -> None:
     """out ← left · rightᵀ, or only its lower triangle."""
     d, _, width = out.shape
     for k in range(0, width, LANES):
