@@ -301,10 +301,11 @@ def _parting_spikes(model: FittedClustering) -> Iterator[str]:
             shares = model.shares(j)[:, level]
             on, off = (np.flatnonzero(own).tolist() for own in (shares > _NEARLY_ALL, shares < 0.5))
             if on and off:
-                yield f"{model.names[j]} = {spike:.6g} sets {listed(on)} apart from {listed(off)}."
+                value = f"{model.names[j]} = {spike:.6g}"
+                yield f"{value} sets {in_words(on)} apart from {in_words(off)}."
 
 
-def listed(clusters: Sequence[int]) -> str:
+def in_words(clusters: Sequence[int]) -> str:
     return f"cluster{'s' * (len(clusters) > 1)} {', '.join(map(str, clusters))}"
 
 

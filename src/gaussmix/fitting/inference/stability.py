@@ -8,7 +8,7 @@ from gaussmix.fitting.inference.assignment import Assignment, confusion
 from gaussmix.fitting.inference.refits import Refits
 from gaussmix.model.fitted import Model
 from gaussmix.model.statistics import Array
-from gaussmix.model.summary import listed
+from gaussmix.model.summary import in_words
 
 STABLE, OVERLAPPING, DOUBTFUL, UNSTABLE, UNTESTED = (
     "stable",
@@ -80,7 +80,9 @@ def verdict(table: pd.DataFrame) -> str:
     said = []
     for fault, words in faults.items():
         if named := table.loc[table["verdict"] == fault, "cluster"].tolist():
-            said.append(words.format("the clusters" if len(named) == len(table) else listed(named)))
+            said.append(
+                words.format("the clusters" if len(named) == len(table) else in_words(named))
+            )
     return " ".join(said) or "Every cluster came back in refits to resamples of the rows."
 
 
