@@ -212,6 +212,13 @@ def test_dust_of_one_sign_is_still_dust(dtype, n):
             GaussianMixture(covariance_type="diag").fit(table)
 
 
+def test_dust_may_lie_wholly_outside_the_sample():
+    X = np.random.default_rng(0).normal(size=(50_000, 4)) * [1, 1, 1, 0]
+    X[7, 3] = 1e-17
+    with pytest.warns(DegenerateDataWarning, match="throughout column 3"):
+        GaussianMixture(random_state=0).fit(X)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, float])
 def test_dust_that_echoes_the_groups_is_still_dust(dtype):
     X = groups(0, [[0, 0, 0], [8, 8, 8]], 250)[0] / 10

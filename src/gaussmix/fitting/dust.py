@@ -33,8 +33,9 @@ def dead_columns(extent: Extent, eps: float, sample: Callable[[], Array]) -> Arr
 def _is_measured(values: Array, j: int, is_live: Array) -> bool:
     """Dust is a linear echo of the other columns, plus bell-shaped errors of either sign."""
     cells = values[there := ~np.isnan(values[:, j]), j]
-    if _is_a_difference(cells) or len(cells) <= is_live.sum() + 1:
-        return False  # On so few rows, any column is an echo.
+    # The sample may have missed all the dust, and on few rows any column is an echo.
+    if not cells.any() or len(cells) <= is_live.sum() + 1 or _is_a_difference(cells):
+        return False
     has_one_sign = cells.min() >= 0 or cells.max() <= 0  # as a mass or a concentration has
     others = values[there][:, is_live]
     means = np.nansum(others, axis=0) / np.maximum((~np.isnan(others)).sum(axis=0), 1)
