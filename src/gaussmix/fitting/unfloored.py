@@ -24,12 +24,11 @@ def unfloored(em: EM, fit: Fit, profile: DataProfile, has_all_rows: bool) -> Unf
         return None
     if em.fixed is not None or not fit.trace or not regulariser.may_bind(components):
         return None
-    if isinstance(components, LowRankMixture) and not _is_floored(em, components):
+    if (is_low_rank := isinstance(components, LowRankMixture)) and not _is_floored(em, components):
         return None
     sharp = EM(em.kind, regulariser.sharpened(profile.dead_columns))
     if (own := sharp.estimate(fit.moments)).is_singular:
         return None
-    is_low_rank = isinstance(components, LowRankMixture)
     if not is_low_rank and np.allclose(own.mixture.covariances, components.covariances, 1e-5, 0):
         return None
     # Low-rank moments hold only the directions that mattered beside the floors.
